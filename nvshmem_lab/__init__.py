@@ -1,0 +1,92 @@
+"""Learn, try and debug multi-GPU kernels in a notebook.
+
+In IPython, start with `%load_ext nvshmem_lab`. Without it, start with `Pool` or `compile`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import (
+    ArgumentError,
+    ArrayLost,
+    CompileError,
+    Diagnostic,
+    KernelFault,
+    LabError,
+    LaunchTimeout,
+    PoolError,
+    Unsupported,
+)
+
+if TYPE_CHECKING:
+    from .api.array import SymmetricArray
+    from .api.constants import Cmp, Signal
+    from .api.current import array, current_pool, empty, full, scatter, zeros
+    from .api.kernel import Kernel
+    from .api.module import Module
+    from .api.per_pe import PerPE, per_pe
+    from .api.pool import Pool
+    from .api.result import Result
+    from .compiler.program import Program, compile  # noqa: A004
+    from .notebook.extension import load_ipython_extension, unload_ipython_extension
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "ArrayLost",
+    "Cmp",
+    "CompileError",
+    "Diagnostic",
+    "Kernel",
+    "KernelFault",
+    "LabError",
+    "LaunchTimeout",
+    "Module",
+    "PerPE",
+    "Pool",
+    "PoolError",
+    "Program",
+    "Result",
+    "Signal",
+    "SymmetricArray",
+    "Unsupported",
+    "array",
+    "compile",
+    "current_pool",
+    "empty",
+    "full",
+    "load_ipython_extension",
+    "per_pe",
+    "scatter",
+    "unload_ipython_extension",
+    "zeros",
+]
+
+# Every worker imports this file, and needs none of these.
+_HOMES = {
+    "api.array": "SymmetricArray",
+    "api.constants": "Cmp Signal",
+    "api.current": "array current_pool empty full scatter zeros",
+    "api.kernel": "Kernel",
+    "api.module": "Module",
+    "api.per_pe": "PerPE per_pe",
+    "api.pool": "Pool",
+    "api.result": "Result",
+    "compiler.program": "Program compile",
+    "notebook.extension": "load_ipython_extension unload_ipython_extension",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

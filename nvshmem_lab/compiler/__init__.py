@@ -1,0 +1,1 @@
+"""Source to Program. Nothing here needs a GPU or a worker."""

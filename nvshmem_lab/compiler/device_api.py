@@ -1,0 +1,313 @@
+"""The one table of NVSHMEM's device API.
+
+Some 3,000 names differ only in element type. Each `Call` therefore names a *primitive*: the call
+of the table that does the same work on raw bits. The slim header forwards every name to its
+primitive, and a backend has only the primitives to provide.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+TEAMS = {
+    "NVSHMEM_TEAM_INVALID": -1,
+    "NVSHMEM_TEAM_WORLD": 0,
+    "NVSHMEM_TEAM_SHARED": 1,
+    "NVSHMEMX_TEAM_NODE": 2,
+    "NVSHMEMX_TEAM_SAME_MYPE_NODE": 3,
+}
+COMPARISONS = {"EQ": 0, "NE": 1, "GT": 2, "LE": 3, "LT": 4, "GE": 5}
+SIGNAL_OPERATORS = {"SET": 9, "ADD": 10}
+MACROS = {"NVSHMEM_MAJOR_VERSION": 1, "NVSHMEM_MINOR_VERSION": 3, "NVSHMEM_MAX_NAME_LEN": 256}
+ENUMERATIONS = {
+    "nvshmem_team_id_t": TEAMS,
+    "nvshmemx_cmp_type_t": {f"NVSHMEM_CMP_{name}": n for name, n in COMPARISONS.items()},
+    "nvshmemx_signal_op_t": {f"NVSHMEM_SIGNAL_{name}": n for name, n in SIGNAL_OPERATORS.items()},
+}
+ALIASES = {"nvshmem_sync": "nvshmem_team_sync"}
+SCOPES = ("thread", "warp", "block")
+
+
+class Element(NamedTuple):
+    """An element type. `kind` is i, u or f as in NumPy, or E for bfloat16."""
+
+    name: str
+    c_type: str
+    kind: str
+    size: int
+
+
+_FIXED_WIDTH = [
+    Element(f"{sign}int{8 * size}", f"{sign}int{8 * size}_t", sign or "i", size)
+    for sign in ("", "u")
+    for size in (1, 2, 4, 8)
+]
+# The first of each kind and size stands for the rest.
+ELEMENTS = {
+    element.name: element
+    for element in [
+        *_FIXED_WIDTH,
+        Element("half", "half", "f", 2),
+        Element("bfloat16", "__nv_bfloat16", "E", 2),
+        Element("float", "float", "f", 4),
+        Element("double", "double", "f", 8),
+        Element("char", "char", "i", 1),
+        Element("schar", "signed char", "i", 1),
+        Element("short", "short", "i", 2),
+        Element("int", "int", "i", 4),
+        Element("long", "long", "i", 8),
+        Element("longlong", "long long", "i", 8),
+        Element("uchar", "unsigned char", "u", 1),
+        Element("ushort", "unsigned short", "u", 2),
+        Element("uint", "unsigned int", "u", 4),
+        Element("ulong", "unsigned long", "u", 8),
+        Element("ulonglong", "unsigned long long", "u", 8),
+        Element("size", "size_t", "u", 8),
+        Element("ptrdiff", "ptrdiff_t", "i", 8),
+    ]
+}
+_SIZED = tuple(Element(str(8 * size), "void", "u", size) for size in (1, 2, 4, 8, 16))
+_BYTES = Element("mem", "void", "u", 1)
+_UNTYPED = Element("", "void", "u", 8)
+
+
+def _elements(names: str) -> tuple[Element, ...]:
+    return tuple(ELEMENTS[name] for name in names.split())
+
+
+_ANY = tuple(ELEMENTS.values())
+_BITWISE_ATOMIC = _elements("int32 int64 uint uint32 uint64 ulong ulonglong")
+_COUNTING = _elements("int int32 long size uint uint32 uint64 ulong ulonglong")
+_SWAPPABLE = _COUNTING + _elements("int64 longlong ptrdiff")
+_EXTENDED_ATOMIC = _SWAPPABLE + _elements("float double")
+_WAITABLE = _SWAPPABLE + _elements("short ushort")
+_BITWISE = (*_FIXED_WIDTH, *_elements("size uchar ushort uint ulong ulonglong"))
+_ARITHMETIC = tuple(element for element in _ANY if element.name != "ptrdiff")
+
+
+def _itself(element: Element) -> Element:
+    return element
+
+
+def _bytes(element: Element) -> Element:
+    return _BYTES
+
+
+def _same_size(element: Element) -> Element:
+    return ELEMENTS[f"uint{8 * element.size}"]
+
+
+def _same_size_untyped(element: Element) -> Element:
+    return next(sized for sized in _SIZED if sized.size == element.size)
+
+
+@functools.cache
+def _same_values(element: Element) -> Element:
+    return next(other for other in _ANY if (other.kind, other.size) == element[2:])
+
+
+def _same_order(element: Element) -> Element:
+    """As `_same_values`, among the types that can be waited on."""
+    return element if element.size == 2 else _same_values(element)
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Calls that share a signature, in which `T` is the element type.
+
+    In `pattern`, `{v}` is the variant. `{t}` is where a type's name goes, and `{s}` where a size
+    in bits or "mem" does.
+    """
+
+    operation: str
+    pattern: str
+    result: str
+    parameters: str
+    elements: tuple[Element, ...] = (_UNTYPED,)
+    reduces_to: Callable[[Element], Element] = _itself
+    variants: tuple[str, ...] = ("",)
+    scopes: tuple[str, ...] = ("thread",)
+    is_extension: bool = False
+
+    def name(self, element: Element, variant: str, scope: str) -> str:
+        typed = element.c_type != "void"
+        stem = self.pattern.format(
+            t=f"{element.name}_" if typed else "", s="" if typed else element.name, v=variant
+        )
+        if scope != "thread":
+            return f"nvshmemx_{stem}_{scope}"
+        return f"nvshmemx_{stem}" if self.is_extension else f"nvshmem_{stem}"
+
+    @property
+    def is_collective(self) -> bool:
+        return self.operation in _COLLECTIVES
+
+    @property
+    def blocks(self) -> bool:
+        """Whether the call can wait for another PE or block."""
+        return self.is_collective or self.operation in ("wait", "wait_many", "signal_wait")
+
+
+_COLLECTIVES = {"barrier", "barrier_all", "broadcast", "exchange", "reduce", "reducescatter"}
+_TEAM = "nvshmem_team_t team"
+_COPY = "T *dest, const T *source, size_t nelems"
+_STRIDED = "T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe"
+_SIGNAL = "uint64_t *sig_addr, uint64_t signal, int sig_op, int pe"
+
+
+def _queries() -> Iterator[Family]:
+    for name, result, parameters in [
+        ("my_pe", "int", ""),
+        ("n_pes", "int", ""),
+        ("team_my_pe", "int", _TEAM),
+        ("team_n_pes", "int", _TEAM),
+        ("team_translate_pe", "int", f"{_TEAM}, int src_pe, nvshmem_team_t dest_team"),
+        ("ptr", "void *", "const void *ptr, int pe"),
+        ("info_get_name", "void", "char *name"),
+        ("info_get_version", "void", "int *major, int *minor"),
+        ("fence", "void", ""),
+        ("quiet", "void", ""),
+    ]:
+        yield Family(name, name, result, parameters)
+    for name, result, parameters in [
+        ("mc_ptr", "void *", f"{_TEAM}, const void *ptr"),
+        ("vendor_get_version_info", "void", "int *major, int *minor, int *patch"),
+    ]:
+        yield Family(name, name, result, parameters, is_extension=True)
+
+
+def _transfers() -> Iterator[Family]:
+    yield Family("p", "{t}p", "void", "T *dest, T value, int pe", _ANY, _same_size)
+    yield Family("g", "{t}g", "T", "const T *source, int pe", _ANY, _same_size)
+    every = (*_ANY, *_SIZED, _BYTES)
+    for operation, pattern, parameters in [
+        ("put", "{t}put{s}{v}", f"{_COPY}, int pe"),
+        ("get", "{t}get{s}{v}", f"{_COPY}, int pe"),
+        ("put_signal", "{t}put{s}_signal{v}", f"{_COPY}, {_SIGNAL}"),
+    ]:
+        yield Family(operation, pattern, "void", parameters, every, _bytes, ("", "_nbi"), SCOPES)
+    for name in ("iput", "iget"):
+        pattern = f"{{t}}{name}{{s}}"
+        yield Family(
+            name, pattern, "void", _STRIDED, _ANY + _SIZED, _same_size_untyped, scopes=SCOPES
+        )
+
+
+def _signals_and_waits() -> Iterator[Family]:
+    yield Family("signal_op", "signal_op", "void", _SIGNAL, is_extension=True)
+    yield Family("signal_fetch", "signal_fetch", "uint64_t", "uint64_t *sig_addr")
+    condition = "uint64_t *sig_addr, int cmp, uint64_t cmp_value"
+    yield Family("signal_wait", "signal_wait_until", "uint64_t", condition)
+    for operation, stem, result in [("wait", "wait_until", "void"), ("test", "test", "int")]:
+        one = "T *ivar, int cmp, T cmp_value"
+        yield Family(operation, f"{{t}}{stem}", result, one, _WAITABLE, _same_order)
+        for how_many, vector in itertools.product(("all", "any", "some"), ("", "_vector")):
+            indices = "size_t *indices, " if how_many == "some" else ""
+            value = "T *cmp_value" if vector else "T cmp_value"
+            yield Family(
+                f"{operation}_many",
+                f"{{t}}{stem}_{{v}}",
+                result if how_many == "all" else "size_t",
+                f"T *ivars, size_t nelems, {indices}const int *status, int cmp, {value}",
+                _WAITABLE,
+                _same_order,
+                (how_many + vector,),
+            )
+
+
+def _atomics() -> Iterator[Family]:
+    update = "T *target, T value, int pe"
+    for variants, result, parameters, elements in [
+        (("fetch",), "T", "const T *target, int pe", _EXTENDED_ATOMIC),
+        (("set",), "void", update, _EXTENDED_ATOMIC),
+        (("swap",), "T", update, _EXTENDED_ATOMIC),
+        (("compare_swap",), "T", "T *target, T cond, T value, int pe", _SWAPPABLE),
+        (("inc",), "void", "T *target, int pe", _COUNTING),
+        (("fetch_inc",), "T", "T *target, int pe", _COUNTING),
+        (("add",), "void", update, _COUNTING),
+        (("fetch_add",), "T", update, _COUNTING),
+        (("and", "or", "xor"), "void", update, _BITWISE_ATOMIC),
+        (("fetch_and", "fetch_or", "fetch_xor"), "T", update, _BITWISE_ATOMIC),
+    ]:
+        yield Family("atomic", "{t}atomic_{v}", result, parameters, elements, _same_size, variants)
+
+
+def _collectives() -> Iterator[Family]:
+    grouped = functools.partial(Family, scopes=SCOPES)
+    yield grouped("barrier", "{v}", "int", _TEAM, variants=("barrier", "team_sync"))
+    yield grouped("barrier_all", "{v}_all", "void", "", variants=("barrier", "sync"))
+    data, every = f"{_TEAM}, {_COPY}", (*_ANY, _BYTES)
+    yield grouped("broadcast", "{t}broadcast{s}", "int", f"{data}, int PE_root", every, _same_size)
+    yield grouped("exchange", "{t}{v}{s}", "int", data, every, _same_size, ("alltoall", "fcollect"))
+    for name in ("reduce", "reducescatter"):
+        reduction = functools.partial(grouped, name, f"{{t}}{{v}}_{name}", "int", data)
+        yield reduction(_BITWISE, _same_size, ("and", "or", "xor"))
+        yield reduction(_ARITHMETIC, _same_values, ("max", "min", "sum", "prod"))
+
+
+FAMILIES = (*_queries(), *_transfers(), *_signals_and_waits(), *_atomics(), *_collectives())
+
+
+class Call(NamedTuple):
+    name: str
+    family: Family
+    element: Element
+    variant: str
+    scope: str
+
+    @property
+    def primitive(self) -> Call:
+        element = self.family.reduces_to(self.element)
+        return calls()[self.family.name(element, self.variant, self.scope)]
+
+    @property
+    def symbol(self) -> str:
+        """The external name under which a backend provides this call, if it is a primitive."""
+        return "nvlab_" + self.name.partition("_")[2]
+
+    @property
+    def result(self) -> str:
+        return self._with_element(self.family.result)
+
+    @property
+    def parameters(self) -> list[tuple[str, str]]:
+        """The type and the name of each."""
+        declared = [text.replace("*", "* ") for text in self.family.parameters.split(", ") if text]
+        parts = (text.rpartition(" ") for text in declared)
+        return [(self._with_element(c_type), name) for c_type, _, name in parts]
+
+    def declaration(self, name: str | None = None) -> str:
+        parameters = ", ".join(f"{c_type} {name}" for c_type, name in self.parameters)
+        return f"{self.result} {name or self.name}({parameters})".replace("* ", "*")
+
+    def _with_element(self, c_type: str) -> str:
+        return c_type.replace("T", self.element.c_type)
+
+
+@functools.cache
+def calls() -> Mapping[str, Call]:
+    """Every call, by name."""
+    return {
+        (name := family.name(*choice)): Call(name, family, *choice)
+        for family in FAMILIES
+        for choice in itertools.product(family.elements, family.variants, family.scopes)
+    }
+
+
+def primitive_of(symbol: str) -> Call | None:
+    """The primitive that has this `Call.symbol`."""
+    prefix, _, stem = symbol.partition("_")
+    if prefix != "nvlab":
+        return None
+    return calls().get(f"nvshmem_{stem}") or calls().get(f"nvshmemx_{stem}")
+
+
+@functools.cache
+def names() -> frozenset[str]:
+    """Every identifier that the slim header can provide."""
+    constants = itertools.chain.from_iterable(ENUMERATIONS.values())
+    return frozenset([*calls(), *constants, *ENUMERATIONS, *MACROS, *ALIASES, "nvshmem_team_t"])

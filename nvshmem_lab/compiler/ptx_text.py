@@ -1,0 +1,75 @@
+"""The few questions that the compiler asks of PTX, answered without parsing it."""
+
+from __future__ import annotations
+
+import re
+
+from .device_api import Call, primitive_of
+
+_NAME = r"[A-Za-z_$][\w$]*"
+_DEFINITION = re.compile(
+    rf"^(?:\.(?:visible|weak) )?\.(?P<kind>entry|func)\s+(?:\([^)]*\)\s*)?(?P<name>{_NAME})"
+    r"\s*(?:\((?P<parameters>[^)]*)\))?[^;{]*\{",
+    re.MULTILINE,
+)
+_TOP_LEVEL = re.compile(r"^\.(?:extern|visible|weak|func|entry)\b", re.MULTILINE)
+_PARAMETER = re.compile(r"\.param[^,]*?\.[bsuf](\d+)[^,\[]*(?:\[(\d+)\])?")
+_EXTERNAL = re.compile(rf"^\.extern \.func\s+(?:\([^)]*\)\s*)?({_NAME})", re.MULTILINE)
+_PROBE_VARIABLE = re.compile(r"^(?:\.\w+ )?\.global .*nvlab_probe.*\n", re.MULTILINE)
+_LOCATION = re.compile(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
+FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*?)"', re.MULTILINE)
+
+
+def entries(ptx: str) -> dict[str, list[int]]:
+    """The size of each parameter, by kernel symbol."""
+    return {
+        found["name"]: [
+            int(bits) // 8 * int(length or 1)
+            for bits, length in _PARAMETER.findall(found["parameters"] or "")
+        ]
+        for found in _DEFINITION.finditer(ptx)
+        if found["kind"] == "entry"
+    }
+
+
+def primitives(ptx: str) -> list[Call]:
+    """The primitives of the device API that the code calls."""
+    return [call for name in _EXTERNAL.findall(ptx) if (call := primitive_of(name))]
+
+
+def synchronising(ptx: str) -> set[str]:
+    """The functions that can wait for another block or PE, directly or through a call."""
+    starts = list(_DEFINITION.finditer(ptx))
+    bodies = {found["name"]: _body(ptx, found.end()) for found in starts}
+    devices = {found["name"] for found in starts if found["kind"] == "func"}
+    callees = {
+        name: set(re.findall(_NAME, body)) | (devices if ".callprototype" in body else set())
+        for name, body in bodies.items()
+    }
+    # A grid-wide barrier finds its workspace through %envreg1 and %envreg2.
+    blocking = {"envreg1", *(call.symbol for call in primitives(ptx) if call.family.blocks)}
+    while more := {name for name in bodies.keys() - blocking if callees[name] & blocking}:
+        blocking |= more
+    return blocking & bodies.keys()
+
+
+def _body(ptx: str, start: int) -> str:
+    following = _TOP_LEVEL.search(ptx, start)
+    return re.sub("//.*", "", ptx[start : following.start() if following else None])
+
+
+def without_probe(ptx: str) -> str:
+    """Drop the probe's variables, and keep the linker from dropping kernels that only it named."""
+    stripped = _PROBE_VARIABLE.sub("", ptx)
+    if ".debug_info" in ptx and "nvlab_probe" in stripped:  # a debug build refers to them
+        stripped = ptx
+    return re.sub(r"^(?:\.weak )?\.entry ", ".visible .entry ", stripped, flags=re.MULTILINE)
+
+
+def origins(ptx: str, position: int) -> list[tuple[str, int]]:
+    """The files and lines that the PTX before this offset came from, nearest first."""
+    files = dict(FILE.findall(ptx))
+    places = []
+    for found in reversed(list(_LOCATION.finditer(ptx, max(0, position - 4000), position))):
+        places += [(found[1], found[2])] + ([(found[3], found[4])] if found[3] else [])
+    return [(files.get(index, ""), int(line)) for index, line in places]

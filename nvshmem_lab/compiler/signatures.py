@@ -1,0 +1,160 @@
+"""Kernels and their parameters, as the probe in `include/probe.cuh` reports them."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from ..errors import UnknownName
+from ..support.wording import did_you_mean, listed
+from .demangle import demangle, split_function
+
+_MAX_FIELDS = 32
+_LAYOUT = struct.Struct(f"<5Q{_MAX_FIELDS}Q")
+_PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")
+_BUILTIN_VECTOR = re.compile(r"u?(char|short|int|long|longlong|float|double)[1-4](_\d+a)?|dim3")
+# CUDA's small floats are classes, so only their names tell what they hold.
+_SMALL_FLOATS: dict[str, Any] = {
+    "__half": np.float16,
+    "__half2": np.float16,
+    "__nv_bfloat16": ml_dtypes.bfloat16,
+    "__nv_bfloat162": ml_dtypes.bfloat16,
+    "__nv_fp8_e4m3": ml_dtypes.float8_e4m3fn,
+    "__nv_fp8_e5m2": ml_dtypes.float8_e5m2,
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """For a pointer, all but `name` and `c_type` describe what it points to.
+
+    `dtype` is None for `void`. For a vector such as `float4` it is the element's, and `lanes` says
+    how many make one value. For a struct it is a record with fields f0, f1, …, in which nested
+    structs and arrays are flattened, or plain bytes where the fields could not be told.
+    """
+
+    name: str
+    c_type: str
+    dtype: np.dtype[Any] | None
+    is_pointer: bool
+    is_const: bool
+    size: int
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.c_type} {self.name}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`synchronises` kernels wait for other blocks or PEs, so all their blocks must be resident."""
+
+    name: str
+    symbol: str
+    parameters: tuple[Parameter, ...]
+    synchronises: bool = False
+    line: int = 0
+    aliases: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name.partition('(')[0]}({', '.join(map(str, self.parameters))})"
+
+
+class Probed(NamedTuple):
+    target: int
+    symbol: str
+    parameters: list[Parameter]
+
+
+class Kernels(Mapping[str, Signature]):
+    """A program's kernels. Spacing and an unambiguous namespace may be left out of a name."""
+
+    def __init__(self, signatures: Sequence[Signature], templates: Sequence[str] = ()) -> None:
+        self._signatures = {signature.name: signature for signature in signatures}
+        self.templates = tuple(templates)
+
+    def __getitem__(self, name: str) -> Signature:
+        if name in self._signatures:
+            return self._signatures[name]
+        found = [kernel for kernel in self._signatures.values() if _answers_to(kernel, str(name))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UnknownName(f"{name} could be {listed((k.name for k in found), 'or')}")
+        if any(is_same_name(template, name) for template in self.templates):
+            raise UnknownName(f"{name} is a template: give its arguments, as in {name}<float>")
+        known = [*self, *self.templates]
+        advice = did_you_mean(str(name), known) or f"The kernels are: {listed(known)}."
+        raise UnknownName(f"there is no kernel named {name!r}. {advice}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
+
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def __repr__(self) -> str:
+        return f"<kernels: {listed(self.values())}>"
+
+
+def unqualified(name: str) -> str:
+    """'scale' for 'ops::scale<float, 4>'."""
+    return re.split(r"[<(]", name)[0].rpartition("::")[2].strip()
+
+
+def is_same_name(full: str, given: str) -> bool:
+    return ("::" + "".join(full.split())).endswith("::" + "".join(given.split()).lstrip(":"))
+
+
+def read_probes(ptx: str) -> list[Probed]:
+    values = {
+        (kind, int(index)): (size, value) for kind, index, size, value in _PROBED.findall(ptx)
+    }
+    probes = []
+    for index in sorted(index for kind, index in values if kind == "kernel"):
+        size, listing = values["layout", index]
+        layout = bytes(map(int, re.findall(r"\d+", listing))).ljust(int(size), b"\0")
+        described = demangle(values["types", index][1].removeprefix("generic(").rstrip(")"))
+        _, c_types = split_function(described.removesuffix(">").strip())
+        parameters = map(_parameter, c_types or (), _LAYOUT.iter_unpack(layout))
+        probes.append(Probed(index, values["kernel", index][1], list(parameters)))
+    return probes
+
+
+def _answers_to(kernel: Signature, given: str) -> bool:
+    names = [kernel.name, kernel.name.partition("(")[0], kernel.symbol, *kernel.aliases]
+    return any(is_same_name(name, given) for name in names)
+
+
+def _parameter(c_type: str, layout: tuple[int, ...]) -> Parameter:
+    is_pointer, is_const, size, code, is_nested, *fields = layout
+    spelled = re.sub(r"^(.+) const\*$", r"const \1*", c_type) if c_type.count("*") == 1 else c_type
+    base = re.sub(r"\b(const|volatile)\b|\(\*\)|\[\d+\]|[*\s]", "", c_type)
+    dtype: np.dtype[Any] | None = None
+    if code:
+        dtype = _scalar(code)
+    elif base in _SMALL_FLOATS:
+        dtype = np.dtype(_SMALL_FLOATS[base])
+    elif _BUILTIN_VECTOR.fullmatch(base):
+        dtype = _scalar(fields[0])
+    elif size:
+        dtype = _record([_scalar(field) for field in fields if field], size, bool(is_nested))
+    lanes = size // dtype.itemsize if dtype is not None else 1
+    return Parameter("", spelled, dtype, bool(is_pointer), bool(is_const), size, lanes)
+
+
+def _scalar(code: int) -> np.dtype[Any]:
+    return np.dtype(f"{chr(code >> 8)}{code & 0xFF}")
+
+
+def _record(fields: list[np.dtype[Any]], size: int, is_nested: bool) -> np.dtype[Any]:
+    # Where the padding of a nested struct falls cannot be told from a flat list of its fields.
+    record = np.dtype([(f"f{n}", field) for n, field in enumerate(fields)], align=not is_nested)
+    is_certain = record.itemsize == size and len(fields) < _MAX_FIELDS
+    return record if fields and is_certain else np.dtype(f"V{size}")

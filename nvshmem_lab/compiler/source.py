@@ -1,0 +1,127 @@
+"""Source text as people save and paste it, made fit for a compiler."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import ArgumentError, CompileError, SourceNotFound, Unsupported
+
+CELL_NAME = "cell.cu"
+MAX_SOURCE_BYTES = 16 << 20
+_BINARY_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".tileirbc")
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Slides end lines with a vertical tab, and word processors with a Unicode separator.
+_LINE_END = re.compile("\r+\n|[\r\v\x85\u2028\u2029]")
+_ODD_SPACES = str.maketrans(
+    dict.fromkeys([0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+    | dict.fromkeys([0x1A, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF], "")
+)
+_COMMENT_OR_LITERAL = re.compile(
+    r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)
+      | (?P<raw>\b(?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)")
+      | (?P<number>\b\d[\w.]*'[\w.']*)
+      | (?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """`name` is what messages call it, and `folder` where its quoted includes are looked for."""
+
+    name: str
+    text: str
+    folder: Path | None = None
+
+    @functools.cached_property
+    def directives(self) -> str:
+        """The text with comments and raw strings blanked, so that every `#` line is real."""
+        return _blank(self.text, {"comment", "raw"})
+
+    @functools.cached_property
+    def code(self) -> str:
+        """The text with comments and all literals blanked."""
+        return _blank(self.text, {"comment", "raw", "literal"})
+
+    def line(self, number: int) -> str:
+        lines = self.text.split("\n")
+        return lines[number - 1] if 0 < number <= len(lines) else ""
+
+
+def read_source(source: str | os.PathLike[str]) -> SourceFile:
+    """Take CUDA C++ text, or a path to it."""
+    if isinstance(source, str) and not _looks_like_path(source):
+        return from_text(CELL_NAME, source)
+    if not isinstance(source, str | os.PathLike):
+        raise ArgumentError(
+            f"source must be CUDA C++ text or a path to a .cu file, not {type(source).__name__}"
+        )
+    path = Path(source.strip() if isinstance(source, str) else source).expanduser()
+    if path.suffix in _BINARY_SUFFIXES and path.exists():
+        raise Unsupported(f"{path}: only CUDA C++ source can be compiled, not {path.suffix} files")
+    return read_file(path)
+
+
+def read_file(path: Path) -> SourceFile:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_SOURCE_BYTES + 1)
+    except FileNotFoundError:
+        raise SourceNotFound(f"there is no file {path} (looked for {path.absolute()})") from None
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    return from_text(str(path), _decode(data), path.absolute().parent)
+
+
+def from_text(name: str, text: str, folder: Path | None = None) -> SourceFile:
+    if len(text) > MAX_SOURCE_BYTES:
+        raise CompileError(f"{name} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
+    if "\0" in text:
+        raise CompileError(f"{name} holds NUL bytes: it is a binary file, or not saved as UTF-8")
+    text = _LINE_END.sub("\n", text.encode(errors="replace").decode())
+    return SourceFile(name, text if text.isascii() and "\x1a" not in text else _plain(text), folder)
+
+
+def blanked(text: str) -> str:
+    """Spaces in place of the text, so that lines and columns stay where they were."""
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _looks_like_path(source: str) -> bool:
+    line = source.strip()
+    is_code = any(mark in line for mark in ("\n", ";", "{")) or line.startswith(("//", "#"))
+    return not is_code and line.endswith((".cu", *_BINARY_SUFFIXES))
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+
+
+def _plain(text: str) -> str:
+    """Make odd spaces plain, except in literals, where they are data."""
+    parts, position = [], 0
+    for match in _COMMENT_OR_LITERAL.finditer(text):
+        parts += [text[position : match.start()].translate(_ODD_SPACES), match[0]]
+        position = match.end()
+    return "".join(parts) + text[position:].translate(_ODD_SPACES)
+
+
+def _blank(text: str, kinds: set[str]) -> str:
+    return _COMMENT_OR_LITERAL.sub(lambda m: blanked(m[0]) if m.lastgroup in kinds else m[0], text)

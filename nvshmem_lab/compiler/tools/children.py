@@ -1,0 +1,76 @@
+"""Runs slow compiler steps in child processes, where they overlap and can be interrupted."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+
+from ...errors import CompileError
+from ...support.processes import describe_exit, die_with_parent, python_command, python_environment
+from .contract import Output
+
+Step = Callable[[], Output]
+
+
+def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]:
+    """Yield each step's index and output as it ends. Closing the iterator kills the rest."""
+    waiting = list(enumerate(steps))
+    running: dict[int, subprocess.Popen[bytes]] = {}
+    with tempfile.TemporaryDirectory(prefix="nvshmem_lab-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        try:
+            while waiting or running:
+                while waiting and len(running) < len(os.sched_getaffinity(0)):
+                    index, step = waiting.pop(0)
+                    running[index] = _start(step, folder / str(index))
+                time.sleep(0.005)
+                for index in [index for index in running if running[index].poll() is not None]:
+                    yield index, _collect(running.pop(index), folder / str(index))
+        finally:
+            for child in running.values():
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)  # the group holds nvcc's own children
+                child.wait()
+
+
+def run_in_child(step: Step) -> Output:
+    return dict(run_in_children([step]))[0]
+
+
+def _start(step: Step, file: Path) -> subprocess.Popen[bytes]:
+    file.write_bytes(pickle.dumps(step))
+    with file.with_suffix(".log").open("wb") as log:
+        return subprocess.Popen(
+            python_command(__name__, file, os.getpid()),
+            env=python_environment({"TMPDIR": str(file.parent)}),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _collect(child: subprocess.Popen[bytes], file: Path) -> Output:
+    if child.returncode:
+        log = file.with_suffix(".log").read_text(errors="replace")
+        raise CompileError(f"the compiler {describe_exit(child.returncode)}\n{log[-2000:]}")
+    output: Output = pickle.loads(file.read_bytes())
+    return output
+
+
+def _serve(file: Path, parent_pid: int) -> None:
+    die_with_parent(parent_pid)
+    step: Step = pickle.loads(file.read_bytes())
+    file.write_bytes(pickle.dumps(step()))
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,96 @@
+"""The GPU's primitives: small functions that call the real NVSHMEM, compiled once and cached.
+
+One object holds the common point-to-point calls. Strided transfers, waits on many variables,
+barriers and each collective cost seconds more, so each of those has an object of its own, built
+when a kernel first calls it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable
+
+from ..errors import CompileError
+from ..support.notices import report_progress
+from ..support.wording import listed
+from . import device_api, real_headers, toolchain
+from .cache import cache_key, user_cache
+from .device_api import Call
+from .tools import Compiler, Job
+from .tools.children import run_in_children
+
+_POINT_TO_POINT = "point-to-point calls"
+_GROUPS = {
+    **dict.fromkeys(["barrier", "barrier_all"], "barriers"),
+    **dict.fromkeys(["iput", "iget"], "strided transfers"),
+    **dict.fromkeys(["wait_many", "test_many"], "waits on many variables"),
+}
+# A wrapper's registers count against its caller's __launch_bounds__, which can allow as few as 32.
+_FLAGS = ("-maxrregcount=32",)
+_EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
+
+
+def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -> tuple[bytes, ...]:
+    """Relocatable cubins that define these primitives."""
+    nvshmem, cache = toolchain.require_nvshmem(), user_cache()
+    jobs = {
+        group: Job(_source(group), {}, arch, "cubin", True, (nvshmem.include,), _FLAGS)
+        for group in sorted(set(map(_group, primitives)))
+    }
+    keys = {
+        group: cache_key("wrapper", compiler.identity(), nvshmem, jobs[group]) for group in jobs
+    }
+    objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
+    missing = [group for group in jobs if group not in objects]
+    if missing:
+        report_progress(f"Building NVSHMEM's {listed(missing)} for {arch}. This happens once.")
+        steps = [functools.partial(compiler.compile, jobs[group]) for group in missing]
+        with contextlib.closing(run_in_children(steps)) as outputs:
+            for index, output in outputs:
+                group = missing[index]
+                if not output.code:
+                    raise CompileError(
+                        f"NVSHMEM {nvshmem.version}'s {group} did not build for "
+                        f"{arch}:\n{output.log}"
+                    )
+                objects[group] = real_headers.with_library_names(output.code)
+                cache.put(keys[group], (objects[group],))
+    return tuple(objects[group] for group in jobs)
+
+
+def _group(primitive: Call) -> str:
+    own = primitive.name if primitive.family.is_collective else _POINT_TO_POINT
+    return _GROUPS.get(primitive.family.operation, own)
+
+
+@functools.cache
+def _source(group: str) -> str:
+    table = device_api.calls()
+    members = [call for call in table.values() if _group(call) == group and call.primitive == call]
+    return "\n".join([real_headers.PRELUDE, _includes(members[0]), *map(_wrapper, members)])
+
+
+def _includes(call: Call) -> str:
+    """Two thirds of the time that nvshmem.h takes goes into collectives. Skip those that we can."""
+    if not call.family.is_collective:
+        shortcut = "#include <device/nvshmemx_defines.h>"
+    else:
+        # The headers stamp out each typed collective with one of these macros.
+        lists = ["BITWISE_REDUCE", "STANDARD_REDUCE", "ARITH_REDUCE"] * ("reduce" not in call.name)
+        lists += ["STANDARD_RMA"] * ("reduce" in call.name or not call.element.name)
+        macros = [
+            f"NVSHMEMI_REPT_FOR_{name}_TYPES{end}" for name in lists for end in ("", "_WITH_SCOPE2")
+        ]
+        emptied = "".join(f"#undef {macro}\n#define {macro}(...)\n" for macro in macros)
+        shortcut = emptied + _EVERYTHING
+    return (
+        "#if defined(__CUDACC_RTC__) && __has_include(<device/nvshmemx_defines.h>)\n"
+        f"#include <device/nvshmem_defines.h>\n{shortcut}\n#else\n{_EVERYTHING}\n#endif"
+    )
+
+
+def _wrapper(call: Call) -> str:
+    arguments = ", ".join(name for _, name in call.parameters)
+    declaration = call.declaration(call.symbol)
+    return f'extern "C" __device__ {declaration} {{ return {call.name}({arguments}); }}'

@@ -1,0 +1,119 @@
+"""Every error that the package raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+FaultKind = Literal[
+    "deadlock",
+    "out-of-bounds",
+    "not-symmetric",
+    "invalid-pe",
+    "invalid-operator",
+    "misaligned",
+    "assert",
+    "race",
+    "mismatched-call",
+    "device-error",
+]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message of the compiler. `line` and `column` count from 1, and are 0 where unknown."""
+
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    source_line: str = ""
+    hint: str = ""
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
+        lines = [": ".join(filter(None, [place, self.severity, self.message]))]
+        if self.source_line:
+            indent = "".join(c if c == "\t" else " " for c in self.source_line[: self.column - 1])
+            lines += [f"{self.line:>5} | {self.source_line}", f"      | {indent}^"]
+        if self.hint:
+            lines.append(f"hint: {self.hint}")
+        return "\n".join(lines)
+
+
+class LabError(Exception):
+    """The base of all errors of this package."""
+
+
+class CompileError(LabError):
+    """The source does not build."""
+
+    def __init__(self, message: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
+        super().__init__(message)
+        self.diagnostics = list(diagnostics) or [Diagnostic(message)]
+
+
+class SourceNotFound(CompileError, FileNotFoundError):
+    """A path was given as the source, and there is no such file."""
+
+
+class ArgumentError(LabError):
+    """The call cannot be right. No PE has run."""
+
+
+class UnknownName(ArgumentError, KeyError):
+    """A program has no such kernel or more than one, or a result has no such array."""
+
+    __str__ = Exception.__str__  # KeyError's would put quotes round the message
+
+
+class KernelFault(LabError):
+    """The kernel did something wrong."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: FaultKind = "device-error",
+        pes: Iterable[int] = (),
+        lines: Iterable[int] = (),
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.pes = sorted(set(pes))
+        self.lines = sorted(set(lines))
+
+
+class LaunchTimeout(LabError):
+    """The time limit passed while `pes` were still running."""
+
+    def __init__(self, message: str, pes: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.pes = sorted(pes)
+
+
+class PoolError(LabError):
+    """A worker died or could not start, or the heap is full."""
+
+    def __init__(
+        self,
+        message: str,
+        pe: int | None = None,
+        signal: str | None = None,
+        exit_code: int | None = None,
+        output: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.pe = pe
+        self.signal = signal
+        self.exit_code = exit_code
+        self.output = output
+
+
+class ArrayLost(LabError):
+    """An array was freed, its pool was replaced, or its contents did not survive a fault."""
+
+
+class Unsupported(LabError):
+    """This backend or machine cannot do it."""

@@ -1,0 +1,38 @@
+"""Starting fresh interpreters that see this package, and tying their lives to ours."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+
+
+def python_command(module: str, *arguments: object) -> list[str]:
+    # -P: a user's own `queue.py` in the working directory must not shadow the real one.
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def python_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Our environment, with whatever was added to `sys.path` at run time."""
+    here = os.getcwd()
+    paths = [path for path in sys.path if path and os.path.abspath(path) != here]
+    paths.append(str(Path(__file__).parents[2]))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **(extra or {})}
+
+
+def die_with_parent(parent_pid: int) -> None:
+    """Have the kernel kill this process when the *thread* that started it ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent_pid:  # it was gone before we asked
+        os._exit(1)
+
+
+def describe_exit(returncode: int) -> str:
+    if returncode < 0:
+        return f"was killed by {signal.Signals(-returncode).name}"
+    return f"exited with code {returncode}"

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import nvshmem_lab as nl
+from nvshmem_lab.backends.gpu.backend import gpu_problem
+
+# Not the user's own cache, but one that lasts: NVSHMEM's wrappers take minutes to build.
+os.environ.setdefault("NVSHMEM_LAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+
+BACKENDS = [pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the slowest tests")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("exhaustive") and not item.config.getoption("--exhaustive"):
+        pytest.skip("too slow for every run: use `make test-full`")
+    if item.get_closest_marker("gpu") and (problem := gpu_problem()):
+        pytest.skip(f"needs a GPU: {problem}")
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_pools(backend):
+    """At most one pool, kept from test to test because starting one takes seconds."""
+    pools = []
+    yield pools
+    for pool in pools:
+        pool.close()
+
+
+@pytest.fixture
+def pool_of(backend, shared_pools):
+    def get(pes):
+        if not shared_pools or shared_pools[0].pes != pes:
+            while shared_pools:
+                shared_pools.pop().close()
+            shared_pools.append(nl.Pool(pes, backend))
+        return shared_pools[0]
+
+    return get
+
+
+@pytest.fixture
+def pool(pool_of):
+    return pool_of(4)
+
+
+@pytest.fixture
+def own_backend(backend, shared_pools):
+    """The backend, for a test that starts its own pools."""
+    while shared_pools:
+        shared_pools.pop().close()
+    return backend
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NVSHMEM_LAB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"

@@ -1,0 +1,68 @@
+import contextlib
+import os
+import signal
+import threading
+import time
+
+import psutil
+import pytest
+
+from nvshmem_lab.compiler import toolchain
+
+needs_nvcc = pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
+
+WHO_AM_I = """\
+#include <nvshmem.h>
+
+__global__ void who_am_i(int* my_pe, int* n_pes) {
+    *my_pe = nvshmem_my_pe();
+    *n_pes = nvshmem_n_pes();
+}
+"""
+
+SHIFT = """\
+#include <nvshmem.h>
+
+__global__ void shift(float* dst, const float* src, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) nvshmem_float_p(dst + i, src[i], (nvshmem_my_pe() + 1) % nvshmem_n_pes());
+}
+"""
+
+# It stops by itself, so that a failing test cannot leave a GPU busy.
+SPIN = """\
+#include <nvshmem.h>
+
+__global__ void spin(int* out, int who) {
+    out[0] = 7;
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (nvshmem_my_pe() == who && now - start < 20000000000ull);
+}
+"""
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def signal_after(seconds, number=signal.SIGINT, pid=None):
+    timer = threading.Timer(seconds, os.kill, (pid or os.getpid(), number))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
