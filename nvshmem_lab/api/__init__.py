@@ -1,0 +1,1 @@
+"""What users hold: Pool, SymmetricArray, Kernel and Result."""

@@ -1,0 +1,179 @@
+"""Memory that every PE has at the same place."""
+
+from __future__ import annotations
+
+import math
+import operator
+import weakref
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
+
+from ..backends.contract import Pointer
+from ..errors import ArgumentError
+from ..workers.commands import Fill
+from . import values
+from .per_pe import PerPE
+from .session import Session
+from .values import Array
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+
+class _Memory:
+    """An array and its views share one of these. The allocation goes when it does."""
+
+    def __init__(self, session: Session, nbytes: int) -> None:
+        self.session = session
+        self.allocation = session.allocate(nbytes)
+        self.free = weakref.finalize(self, session.drop, self.allocation)
+
+
+class SymmetricArray:
+    """An array on every PE. `shape` and `dtype` describe one PE's copy.
+
+    Make one with a pool's `zeros`, `empty`, `full`, `array` or `scatter`.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        memory: _Memory,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        start: int = 0,
+    ) -> None:
+        self.pool = pool
+        self.shape = shape
+        self.dtype = dtype
+        self._memory = memory
+        self._start = start
+
+    @classmethod
+    def allocate(cls, pool: Pool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> SymmetricArray:
+        return cls(pool, _Memory(pool.session, math.prod(shape) * dtype.itemsize), shape, dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def numpy(self) -> PerPE:
+        """A copy of all PEs' data, with shape `(pes, *shape)`."""
+        return self._read(list(range(self.pool.pes))).view(PerPE)
+
+    def pe(self, pe: int) -> Array:
+        """A copy of one PE's data."""
+        return self._read([self._checked_pe(pe)])[0, ...]
+
+    def set(self, data: Any, pe: int | None = None) -> None:
+        """Write to one PE, or to all. A `PerPE` gives each its own row."""
+        data = data.numpy() if isinstance(data, SymmetricArray) else data
+        is_per_pe = isinstance(data, PerPE)
+        rows = values.rows_for(
+            values.typed(data, self.dtype, "set"), is_per_pe, self.pool.pes, "set"
+        )
+        if rows.shape[1:] != self.shape:
+            advice = " To give each PE its own row, pass nl.per_pe(data)." * (not is_per_pe)
+            raise ArgumentError(
+                f"set needs data of shape {self.shape} for a PE, not {rows.shape[1:]}."
+                + advice * (rows.shape[2:] == self.shape)
+            )
+        chosen = range(self.pool.pes) if pe is None else [self._checked_pe(pe)]
+        raw = [values.raw_bytes(rows[n, ...]) if n in chosen else None for n in range(len(rows))]
+        with self._turn():
+            self._memory.session.upload(self._offset(), raw)
+
+    def fill(self, value: Any) -> None:
+        """Set every element on every PE."""
+        element = values.converted(value, self.dtype, "fill")
+        if element.ndim:
+            raise ArgumentError(f"fill takes one value, not shape {element.shape}. Use set().")
+        self.fill_bytes(element.tobytes())
+
+    def fill_bytes(self, pattern: bytes) -> None:
+        with self._turn() as workers:
+            if self.nbytes:
+                workers.ask(Fill(self._offset(), self.nbytes, pattern))
+
+    def free(self) -> None:
+        """Release the memory now, with every view of it. Otherwise the last reference does."""
+        self._memory.free()
+
+    def pointer(self, name: str) -> Pointer:
+        return Pointer(self._memory.allocation.buffer, self._start, name, self.dtype.itemsize)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of an array with no axes")
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> SymmetricArray:
+        """A view of the same part on every PE. The part must be contiguous."""
+        self._offset()
+        parts = index if isinstance(index, tuple) else (index,)
+        if not all(part is ... or isinstance(part, slice | int | np.integer) for part in parts):
+            raise ArgumentError(
+                "a SymmetricArray takes only slices and ints. Index .numpy() instead."
+            )
+        # NumPy works out the geometry, on bytes that are never read.
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+        whole = as_strided(np.empty(1, np.uint8), self.shape, strides)
+        part = whole[parts if ... in parts else (*parts, ...)]
+        if not part.flags.c_contiguous:
+            raise ArgumentError(
+                f"a kernel sees only a pointer, so a view must be contiguous, and [{index}] of "
+                f"shape {self.shape} is not"
+            )
+        skipped = part.ctypes.data - whole.ctypes.data if part.size else 0
+        start = self._start + skipped * self.dtype.itemsize
+        return SymmetricArray(self.pool, self._memory, part.shape, self.dtype, start)
+
+    def __setitem__(self, index: Any, data: Any) -> None:
+        if np.ndim(data) == 0:
+            self[index].fill(data)
+        else:
+            self[index].set(data)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a SymmetricArray lives in the workers, so it has to be copied")
+        return np.asarray(self.numpy(), dtype)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("iterate over .numpy(), which has a row for each PE")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a SymmetricArray lives in its pool's workers: pickle or copy .numpy()")
+
+    def __repr__(self) -> str:
+        fate = self._memory.allocation.fate
+        where = f"gone: {fate}" if fate else f"on {self.pool.pes} PEs"
+        return f"<SymmetricArray {self.dtype}{list(self.shape)}, {where}>"
+
+    def _offset(self) -> int:
+        return self._memory.allocation.buffer.offset + self._start
+
+    def _turn(self) -> Any:
+        self._offset()  # ArrayLost says more than a closed pool's error would
+        return self._memory.session.turn()
+
+    def _read(self, pes: list[int]) -> Array:
+        with self._turn():
+            rows = self._memory.session.download(self._offset(), self.nbytes, pes)
+        return rows.reshape(-1).view(self.dtype).reshape(len(pes), *self.shape)
+
+    def _checked_pe(self, pe: int) -> int:
+        if not isinstance(pe, int | np.integer) or not 0 <= pe < self.pool.pes:
+            raise ArgumentError(f"the PEs are 0 to {self.pool.pes - 1}, not {pe!r}")
+        return operator.index(pe)

@@ -1,0 +1,170 @@
+"""What each kind of argument needs before a launch, and what it gives back afterwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backends.contract import Pointer
+from ..errors import KernelFault
+from ..support.wording import count, name_pes
+from ..views.summary import EDGE, SHOWN_WHOLE, Column
+from ..workers.commands import Command, Fill, Read
+from . import values
+from .array import SymmetricArray
+from .heap import Allocation
+from .per_pe import PerPE
+from .session import Session, write
+from .values import Array
+
+# Data up to this size travels with the launch. More takes messages of its own.
+_RIDES_ALONG = 1 << 20
+_GUARD_BYTE = 0xA5
+_GUARD_BYTES = 1024
+
+Rows = NDArray[np.uint8]
+
+
+class Binding:
+    """`value` is what `result[name]` gives, and `column` what the result displays."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.value: PerPE | SymmetricArray | None = None
+        self.column: Column | None = None
+
+    def stage(self, session: Session) -> None:
+        """Take memory, and send whatever is too large to travel with the launch."""
+
+    def before(self, pe: int) -> Sequence[Command]:
+        return ()
+
+    def argument(self, pe: int) -> bytes | Pointer:
+        raise NotImplementedError
+
+    def after(self) -> Sequence[Read]:
+        return ()
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        """Gets all PEs' answers to each command of `after`."""
+
+    def release(self, session: Session) -> None:
+        pass
+
+
+class Value(Binding):
+    def __init__(self, name: str, packed: list[bytes], per_pe: PerPE | None = None) -> None:
+        super().__init__(name)
+        self._packed = packed
+        if per_pe is not None:
+            self.value, self.column = per_pe, Column.of(name, per_pe)
+
+    def argument(self, pe: int) -> bytes:
+        return self._packed[pe]
+
+
+class Resident(Binding):
+    """A SymmetricArray. Only as much as is displayed comes back."""
+
+    def __init__(self, name: str, array: SymmetricArray) -> None:
+        super().__init__(name)
+        self.value = self._array = array
+
+    def argument(self, pe: int) -> Pointer:
+        return self._array.pointer(self.name)
+
+    def after(self) -> list[Read]:
+        array, pointer = self._array, self._array.pointer(self.name)
+        offset, edge = pointer.buffer.offset + pointer.start, EDGE * array.dtype.itemsize
+        if array.size <= SHOWN_WHOLE:
+            return [Read(offset, array.nbytes)]
+        return [Read(offset, edge), Read(offset + array.nbytes - edge, edge)]
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        shown = np.concatenate(read, axis=1).view(self._array.dtype)
+        self.column = Column(self.name, self._array.shape, shown)
+
+
+class _Temporary(Binding):
+    """Memory that lasts for one launch, between two guard zones, and all of which comes back."""
+
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        super().__init__(name)
+        self._shape, self._dtype = shape, dtype
+        self._nbytes = math.prod(shape) * dtype.itemsize
+        self._allocations: list[Allocation] = []
+
+    def stage(self, session: Session) -> None:
+        self._allocations.append(session.allocate(self._nbytes, _GUARD_BYTES, is_temporary=True))
+        self._buffer = self._allocations[0].buffer
+
+    def before(self, pe: int) -> list[Command]:
+        start, end = self._buffer.offset, self._buffer.offset + self._nbytes
+        return [Fill(at, _GUARD_BYTES, bytes([_GUARD_BYTE])) for at in (start - _GUARD_BYTES, end)]
+
+    def argument(self, pe: int) -> Pointer:
+        return Pointer(self._buffer, 0, self.name, self._dtype.itemsize)
+
+    def after(self) -> list[Read]:
+        return [self._whole()] * (self._nbytes <= _RIDES_ALONG)
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        (rows,) = read or [session.download(*self._whole(), range(session.backend.pes))]
+        self._check_guards(rows)
+        data = np.ascontiguousarray(rows[:, _GUARD_BYTES:-_GUARD_BYTES]).reshape(-1)
+        self.value = data.view(self._dtype).reshape(len(rows), *self._shape).view(PerPE)
+        self.column = Column.of(self.name, self.value)
+
+    def release(self, session: Session) -> None:
+        for allocation in self._allocations:
+            session.drop(allocation)
+
+    def _whole(self) -> Read:
+        return Read(self._buffer.offset - _GUARD_BYTES, self._nbytes + 2 * _GUARD_BYTES)
+
+    def _check_guards(self, rows: Rows) -> None:
+        guards = np.concatenate([rows[:, :_GUARD_BYTES], rows[:, -_GUARD_BYTES:]], axis=1)
+        pes, positions = np.nonzero(guards != _GUARD_BYTE)
+        if len(pes):
+            byte = int(positions[0]) - _GUARD_BYTES
+            index = (byte if byte < 0 else byte + self._nbytes) // self._dtype.itemsize
+            raise KernelFault(
+                f"out-of-bounds on {name_pes(pes.tolist())}: {self.name}[{index}] was written, and "
+                f"{self.name} has {count(math.prod(self._shape), 'element')}.{self._remedy()}",
+                "out-of-bounds",
+                pes.tolist(),
+            )
+
+    def _remedy(self) -> str:
+        return ""
+
+
+class Copied(_Temporary):
+    """A NumPy array or a list."""
+
+    def __init__(self, name: str, rows: Array) -> None:
+        super().__init__(name, rows.shape[1:], rows.dtype)
+        self._rows = [values.raw_bytes(rows[pe, ...]) for pe in range(len(rows))]
+
+    def stage(self, session: Session) -> None:
+        super().stage(session)
+        if self._nbytes > _RIDES_ALONG:
+            session.upload(self._buffer.offset, self._rows)
+
+    def before(self, pe: int) -> list[Command]:
+        rides_along = 0 < self._nbytes <= _RIDES_ALONG
+        return super().before(pe) + [write(self._buffer.offset, self._rows[pe])] * rides_along
+
+
+class Output(_Temporary):
+    """A pointer that was left out."""
+
+    def before(self, pe: int) -> list[Command]:
+        return [*super().before(pe), Fill(self._buffer.offset, self._nbytes, b"\0")]
+
+    def _remedy(self) -> str:
+        return " A pointer that is left out gets one element a thread. For more, pass an array."

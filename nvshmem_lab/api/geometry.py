@@ -1,0 +1,95 @@
+"""A launch's grid, block and shared memory, held against CUDA's limits."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.contract import Dim3, Limits
+from ..compiler.signatures import Signature
+from ..errors import ArgumentError
+
+Extent = int | Sequence[int]
+
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_MAX_BLOCK = (1024, 1024, 64)
+_MAX_THREADS = 1024
+
+
+class Geometry(NamedTuple):
+    grid: Dim3
+    block: Dim3
+    shared: int
+
+    @classmethod
+    def of(cls, grid: Extent, block: Extent, shared: int = 0) -> Geometry:
+        if not _is_integer(shared) or not 0 <= shared < 2**31:
+            raise ArgumentError(f"shared must be a number of bytes, not {shared!r}")
+        geometry = cls(
+            _dim3("grid", grid, _MAX_GRID), _dim3("block", block, _MAX_BLOCK), int(shared)
+        )
+        if geometry.block_size > _MAX_THREADS:
+            raise ArgumentError(
+                f"a block has at most {_MAX_THREADS} threads, and {block} is {geometry.block_size}"
+            )
+        return geometry
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def block_size(self) -> int:
+        return math.prod(self.block)
+
+    def require_within(self, limits: Limits, kernel: Signature) -> None:
+        if self.block_size > limits.threads:
+            raise ArgumentError(
+                f"{kernel.name} can run at most {limits.threads} threads a block, given its "
+                f"registers and __launch_bounds__, not {self.block_size}"
+            )
+        if self.shared > limits.shared:
+            raise ArgumentError(
+                f"{kernel.name} can have at most {limits.shared} bytes of dynamic shared memory, "
+                f"not {self.shared}"
+            )
+        if kernel.synchronises and self.blocks > limits.resident_blocks:
+            raise ArgumentError(
+                f"{kernel.name} waits for other blocks or PEs, so all its blocks must be resident "
+                f"at once. With {self.block_size} threads a block, the largest grid that fits is "
+                f"{limits.resident_blocks} blocks, not {self.blocks}. Use a grid-stride loop."
+            )
+
+    def __str__(self) -> str:
+        parts = [_spelled(self.grid), _spelled(self.block), *[str(self.shared)] * bool(self.shared)]
+        return f"<<<{', '.join(parts)}>>>"
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
+    is_sequence = isinstance(extent, tuple | list) or (
+        isinstance(extent, np.ndarray) and extent.ndim
+    )
+    sizes = list(extent) if is_sequence else [extent]
+    if not 1 <= len(sizes) <= 3 or not all(map(_is_integer, sizes)):
+        advice = " To divide, use //." if isinstance(extent, float) else ""
+        raise ArgumentError(f"{name} must be an int or up to three ints, not {extent!r}.{advice}")
+    x, y, z = map(operator.index, sizes + [1] * (3 - len(sizes)))
+    for axis, size, limit in zip("xyz", (x, y, z), limits, strict=True):
+        if not 1 <= size <= limit:
+            raise ArgumentError(f"{name}.{axis} must be from 1 to {limit}, not {size}")
+    return x, y, z
+
+
+def _spelled(extent: Dim3) -> str:
+    sizes = list(extent)
+    while len(sizes) > 1 and sizes[-1] == 1:
+        sizes.pop()
+    return str(sizes[0] if len(sizes) == 1 else tuple(sizes))

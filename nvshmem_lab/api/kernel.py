@@ -1,0 +1,104 @@
+"""A kernel, and the ways to launch it."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..compiler.signatures import Parameter, Signature, unqualified
+from ..errors import ArgumentError
+from ..support.wording import listed
+from .arguments import bind
+from .geometry import Extent, Geometry
+from .launch import LaunchOptions, launch
+from .result import Result
+
+if TYPE_CHECKING:
+    from .module import Module
+
+
+class Kernel:
+    """Launch it with `kernel[grid, block](arguments)`, or `kernel[grid, block, shared](…)`."""
+
+    def __init__(self, module: Module, signature: Signature) -> None:
+        self.module = module
+        self.signature = signature
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.signature.parameters
+
+    def __getitem__(self, shape: Any) -> Launcher:
+        if not isinstance(shape, tuple) or len(shape) not in (2, 3):
+            raise ArgumentError(
+                f"a launch is {unqualified(self.name)}[grid, block] or [grid, block, shared], "
+                f"not [{shape!r}]"
+            )
+        return Launcher(self, Geometry.of(*shape), LaunchOptions())
+
+    def launch(
+        self, *arguments: Any, grid: Extent = 1, block: Extent = 1, shared: int = 0, **options: Any
+    ) -> Result:
+        """Kernel arguments go by position. The options are those of `Launcher.options`."""
+        return self[grid, block, shared].options(**options)(*arguments)
+
+    def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise ArgumentError(f"give a grid and a block first: {unqualified(self.name)}[1, 32](…)")
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.signature}>"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Launcher:
+    """A kernel with its grid and block. Call it with the kernel's arguments."""
+
+    kernel: Kernel
+    geometry: Geometry
+    settings: LaunchOptions
+
+    def options(self, **options: Any) -> Launcher:
+        """timeout: the seconds after which the launch is stopped. By default there is no limit."""
+        known = [field.name for field in dataclasses.fields(LaunchOptions)]
+        for name in options.keys() - set(known):
+            raise ArgumentError(
+                f"there is no launch option {name!r}; there are: {listed(known)}. To pass kernel "
+                "arguments by name, use kernel[grid, block](…)."
+            )
+        return Launcher(self.kernel, self.geometry, dataclasses.replace(self.settings, **options))
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Result:
+        pool = self.kernel.module.pool
+        module = self.kernel.module.loaded_on(pool.session)
+        signature = module.program.kernels[self.kernel.name]
+        threads = self.geometry.blocks * self.geometry.block_size
+        bindings = bind(signature, arguments, named, pool, threads)
+        return launch(pool.session, module, signature, self.geometry, bindings, self.settings)
+
+    def __repr__(self) -> str:
+        return f"<{self.kernel.name}{self.geometry}, not yet called>"
+
+
+class KernelTemplate:
+    """Pick an instance first: `scale["float", 4][grid, block](…)`."""
+
+    def __init__(self, module: Module, name: str) -> None:
+        self.module = module
+        self.name = name
+
+    def __getitem__(self, arguments: Any) -> Kernel:
+        parts = arguments if isinstance(arguments, tuple) else (arguments,)
+        return self.module[f"{self.name}<{', '.join(map(_template_argument, parts))}>"]
+
+    def __repr__(self) -> str:
+        return f"<KernelTemplate {self.name}>"
+
+
+def _template_argument(value: object) -> str:
+    if isinstance(value, type):
+        return value.__name__
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,112 @@
+"""One launch: upload, barrier, kernel, barrier and small results, in one round trip."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..backends.contract import Launch, Limits
+from ..compiler.signatures import Signature
+from ..errors import ArgumentError
+from ..views.summary import Summary
+from ..workers.commands import AskLimits, Command, Report, Run
+from .bindings import Binding
+from .failures import raise_if_failed
+from .geometry import Geometry
+from .result import Result
+from .session import Loaded, Session
+from .supervisor import Supervisor
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        is_number = isinstance(self.timeout, int | float | np.number)
+        if self.timeout is not None and not (is_number and self.timeout > 0):
+            raise ArgumentError(
+                f"timeout must be a positive number of seconds, not {self.timeout!r}"
+            )
+
+
+def launch(
+    session: Session,
+    module: Loaded,
+    kernel: Signature,
+    geometry: Geometry,
+    bindings: list[Binding],
+    options: LaunchOptions,
+) -> Result:
+    with session.turn() as workers, contextlib.ExitStack() as staged:
+        session.load(module)
+        symbol = module.executable.symbols[kernel.name]
+        geometry.require_within(_limits(workers, module, symbol, geometry), kernel)
+        for binding in bindings:
+            staged.callback(binding.release, session)
+            binding.stage(session)
+
+        request = Launch(
+            session.next_number(),
+            module.number,
+            symbol,
+            *geometry,
+            kernel.synchronises,
+            (),
+            session.take_freed_slots(),
+        )
+        reads = [binding.after() for binding in bindings]
+        after = [read for group in reads for read in group]
+        batches = [[*_commands(request, bindings, pe), *after] for pe in range(session.backend.pes)]
+        ending = workers.attempt(batches, options.timeout)
+        title = f"{kernel.name}{geometry}"
+        raise_if_failed(ending, title, module.program.unit, options.timeout)
+
+        replies = [ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))]
+        reports, *answers = zip(*replies, strict=True)
+        # Copied out of the workers' windows before any binding sends another message.
+        rows = iter([_stacked(answer) for answer in answers])
+        for binding, group in zip(bindings, reads, strict=True):
+            binding.finish(session, [next(rows) for _ in group])
+        return _result(session, module, title, bindings, reports)
+
+
+def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry) -> Limits:
+    key = (symbol, geometry.block_size, geometry.shared)
+    if key not in module.limits:
+        each = [values[0] for values in workers.ask(AskLimits(module.number, *key))]
+        module.limits[key] = Limits(*map(min, zip(*each, strict=True)))
+    return module.limits[key]
+
+
+def _commands(request: Launch, bindings: list[Binding], pe: int) -> list[Command]:
+    arguments = tuple(binding.argument(pe) for binding in bindings)
+    before = [command for binding in bindings for command in binding.before(pe)]
+    return [*before, Run(request._replace(arguments=arguments))]
+
+
+def _stacked(buffers: tuple[Any, ...]) -> Any:
+    return np.frombuffer(bytearray().join(buffers), np.uint8).reshape(len(buffers), len(buffers[0]))
+
+
+def _result(
+    session: Session,
+    module: Loaded,
+    title: str,
+    bindings: list[Binding],
+    reports: tuple[Report, ...],
+) -> Result:
+    summary = Summary(
+        launch=title,
+        uses_nvshmem=module.program.uses_nvshmem,
+        format=module.program.format,
+        columns=[binding.column for binding in bindings if binding.column],
+        stdout=[report.stdout for report in reports],
+        elapsed_ms=[report.status.elapsed_ms for report in reports],
+        devices=session.supervisor.crew.devices,
+    )
+    named = {binding.name: binding.value for binding in bindings if binding.value is not None}
+    return Result(named, summary, session.backend.name)

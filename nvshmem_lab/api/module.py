@@ -1,0 +1,86 @@
+"""A program on a pool."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ..compiler.program import Program
+from ..compiler.signatures import Kernels, is_same_name
+from ..errors import CompileError
+from .kernel import Kernel, KernelTemplate
+from .session import Loaded, Session
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+
+class Module:
+    """`module["shift"]` is a kernel, and `module["scale<float, 4>"]` builds a template's instance.
+
+    It asks for its pool at every launch, so a notebook's modules follow the notebook's pool.
+    """
+
+    def __init__(self, program: Program, get_pool: Callable[[], Pool]) -> None:
+        self.program = program
+        self._get_pool = get_pool
+        self._loaded: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
+        self._instances: dict[str, Module] = {}
+        self._retirement = ""
+
+    @property
+    def pool(self) -> Pool:
+        if self._retirement:
+            raise CompileError(self._retirement)
+        return self._get_pool()
+
+    @property
+    def kernels(self) -> Kernels:
+        return self.program.kernels
+
+    def loaded_on(self, session: Session) -> Loaded:
+        if session not in self._loaded:
+            self._loaded[session] = session.prepare(self.program)
+        return self._loaded[session]
+
+    def load(self) -> None:
+        """Build and load it now rather than at the first launch."""
+        session = self.pool.session
+        session.load(self.loaded_on(session))
+
+    def retire(self, reason: str) -> None:
+        """From now on its kernels raise, with this message."""
+        self._retirement = reason
+        self._loaded.clear()
+        for instance in self._instances.values():
+            instance.retire(reason)
+
+    def template(self, name: str) -> KernelTemplate:
+        return KernelTemplate(self, name)
+
+    def __getitem__(self, name: str) -> Kernel:
+        template, is_instance, _ = str(name).partition("<")
+        is_template = any(is_same_name(known, template) for known in self.kernels.templates)
+        if name in self.kernels or not (is_instance and is_template):
+            return Kernel(self, self.kernels[name])
+        if self._retirement:
+            raise CompileError(self._retirement)
+        key = "".join(name.split())
+        if key not in self._instances:
+            full_name = next(t for t in self.kernels.templates if is_same_name(t, template))
+            program = self.program.instantiate(full_name + name[len(template) :])
+            self._instances[key] = Module(program, self._get_pool)
+        return self._instances[key][name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.kernels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
+    def __repr__(self) -> str:
+        return repr(self.program).replace("<Program", "<Module", 1)

@@ -1,0 +1,153 @@
+"""The PEs: one background process each."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..backends.choice import open_backend
+from ..backends.contract import Backend
+from ..compiler.options import CompileKeywords
+from ..compiler.program import Program, Source, translate_source
+from ..errors import ArgumentError
+from ..support.wording import count
+from . import values
+from .array import SymmetricArray
+from .module import Module
+from .per_pe import PerPE
+from .session import Session
+
+MAX_PES = 128
+
+
+class Pool:
+    """Starts `pes` workers in the background: by default one a GPU, and at least 2.
+
+    `backend` is "auto", "gpu" or "cpu". With `mps=False`, PEs that share a GPU take turns on it.
+    """
+
+    def __init__(
+        self, pes: int | None = None, backend: str | Backend = "auto", *, mps: bool = True
+    ) -> None:
+        check_pe_count(pes)
+        if isinstance(backend, str) or not hasattr(backend, "begin"):
+            backend = open_backend(str(backend), pes and int(pes), mps)
+        self.mps = mps
+        self.session = Session(backend)
+        self._close = weakref.finalize(self, self.session.close)
+
+    @property
+    def pes(self) -> int:
+        return self.session.backend.pes
+
+    @property
+    def backend(self) -> str:
+        return self.session.backend.name
+
+    @property
+    def arch(self) -> str:
+        return self.session.backend.arch
+
+    @property
+    def pids(self) -> list[int]:
+        """The workers' process ids, by PE. Waits until they have started."""
+        if self.closed:
+            return []
+        with self.session.turn() as workers:
+            return workers.crew.pids
+
+    @property
+    def closed(self) -> bool:
+        return self.session.is_closed
+
+    def compile(self, source: Source, **keywords: Unpack[CompileKeywords]) -> Module:
+        """Compile CUDA C++ and load it on every PE. It takes the keywords of `nl.compile`."""
+        self.session.require_open()
+        return self.load(translate_source(source, keywords, self.arch))
+
+    def load(self, program: Program) -> Module:
+        if not isinstance(program, Program):
+            raise ArgumentError(
+                f"load takes a Program, not {type(program).__name__}. Try compile()."
+            )
+        module = Module(program, lambda: self)
+        module.load()
+        return module
+
+    def empty(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
+        """An array of this shape on each PE, with whatever the memory held."""
+        return SymmetricArray.allocate(self, values.as_shape(shape), values.as_dtype(dtype))
+
+    def zeros(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
+        """An array of this shape on each PE."""
+        array = self.empty(shape, dtype)
+        array.fill_bytes(b"\0")
+        return array
+
+    def full(self, shape: Any, value: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
+        """An array of this shape on each PE. Its dtype is by default the one NumPy would pick."""
+        array = self.empty(shape, np.asarray(value).dtype if dtype is None else dtype)
+        array.fill(value)
+        return array
+
+    def array(self, data: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
+        """The same data on every PE. A `PerPE` gives each its own row."""
+        data = _host_array(data, dtype)
+        array = self.empty(data.shape[isinstance(data, PerPE) :], data.dtype)
+        array.set(data)
+        return array
+
+    def scatter(self, data: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
+        """Split the first axis evenly over the PEs. A `PerPE` is split already."""
+        data = _host_array(data, dtype)
+        if isinstance(data, PerPE):
+            return self.array(data)
+        if not data.ndim or len(data) % self.pes:
+            raise ArgumentError(
+                f"scatter splits axis 0 over {self.pes} PEs, which leaves a remainder for shape "
+                f"{data.shape}. Pad or trim it to a multiple of {self.pes}."
+            )
+        return self.array(
+            data.reshape(self.pes, len(data) // self.pes, *data.shape[1:]).view(PerPE)
+        )
+
+    def restart(self) -> None:
+        """Replace the workers. Arrays are lost, and modules reload when they are next used."""
+        self.session.restart()
+
+    def close(self) -> None:
+        """End the workers. It is safe to call again."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "closed" if self.closed else count(len(self.session.heap.arrays()), "array")
+        return f"<Pool of {count(self.pes, 'PE')} on the {self.backend} backend, {state}>"
+
+
+def check_pe_count(pes: object) -> None:
+    is_count = (
+        isinstance(pes, int | np.integer) and not isinstance(pes, bool) and 1 <= pes <= MAX_PES
+    )
+    if pes is not None and not is_count:
+        raise ArgumentError(f"pes must be a whole number from 1 to {MAX_PES}, not {pes!r}")
+
+
+def _host_array(data: Any, dtype: DTypeLike | None) -> Any:
+    data = data.numpy() if isinstance(data, SymmetricArray) else data
+    if dtype is not None:
+        array = values.converted(data, values.as_dtype(dtype), "the data")
+    else:
+        try:
+            array = np.asarray(data)
+        except ValueError:
+            raise ArgumentError("the data: the lists have different lengths") from None
+    return array.view(PerPE) if isinstance(data, PerPE) else array

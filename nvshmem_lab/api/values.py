@@ -1,0 +1,189 @@
+"""Python values to a given dtype. Anything that would change a value, bar rounding, is an error."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..errors import ArgumentError
+from .per_pe import PerPE
+
+Array = NDArray[Any]
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        chosen = np.dtype(dtype)
+    except TypeError:
+        raise ArgumentError(f"{dtype!r} is not a dtype; try 'float32' or 'int64'") from None
+    if chosen.hasobject or chosen.kind in "SUMm" or not chosen.isnative or not chosen.itemsize:
+        raise ArgumentError(
+            f"a kernel cannot use dtype {chosen}: it needs native numbers or records"
+        )
+    return chosen
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise ArgumentError(f"a shape is an int or a tuple of ints, not {shape!r}") from None
+    if any(size < 0 for size in sizes):
+        raise ArgumentError(f"a shape cannot have a negative size: {shape!r}")
+    return sizes
+
+
+def is_literal(value: object) -> bool:
+    """Whether the value has no dtype of its own."""
+    return value.is_literal if isinstance(value, PerPE) else not hasattr(value, "dtype")
+
+
+def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
+    """A number, or nested lists of them, if every one fits."""
+    if dtype.names:
+        return _records(value, dtype, what)
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise ArgumentError(f"{what}: the lists have different lengths") from None
+    if not given.size:
+        return np.empty(given.shape, dtype)
+    if _is_float(dtype):
+        return _rounded(given, dtype, what)
+    if dtype.kind == "c" and given.dtype.kind in "biufc":
+        return given.astype(dtype)
+    if dtype.kind not in "biu":
+        raise ArgumentError(
+            f"{what} needs a NumPy record of {dtype.itemsize} bytes, not {_brief(value)}"
+        )
+    if given.dtype.kind not in "biu":  # NumPy makes floats of [1, 2**63]
+        given = np.array(value, object)
+        for item in given.flat:
+            if not isinstance(item, numbers.Integral):
+                raise ArgumentError(f"{what} needs {dtype}, and {_brief(item)} is not an integer")
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for extreme in (int(given.min()), int(given.max())):
+        if not low <= extreme <= high:
+            raise ArgumentError(
+                f"{what}: {extreme} does not fit {dtype}, which holds {low} to {high}"
+            )
+    return given.astype(dtype)
+
+
+def require_dtype(found: np.dtype[Any], needed: np.dtype[Any], what: str) -> None:
+    if found == needed or _is_same_record(found, needed):
+        return
+    if needed.kind == "V" and not _is_float(needed):
+        fields = ", ".join(str(field) for field, _ in _leaves(needed)) if needed.names else ""
+        raise ArgumentError(
+            f"{what} needs records of {needed.itemsize} bytes{fields and f' ({fields})'}, not "
+            f"{found} of {found.itemsize}. Make the dtype with np.dtype([…], align=True)."
+        )
+    raise ArgumentError(f"{what} needs {needed}, not {found}. Convert it with .astype('{needed}').")
+
+
+def typed(value: Any, dtype: np.dtype[Any], what: str) -> Array:
+    """An array must have the dtype already, and anything else must fit it."""
+    if is_literal(value):
+        return converted(value, dtype, what)
+    array = np.asarray(value)
+    require_dtype(array.dtype, dtype, what)
+    return array
+
+
+def rows_for(array: Array, is_per_pe: bool, pes: int, what: str) -> Array:
+    """The array with a first axis for the PE."""
+    if not is_per_pe:
+        return np.broadcast_to(
+            np.ascontiguousarray(array).reshape(array.shape), (pes, *array.shape)
+        )
+    if array.shape[:1] != (pes,):
+        found = len(array) if array.ndim else 0
+        raise ArgumentError(f"{what} has rows for {found} PEs, and the pool has {pes}")
+    return array
+
+
+def raw_bytes(array: Array) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float8"))
+
+
+def _rounded(given: Array, dtype: np.dtype[Any], what: str) -> Array:
+    is_whole = given.dtype.kind in "biu"
+    if not (is_whole or _is_float(given.dtype)):
+        for item in given.flat:
+            if not isinstance(item, numbers.Real):
+                raise ArgumentError(
+                    f"{what} needs {dtype}, and {_brief(item)} is not a real number"
+                )
+    try:
+        wide = given.astype(np.float64)
+    except OverflowError:
+        raise ArgumentError(f"{what}: a number is too large for {dtype}") from None
+    with np.errstate(all="ignore"):
+        narrow = wide.astype(dtype)
+        overflowed = np.isfinite(wide) & ~np.isfinite(narrow)
+        inexact = is_whole and (narrow.astype(np.longdouble) != given.astype(np.longdouble))
+    if overflowed.any():
+        largest = float(ml_dtypes.finfo(dtype).max)
+        raise ArgumentError(
+            f"{what}: {given[overflowed][0]} does not fit {dtype} (at most {largest:g})"
+        )
+    if np.any(inexact):
+        raise ArgumentError(
+            f"{what}: {dtype} cannot hold {given[inexact][0]} exactly. Pass a float to have it "
+            "rounded."
+        )
+    return narrow
+
+
+def _records(value: Any, dtype: np.dtype[Any], what: str) -> Array:
+    """A tuple is a record, and a list holds more of them."""
+    if isinstance(value, list):
+        return np.array([_records(item, dtype, what) for item in value], dtype)
+    if isinstance(value, np.void | np.ndarray):
+        require_dtype(value.dtype, dtype, what)
+        return np.asarray(value).view(dtype)
+    names = dtype.names or ()
+    if not isinstance(value, tuple) or len(value) != len(names):
+        raise ArgumentError(
+            f"{what} needs a record or a tuple of {len(names)}, not {_brief(value)}"
+        )
+    record = np.zeros((), dtype)
+    for name, item in zip(names, value, strict=True):
+        record[name] = converted(item, dtype[name].base, what)
+    return record
+
+
+def _is_same_record(found: np.dtype[Any], needed: np.dtype[Any]) -> bool:
+    if found.kind != "V" or needed.kind != "V" or found.itemsize != needed.itemsize:
+        return False
+    if _is_float(found) or _is_float(needed) or found.hasobject:
+        return False
+    return not (found.names and needed.names) or list(_leaves(found)) == list(_leaves(needed))
+
+
+def _leaves(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[np.dtype[Any], int]]:
+    if dtype.subdtype:
+        for index in range(math.prod(dtype.shape)):
+            yield from _leaves(dtype.base, offset + index * dtype.base.itemsize)
+    elif dtype.fields:
+        for field, start, *_ in sorted(dtype.fields.values(), key=lambda field: field[1]):
+            yield from _leaves(field, offset + start)
+    else:
+        yield dtype, offset
+
+
+def _brief(value: object) -> str:
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    return text if len(text) <= 40 else f"a {type(value).__name__}"

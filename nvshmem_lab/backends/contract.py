@@ -1,0 +1,164 @@
+"""The two halves of a backend: a `Backend` in the notebook's process, a `Device` in each worker.
+
+Memory is named by its offset in the symmetric heap, which is the same on every PE. The pool
+decides where each array goes, so it can put everything back after it has replaced the workers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from ..errors import FaultKind
+
+if TYPE_CHECKING:  # workers have no use for the compiler
+    from ..compiler.program import Program
+
+Dim3 = tuple[int, int, int]
+
+
+class Buffer(NamedTuple):
+    """An allocation. No two live ones have the same `slot`, which is a small number."""
+
+    slot: int
+    offset: int
+    nbytes: int
+
+
+class Pointer(NamedTuple):
+    """An argument that points `start` bytes into a buffer. The rest is for messages."""
+
+    buffer: Buffer
+    start: int
+    name: str
+    itemsize: int
+
+
+class Launch(NamedTuple):
+    """`serial` grows from launch to launch. `freed` are the slots emptied since the last."""
+
+    serial: int
+    module: int
+    symbol: str
+    grid: Dim3
+    block: Dim3
+    shared: int
+    cooperative: bool
+    arguments: tuple[bytes | Pointer, ...]
+    freed: tuple[int, ...] = ()
+
+
+class Limits(NamedTuple):
+    """The most that one kernel can be launched with, at one block size."""
+
+    threads: int
+    shared: int
+    resident_blocks: int
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+class Finding(NamedTuple):
+    """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for."""
+
+    kind: FaultKind | None
+    text: str
+    places: tuple[Place, ...] = ()
+    threads: str = ""
+
+
+class Status(NamedTuple):
+    """How a launch stands, or ended, on one PE."""
+
+    state: Literal["finished", "running", "waiting", "faulted"]
+    elapsed_ms: float = 0.0
+    findings: tuple[Finding, ...] = ()
+    spoiled: bool = False
+
+
+class DeviceInfo(NamedTuple):
+    host: str
+    name: str
+
+
+class Device(Protocol):
+    """One PE. Every PE gets the same calls in the same order, so any of them may be collective."""
+
+    def invitation(self) -> bytes:
+        """Called on PE 0 alone. Every PE then gets the result in `join`."""
+
+    def join(self, invitation: bytes) -> DeviceInfo: ...
+
+    def room(self) -> int:
+        """How many more bytes this PE's heap can take."""
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        """Put memory behind a range of the heap."""
+
+    def shrink(self, offset: int, nbytes: int) -> None:
+        """Undo one `grow`."""
+
+    def write(self, offset: int, data: memoryview) -> None: ...
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes) -> None: ...
+
+    def read(self, offset: int, nbytes: int) -> memoryview: ...
+
+    def load(self, module: int, code: Any) -> None: ...
+
+    def unload(self, module: int) -> None: ...
+
+    def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits: ...
+
+    def launch(self, launch: Launch) -> Status:
+        """Start when every PE is ready, and return when all that any of them sent has arrived."""
+
+    # Another thread calls these three, while `launch` has not returned.
+
+    def status(self) -> Status: ...
+
+    def call_off(self) -> bool:
+        """Make `launch` return soon. False if there is no hope of that."""
+
+    def rescue(self, offset: int, nbytes: int) -> memoryview:
+        """As `read`."""
+
+
+class Recipe(NamedTuple):
+    """How to start a pool's workers. `make_device` is pickled, and takes a PE's number."""
+
+    make_device: Callable[[int], Device]
+    environment: Mapping[str, str] = {}
+    descriptors: tuple[int, ...] = ()
+    die_with_parent: bool = True
+
+
+class Executable(NamedTuple):
+    """What `Device.load` takes, and each kernel's symbol in it."""
+
+    code: Any
+    symbols: Mapping[str, str]
+
+
+class Backend(Protocol):
+    """One pool's. It sees one set of workers after another, each from `begin` to `end`."""
+
+    name: str
+    arch: str
+    pes: int
+    memory_outlives_workers: bool
+
+    def prepare(self, program: Program) -> Executable: ...
+
+    def begin(self) -> Recipe: ...
+
+    def watch(self, pids: Sequence[int]) -> None:
+        """These workers have been started, and have not touched a device yet."""
+
+    def end(self) -> None:
+        """Make it safe to kill the workers, and release what `begin` took."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Real GPUs and real NVSHMEM."""

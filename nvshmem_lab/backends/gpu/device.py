@@ -1,0 +1,153 @@
+"""One PE on a GPU. It lives in a worker."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+import socket
+import struct
+from typing import Any
+
+import nvshmem.bindings as shmem
+from cuda import pathfinder
+
+from ...compiler.device_api import TEAMS
+from ...errors import FaultKind
+from ..barrier import HostBarrier
+from ..contract import Device, DeviceInfo, Finding, Launch, Limits, Pointer, Status
+from . import litter
+from .driver import CudaError, checked, cuda
+from .handoff import GpuCode
+from .memory import GpuMemory
+from .module import GpuModule
+
+_KINDS: dict[str, FaultKind] = {
+    "CUDA_ERROR_ASSERT": "assert",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
+}
+# NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
+_HEAP_GRANULE = 512 << 20
+
+
+class GpuDevice(Device):
+    def __init__(self, pe: int, pes: int, gpus: int, barrier: int) -> None:
+        self._pe, self._pes = pe, pes
+        self._barrier = HostBarrier(barrier, pe)
+        self._reaches_all_peers = False
+        self._sharers = math.ceil(pes / gpus)
+        checked(cuda.cuInit(0))
+        self._device = checked(cuda.cuDeviceGet(pe % gpus))
+        self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
+        checked(cuda.cuCtxSetCurrent(self._context))
+        pathfinder.load_nvidia_dynamic_lib("nvshmem_host")
+        self._stream, self._side_stream = _new_stream(), _new_stream()
+        self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
+        self._memory = GpuMemory()
+        self._modules: dict[int, GpuModule] = {}
+
+    def invitation(self) -> bytes:
+        unique_id = shmem.uniqueid()
+        shmem.get_uniqueid(unique_id.ptr)
+        return ctypes.string_at(unique_id.ptr, shmem.uniqueid_dtype.itemsize)
+
+    def join(self, invitation: bytes) -> DeviceInfo:
+        unique_id, attributes = shmem.uniqueid(), shmem.InitAttr()
+        ctypes.memmove(unique_id.ptr, invitation, len(invitation))
+        shmem.set_attr_uniqueid_args(self._pe, self._pes, unique_id.ptr, attributes.ptr)
+        shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
+        self._barrier.wait(1)
+        litter.unlink_mapped()
+        self._reaches_all_peers = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"]) == self._pes
+        name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
+        return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}")
+
+    def room(self) -> int:
+        free, _ = checked(cuda.cuMemGetInfo())
+        return int(free) // self._sharers // _HEAP_GRANULE * _HEAP_GRANULE
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        self._memory.grow(offset, nbytes)
+
+    def shrink(self, offset: int, nbytes: int) -> None:
+        checked(cuda.cuStreamSynchronize(self._stream))
+        self._memory.shrink(offset)
+
+    def write(self, offset: int, data: memoryview) -> None:
+        self._memory.write(offset, data, self._stream)
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes) -> None:
+        self._memory.fill(offset, nbytes, pattern, self._stream)
+
+    def read(self, offset: int, nbytes: int) -> memoryview:
+        return self._memory.read(offset, nbytes, self._stream)
+
+    def load(self, module: int, code: GpuCode) -> None:
+        self._modules[module] = GpuModule(code)
+
+    def unload(self, module: int) -> None:
+        if module in self._modules:  # or its load failed
+            self._modules.pop(module).unload()
+
+    def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
+        return self._modules[module].limits(symbol, threads, shared)
+
+    def launch(self, launch: Launch) -> Status:
+        module, stream = self._modules[launch.module], self._stream
+        self._barrier.is_called_off = False
+        try:
+            if module.uses_nvshmem and not self._meet(2 * launch.serial):
+                return Status("running")
+            checked(cuda.cuEventRecord(self._started, stream))
+            self._enqueue(module.function(launch.symbol), launch)
+            checked(cuda.cuEventRecord(self._ended, stream))
+            if module.uses_nvshmem:
+                self._meet(2 * launch.serial + 1)
+            else:
+                checked(cuda.cuStreamSynchronize(stream))
+        except CudaError as error:
+            finding = Finding(_KINDS.get(error.name, "device-error"), f"the GPU reported {error}")
+            return Status("faulted", findings=(finding,), spoiled=True)
+        return Status("finished", checked(cuda.cuEventElapsedTime(self._started, self._ended)))
+
+    def status(self) -> Status:
+        checked(cuda.cuCtxSetCurrent(self._context))
+        (is_pending,) = cuda.cuEventQuery(self._ended)
+        return Status("running" if is_pending else "finished")
+
+    def call_off(self) -> bool:
+        self._barrier.is_called_off = True
+        return False  # a running kernel cannot be stopped, so the pool will replace this worker
+
+    def rescue(self, offset: int, nbytes: int) -> memoryview:
+        checked(cuda.cuCtxSetCurrent(self._context))
+        return self._memory.read(offset, nbytes, self._side_stream)
+
+    def _meet(self, stage: int) -> bool:
+        """Wait until every PE's work so far is done, and all that it sent has arrived."""
+        # NVSHMEM's barrier is a kernel. On a shared GPU it would hold a multiprocessor that another
+        # PE's cooperative launch needs, or spin through a whole time slice.
+        if not self._reaches_all_peers:
+            shmem.barrier_all_on_stream(int(self._stream))
+        checked(cuda.cuStreamSynchronize(self._stream))
+        return self._barrier.wait(stage)
+
+    def _enqueue(self, function: Any, launch: Launch) -> None:
+        values = [self._value(argument) for argument in launch.arguments]
+        packed = ctypes.create_string_buffer(b"".join(values))
+        starts = itertools.accumulate(map(len, values), initial=ctypes.addressof(packed))
+        addresses = (ctypes.c_void_p * (len(values) + 1))(*starts)
+        shape = (*launch.grid, *launch.block, launch.shared, self._stream)
+        if launch.cooperative:
+            checked(cuda.cuLaunchCooperativeKernel(function, *shape, ctypes.addressof(addresses)))
+        else:
+            checked(cuda.cuLaunchKernel(function, *shape, ctypes.addressof(addresses), 0))
+
+    def _value(self, argument: bytes | Pointer) -> bytes:
+        if isinstance(argument, Pointer):
+            return struct.pack("<Q", self._memory.address(argument.buffer.offset) + argument.start)
+        return argument
+
+
+def _new_stream() -> Any:
+    return checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))

@@ -1,0 +1,52 @@
+"""One PE's symmetric heap: segments from `nvshmem_malloc`, and copies to and from them."""
+
+from __future__ import annotations
+
+import bisect
+from typing import Any
+
+import nvshmem.bindings as shmem
+
+from ...errors import PoolError
+from .driver import checked, cuda
+
+
+class GpuMemory:
+    def __init__(self) -> None:
+        self._offsets: list[int] = []
+        self._addresses: dict[int, int] = {}
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        address = shmem.malloc(nbytes)
+        if not address:
+            raise PoolError(f"the symmetric heap is full: NVSHMEM refused {nbytes} more bytes")
+        self._addresses[offset] = address
+        bisect.insort(self._offsets, offset)
+
+    def shrink(self, offset: int) -> None:
+        self._offsets.remove(offset)
+        shmem.free(self._addresses.pop(offset))
+
+    def address(self, offset: int) -> int:
+        start = self._offsets[bisect.bisect_right(self._offsets, offset) - 1]
+        return self._addresses[start] + offset - start
+
+    def write(self, offset: int, data: bytes | memoryview, stream: Any) -> None:
+        checked(cuda.cuMemcpyHtoDAsync(self.address(offset), data, len(data), stream))
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
+        address, done = self.address(offset), len(pattern)
+        if len(set(pattern)) == 1:
+            checked(cuda.cuMemsetD8Async(address, pattern[0], nbytes, stream))
+            return
+        self.write(offset, pattern, stream)
+        while done < nbytes:
+            step = min(done, nbytes - done)
+            checked(cuda.cuMemcpyDtoDAsync(address + done, address, step, stream))
+            done += step
+
+    def read(self, offset: int, nbytes: int, stream: Any) -> memoryview:
+        data = bytearray(nbytes)
+        checked(cuda.cuMemcpyDtoHAsync(data, self.address(offset), nbytes, stream))
+        checked(cuda.cuStreamSynchronize(stream))
+        return memoryview(data)

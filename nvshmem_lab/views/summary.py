@@ -1,0 +1,87 @@
+"""What there is to show of a launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..support.wording import count
+
+SHOWN_WHOLE = 16
+EDGE = 3
+_SHOWN_LINES = 20
+_SHOWN_CHARACTERS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`shown` has a row a PE: all elements of a small array, or the first and last few."""
+
+    name: str
+    shape: tuple[int, ...]
+    shown: NDArray[Any]
+
+    @classmethod
+    def of(cls, name: str, rows: NDArray[Any]) -> Column:
+        flat = np.asarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
+        parts = [flat] if flat.shape[1] <= SHOWN_WHOLE else [flat[:, :EDGE], flat[:, -EDGE:]]
+        return cls(name, rows.shape[1:], np.concatenate(parts, axis=1))
+
+    @property
+    def heading(self) -> str:
+        return self.name + "".join(f"[{size}]" for size in self.shape if math.prod(self.shape) != 1)
+
+    def cells(self) -> list[str]:
+        """One for each PE, with elements lined up from one PE to the next."""
+        texts = [[_number(value) for value in row] for row in self.shown]
+        widths = [max(map(len, same)) for same in zip(*texts, strict=True)]
+        rows = [list(map(str.rjust, row, widths)) for row in texts]
+        if math.prod(self.shape) > SHOWN_WHOLE:
+            rows = [[*row[:EDGE], "...", *row[EDGE:]] for row in rows]
+        return [row[0] if len(row) == 1 else f"[{' '.join(row)}]" for row in rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Times and devices are for live views only, so that the static ones are the same anywhere."""
+
+    launch: str
+    uses_nvshmem: bool
+    format: str
+    columns: Sequence[Column]
+    stdout: Sequence[str]
+    elapsed_ms: Sequence[float]
+    devices: Sequence[tuple[str, str]]
+
+    @property
+    def pes(self) -> int:
+        return len(self.stdout)
+
+    @property
+    def setting(self) -> str:
+        return f"on {count(self.pes, 'PE')}, {'NVSHMEM, ' * self.uses_nvshmem}{self.format}"
+
+    def printed(self, pe: int) -> list[str]:
+        """The first lines of a PE's output."""
+        text = self.stdout[pe]
+        lines = text[:_SHOWN_CHARACTERS].splitlines()
+        is_cut = len(lines) > _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS
+        return lines[:_SHOWN_LINES] + [f"... the rest is in result.stdout[{pe}]"] * is_cut
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, np.void):
+        if value.dtype.names:
+            return f"({', '.join(_number(value[name]) for name in value.dtype.names)})"
+        return "0x" + value.tobytes()[:16].hex() + "..." * (value.nbytes > 16)
+    if isinstance(value, np.ndarray):
+        return f"[{' '.join(map(_number, value.flat[:SHOWN_WHOLE]))}]"
+    if isinstance(value, np.bool_ | np.integer | np.complexfloating):
+        return str(value)
+    number = float(value)
+    return f"{number:.0f}" if number.is_integer() and abs(number) < 1e9 else f"{number:.6g}"

@@ -1,0 +1,140 @@
+"""What a worker can be told to do. A message is a list of commands, and has one `Reply`."""
+
+from __future__ import annotations
+
+from pickle import PickleBuffer
+from typing import Any, NamedTuple, Protocol
+
+from ..backends.contract import Device, DeviceInfo, Launch, Limits, Status
+from ..errors import LabError
+from .output import take_output
+
+
+class Command(Protocol):
+    def run(self, device: Device) -> Any: ...
+
+
+class Reply(NamedTuple):
+    """A value for each command that ran. A `spoiled` worker has to be replaced."""
+
+    values: list[Any]
+    error: LabError | None = None
+    spoiled: bool = False
+
+
+class Report(NamedTuple):
+    status: Status
+    stdout: str = ""
+    stderr: str = ""
+
+
+class Invite(NamedTuple):
+    def run(self, device: Device) -> bytes:
+        return device.invitation()
+
+
+class Join(NamedTuple):
+    invitation: bytes
+
+    def run(self, device: Device) -> DeviceInfo:
+        return device.join(self.invitation)
+
+
+class AskRoom(NamedTuple):
+    def run(self, device: Device) -> int:
+        return device.room()
+
+
+class Grow(NamedTuple):
+    offset: int
+    nbytes: int
+
+    def run(self, device: Device) -> None:
+        device.grow(*self)
+
+
+class Shrink(NamedTuple):
+    offset: int
+    nbytes: int
+
+    def run(self, device: Device) -> None:
+        device.shrink(*self)
+
+
+class Write(NamedTuple):
+    offset: int
+    data: PickleBuffer
+
+    def run(self, device: Device) -> None:
+        device.write(self.offset, memoryview(self.data))
+
+
+class Fill(NamedTuple):
+    offset: int
+    nbytes: int
+    pattern: bytes
+
+    def run(self, device: Device) -> None:
+        device.fill(*self)
+
+
+class Read(NamedTuple):
+    offset: int
+    nbytes: int
+
+    def run(self, device: Device) -> PickleBuffer:
+        return PickleBuffer(device.read(*self))
+
+
+class Load(NamedTuple):
+    module: int
+    code: Any
+
+    def run(self, device: Device) -> None:
+        device.load(*self)
+
+
+class Unload(NamedTuple):
+    module: int
+
+    def run(self, device: Device) -> None:
+        device.unload(self.module)
+
+
+class AskLimits(NamedTuple):
+    module: int
+    symbol: str
+    threads: int
+    shared: int
+
+    def run(self, device: Device) -> Limits:
+        return device.limits(*self)
+
+
+class Run(NamedTuple):
+    launch: Launch
+
+    def run(self, device: Device) -> Report:
+        take_output()  # whatever a library said earlier is not the kernel's
+        return Report(device.launch(self.launch), *take_output())
+
+
+# These go over the side channel, which is served while another command is still running.
+
+
+class AskStatus(NamedTuple):
+    def run(self, device: Device) -> Status:
+        return device.status()
+
+
+class CallOff(NamedTuple):
+    def run(self, device: Device) -> bool:
+        return device.call_off()
+
+
+class Rescue(NamedTuple):
+    offset: int
+    nbytes: int
+
+    def run(self, device: Device) -> PickleBuffer:
+        return PickleBuffer(device.rescue(*self))

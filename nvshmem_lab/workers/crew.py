@@ -1,0 +1,116 @@
+"""One set of workers, from their start in the background to their end."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+from ..backends.contract import Backend, DeviceInfo
+from ..errors import LabError, PoolError
+from ..support.wording import name_pes
+from .commands import Command, Invite, Join
+from .exchange import Exchange
+from .process import WorkerProcess
+
+_START_SECONDS = 120
+_EXIT_SECONDS = 2
+
+
+class Crew:
+    def __init__(self, backend: Backend, predecessor: Crew | None = None) -> None:
+        """Returns at once. The workers start when those of the `predecessor` have gone."""
+        self.devices: list[DeviceInfo] = []
+        self._backend = backend
+        self._workers: list[WorkerProcess] = []
+        self._failure: LabError | None = None
+        self._is_idle = False
+        self._settled, self._dismissed = threading.Event(), threading.Event()
+        # Workers are killed when the thread that started them ends, so they get their own.
+        self._keeper = threading.Thread(
+            target=self._keep, args=([predecessor],), name="nvshmem_lab crew", daemon=True
+        )
+        self._keeper.start()
+
+    @property
+    def is_ready(self) -> bool:
+        return self._settled.is_set() and not self._failure
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.pid for worker in self._workers]
+
+    def wait_until_ready(self) -> None:
+        self._settled.wait()
+        if self._failure:
+            raise self._failure
+
+    def send(self, commands: Mapping[int, Sequence[Command]], aside: bool = False) -> Exchange:
+        return Exchange({self._workers[pe]: batch for pe, batch in commands.items()}, aside)
+
+    def dismiss(self, is_idle: bool) -> None:
+        """End the workers in the background. Idle ones get the chance to exit by themselves."""
+        self._is_idle = is_idle
+        self._dismissed.set()
+
+    def join(self) -> None:
+        if self._keeper is not threading.current_thread():  # the collector can run on any thread
+            self._keeper.join()
+
+    def _keep(self, predecessors: list[Crew | None]) -> None:
+        if predecessor := predecessors.pop():  # popped, so that crews do not form a chain
+            predecessor.join()
+        del predecessor
+        try:
+            self._start()
+        except Exception as error:
+            self._failure = _could_not_start(error)
+        else:
+            self._settled.set()
+            self._dismissed.wait()
+        finally:
+            self._stop()
+            self._settled.set()
+
+    def _start(self) -> None:
+        recipe = self._backend.begin()
+        for pe in range(self._backend.pes):
+            self._workers.append(WorkerProcess(pe, recipe))
+        self._backend.watch(self.pids)
+        self._step(dict.fromkeys(self._workers, recipe.make_device))
+        (invitation,) = self._step({self._workers[0]: [Invite()]}).replies[0].values
+        joined = self._step({worker: [Join(invitation)] for worker in self._workers})
+        self.devices = [joined.replies[pe].values[0] for pe in range(self._backend.pes)]
+
+    def _step(self, messages: Mapping[WorkerProcess, object]) -> Exchange:
+        exchange = Exchange(messages)
+        exchange.wait(_START_SECONDS, lambda: exchange.has_failed or self._dismissed.is_set())
+        if exchange.error:
+            raise exchange.error
+        if exchange.pending:
+            late = f"{name_pes(exchange.pending)} did not answer within {_START_SECONDS} s"
+            reason = "it was closed" if self._dismissed.is_set() else late
+            raise self._workers[exchange.pending[0]].blame(PoolError(reason))
+        return exchange
+
+    def _stop(self) -> None:
+        if self._is_idle:
+            for worker in self._workers:
+                worker.hang_up()
+            deadline = time.monotonic() + _EXIT_SECONDS
+            for worker in self._workers:
+                worker.wait(max(0, deadline - time.monotonic()))
+        with contextlib.ExitStack() as stack:  # runs last to first, whatever fails
+            for step in (WorkerProcess.reap, WorkerProcess.kill):
+                for worker in self._workers:
+                    stack.callback(step, worker)
+            self._backend.end()
+
+
+def _could_not_start(error: Exception) -> LabError:
+    failure = (
+        error if isinstance(error, LabError) else PoolError(f"{type(error).__name__}: {error}")
+    )
+    failure.args = (f"the pool could not start. {failure}",)
+    return failure

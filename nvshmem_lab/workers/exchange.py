@@ -1,0 +1,75 @@
+"""One message to each worker, and the wait for their replies."""
+
+from __future__ import annotations
+
+import select
+import time
+from collections.abc import Callable, Mapping
+
+from ..errors import LabError, PoolError
+from .channel import Channel
+from .commands import Reply
+from .process import WorkerProcess
+
+_POLL_MS = 20
+
+
+class Exchange:
+    """A worker's death closes its socket, so one wait covers both replies and deaths."""
+
+    def __init__(self, messages: Mapping[WorkerProcess, object], aside: bool = False) -> None:
+        self.replies: dict[int, Reply] = {}
+        self._pending: dict[int, tuple[WorkerProcess, Channel]] = {}
+        self._poll = select.poll()
+        self.has_failed = False
+        for worker, message in messages.items():
+            channel = worker.side_channel if aside else worker.channel
+            try:
+                channel.send(message)
+            except ConnectionError:
+                self._note_death(worker)
+            else:
+                self._pending[channel.fileno()] = worker, channel
+                self._poll.register(channel, select.POLLIN)
+
+    @property
+    def pending(self) -> list[int]:
+        return [worker.pe for worker, _ in self._pending.values()]
+
+    @property
+    def error(self) -> LabError | None:
+        """The first to arrive, since it is the likeliest cause of any others."""
+        return next((reply.error for reply in self.replies.values() if reply.error), None)
+
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether the workers are no longer fit for another command."""
+        return bool(self._pending) or any(reply.spoiled for reply in self.replies.values())
+
+    def wait(self, seconds: float | None, give_up: Callable[[], bool] = lambda: False) -> bool:
+        """True once every worker has replied or died."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while self._pending and not give_up():
+            left_ms = _POLL_MS if deadline is None else 1000 * (deadline - time.monotonic())
+            for descriptor, _ in self._poll.poll(max(0, min(left_ms, _POLL_MS))):
+                self._collect(descriptor)
+            if left_ms <= 0:
+                break
+        return not self._pending
+
+    def _collect(self, descriptor: int) -> None:
+        worker, channel = self._pending.pop(descriptor)
+        self._poll.unregister(descriptor)
+        try:
+            reply: Reply = channel.receive()
+        except (EOFError, ConnectionError):
+            self._note_death(worker)
+            return
+        if isinstance(reply.error, PoolError):
+            reply = reply._replace(error=worker.blame(reply.error))
+        self.replies[worker.pe] = reply
+        self.has_failed |= reply.spoiled or reply.error is not None
+
+    def _note_death(self, worker: WorkerProcess) -> None:
+        self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
+        self.has_failed = True

@@ -1,0 +1,42 @@
+"""A worker's stdout and stderr. They are files in memory, which can still be read after a crash."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import sys
+
+from ..support.wording import byte_size
+
+OUTPUT_LIMIT = 1 << 20
+_libc = ctypes.CDLL(None)
+
+
+def open_output() -> int:
+    descriptor = os.memfd_create("nvshmem_lab-output")
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+    return descriptor
+
+
+def last_output(descriptor: int, nbytes: int = 2000) -> str:
+    start = max(0, os.fstat(descriptor).st_size - nbytes)
+    return os.pread(descriptor, nbytes, start).decode(errors="replace")
+
+
+def take_output() -> tuple[str, str]:
+    """What this process has written to stdout and stderr since the last call."""
+    sys.stdout.flush()
+    _libc.fflush(None)  # a kernel's printf goes through C's buffer
+    return _take(1), _take(2)
+
+
+def _take(descriptor: int) -> str:
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    if not size:
+        return ""
+    text = os.pread(descriptor, min(size, OUTPUT_LIMIT), 0).decode(errors="replace")
+    os.ftruncate(descriptor, 0)
+    if size > OUTPUT_LIMIT:
+        text += f"\n[output past the limit of {byte_size(OUTPUT_LIMIT)} was dropped]\n"
+    return text

@@ -1,0 +1,79 @@
+"""The notebook's handle on one local worker."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+
+from ..backends.contract import Recipe
+from ..errors import PoolError
+from ..support.processes import describe_exit, python_command, python_environment
+from .channel import Channel
+from .output import last_output, open_output
+
+_WORKER_MODULE = f"{__package__}.worker"
+
+
+class WorkerProcess:
+    def __init__(self, pe: int, recipe: Recipe) -> None:
+        self.pe = pe
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            self.channel, main_pair = Channel.open()
+            self.side_channel, side_pair = Channel.open()
+            self._stdout, self._stderr = open_output(), open_output()
+            for descriptor in (*main_pair, *side_pair):
+                theirs.callback(os.close, descriptor)
+            ours.callback(self.hang_up)
+            ours.callback(os.close, self._stdout)
+            ours.callback(os.close, self._stderr)
+            parent = os.getpid() if recipe.die_with_parent else 0
+            self._process = subprocess.Popen(
+                python_command(_WORKER_MODULE, pe, parent, *main_pair, *side_pair),
+                env=python_environment(recipe.environment),
+                stdin=subprocess.DEVNULL,
+                stdout=self._stdout,
+                stderr=self._stderr,
+                pass_fds=(*main_pair, *side_pair, *recipe.descriptors),
+                start_new_session=True,  # Jupyter interrupts the whole process group
+            )
+            self._resources = ours.pop_all()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def hang_up(self) -> None:
+        """An idle worker exits when it sees this."""
+        self.channel.close()
+        self.side_channel.close()
+
+    def wait(self, seconds: float) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def reap(self) -> None:
+        self._process.wait()
+        self._resources.close()
+
+    def obituary(self) -> PoolError:
+        """The error for a worker whose socket has closed."""
+        code = self.wait(1.0)
+        fate = "stopped answering" if code is None else describe_exit(code)
+        error = self.blame(PoolError(f"its worker (pid {self.pid}) {fate}"))
+        if code is not None and code < 0:
+            error.signal = signal.Signals(-code).name
+        else:
+            error.exit_code = code
+        return error
+
+    def blame(self, error: PoolError) -> PoolError:
+        """The error, with this PE's number and last output."""
+        output = (last_output(self._stdout) + last_output(self._stderr)).strip()
+        message = f"PE {self.pe}: {error}" + (f"\nIts last output:\n{output}" if output else "")
+        return PoolError(message, self.pe, output=f"{output}\n{error.output}".strip())

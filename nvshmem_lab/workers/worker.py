@@ -1,0 +1,59 @@
+"""The program that a worker runs: make a Device, then do as told until the notebook hangs up."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+
+from ..backends.contract import Device
+from ..errors import LabError, PoolError
+from ..support.processes import die_with_parent
+from .channel import Channel
+from .commands import Command, Reply, Report
+
+
+def _execute(commands: Sequence[Command], device: Device) -> Reply:
+    values: list[object] = []
+    try:
+        for command in commands:
+            values.append(value := command.run(device))
+            if isinstance(value, Report) and value.status.state != "finished":
+                return Reply(values, spoiled=value.status.spoiled)
+    except LabError as error:
+        return Reply(values, error)
+    except Exception as error:  # nothing is known of the device's state now
+        return Reply(values, _unexpected(error), spoiled=True)
+    return Reply(values)
+
+
+def _unexpected(error: Exception) -> PoolError:
+    return PoolError(f"{type(error).__name__}: {error}", output=traceback.format_exc())
+
+
+def _serve(channel: Channel, device: Device) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            channel.send(_execute(channel.receive(), device))
+
+
+def main(pe: int, parent_pid: int, *descriptors: int) -> None:
+    if parent_pid:
+        die_with_parent(parent_pid)
+    channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:])
+    try:
+        device = channel.receive()(pe)
+    except Exception as error:
+        channel.send(Reply([], _unexpected(error), spoiled=True))
+        return
+    channel.send(Reply([]))
+    threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
+    _serve(channel, device)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
+    os._exit(0)  # finalising NVSHMEM is collective, and would hang if any other PE has died

@@ -1,0 +1,103 @@
+"""A backend whose kernels are Python, and whose memory dies with its workers as a GPU's does.
+
+It lets the pool's recovery be tested with real processes on any machine.
+"""
+
+import functools
+import os
+import socket
+import time
+
+from nvshmem_lab.backends.contract import DeviceInfo, Executable, Limits, Recipe, Status
+
+SOURCE = """
+extern "C" __global__ void mark(char* out) {}
+extern "C" __global__ void hang(int who) {}
+extern "C" __global__ void crash(int who) {}
+extern "C" __global__ void count_modules(char* out) {}
+"""
+
+
+class ScriptedBackend:
+    name, arch, memory_outlives_workers = "scripted", "sm_90", False
+
+    def __init__(self, pes, broken_pe=None):
+        self.pes, self.broken_pe = pes, broken_pe
+
+    def prepare(self, program):
+        return Executable(None, {name: name for name in program.kernels})
+
+    def begin(self):
+        return Recipe(functools.partial(ScriptedDevice, self.broken_pe))
+
+    def watch(self, pids):
+        pass
+
+    def end(self):
+        pass
+
+    close = end
+
+
+class ScriptedDevice:
+    def __init__(self, broken_pe, pe):
+        if pe == broken_pe:
+            print("the library's last words", flush=True)
+            os._exit(3)
+        self.pe, self.segments, self.modules, self.is_hung = pe, {}, set(), False
+
+    def invitation(self):
+        return b""
+
+    def join(self, invitation):
+        return DeviceInfo(socket.gethostname(), "a script")
+
+    def room(self):
+        return (200 << 20) - sum(map(len, self.segments.values()))
+
+    def grow(self, offset, nbytes):
+        assert offset not in self.segments
+        self.segments[offset] = memoryview(bytearray(nbytes))
+
+    def shrink(self, offset, nbytes):
+        del self.segments[offset]
+
+    def read(self, offset, nbytes):
+        start = max(start for start in self.segments if start <= offset)
+        return self.segments[start][offset - start : offset - start + nbytes]
+
+    rescue = read
+
+    def write(self, offset, data):
+        self.read(offset, len(data))[:] = data
+
+    def fill(self, offset, nbytes, pattern):
+        self.write(offset, pattern * (nbytes // len(pattern)))
+
+    def load(self, module, code):
+        self.modules.add(module)
+
+    def unload(self, module):
+        self.modules.remove(module)
+
+    def limits(self, module, symbol, threads, shared):
+        return Limits(1024, 0, 1)
+
+    def launch(self, launch):
+        assert launch.module in self.modules
+        (argument,) = launch.arguments
+        if launch.symbol in ("mark", "count_modules"):
+            value = self.pe if launch.symbol == "mark" else len(self.modules)
+            self.write(argument.buffer.offset + argument.start, bytes([value]))
+        elif int.from_bytes(argument, "little") == self.pe:
+            if launch.symbol == "crash":
+                os.abort()
+            self.is_hung = True
+            time.sleep(30)
+        return Status("finished")
+
+    def status(self):
+        return Status("running" if self.is_hung else "finished")
+
+    def call_off(self):
+        return False
