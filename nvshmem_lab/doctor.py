@@ -1,0 +1,91 @@
+"""What this machine has, and the fix for whatever it lacks."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .backends.choice import explain_auto
+from .backends.gpu.mps import mps_problem
+from .backends.gpu.survey import survey
+from .compiler import toolchain
+from .compiler.cache import user_cache
+from .compiler.program import compile as compile_source
+from .compiler.tools.nvcc import Nvcc
+from .compiler.tools.nvrtc import Nvrtc
+from .errors import LabError, Unsupported
+
+
+class Check(NamedTuple):
+    name: str
+    is_ok: bool
+    text: str
+    is_required: bool
+
+
+def examine() -> list[Check]:
+    return [
+        _check("Driver", _driver),
+        _check("GPUs", _gpus),
+        _check("NVRTC", _nvrtc, is_required=True),
+        _check("nvcc", _nvcc),
+        _check("NVSHMEM", _nvshmem),
+        _check("MPS", _mps),
+        _check("Cache", lambda: str(user_cache())),
+        _check("Backend", explain_auto, is_required=True),
+    ]
+
+
+def _check(name: str, probe: Callable[[], str], is_required: bool = False) -> Check:
+    try:
+        return Check(name, True, probe(), is_required)
+    except LabError as error:
+        return Check(name, False, str(error), is_required)
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return ".".join(map(str, version))
+
+
+def _driver() -> str:
+    if version := toolchain.driver_version():
+        return f"supports CUDA {_dotted(version)}"
+    raise Unsupported("none found. To use a GPU, install NVIDIA's driver, 525 or later.")
+
+
+def _gpus() -> str:
+    found = survey()
+    if not found.gpus:
+        raise Unsupported(found.problem)
+    return "; ".join(f"{index}: {gpu.name} ({gpu.arch})" for index, gpu in enumerate(found.gpus))
+
+
+def _nvrtc() -> str:
+    compile_source("#include <cuda_fp16.h>\n__global__ void check(half* x) { *x = 1; }")
+    return f"{_dotted(Nvrtc().version())}, with headers in {toolchain.cuda_include_dirs()[0]}"
+
+
+def _nvcc() -> str:
+    nvcc = Nvcc.find()
+    return f"{_dotted(nvcc.version())} at {nvcc.path}"
+
+
+def _nvshmem() -> str:
+    nvshmem = toolchain.require_nvshmem()
+    bindings = importlib.metadata.packages_distributions().get("nvshmem")
+    if not bindings:
+        raise Unsupported(
+            f"{nvshmem.version}, but nvshmem4py is missing. {toolchain.nvshmem_remedy()}"
+        )
+    version = importlib.metadata.version(bindings[0])
+    return f"{nvshmem.version} in {nvshmem.include.parent}, with {bindings[0]} {version}"
+
+
+def _mps() -> str:
+    if problem := mps_problem():
+        raise Unsupported(
+            f"{problem}, so PEs that share a GPU would take turns on it. It comes with the driver "
+            "(on Ubuntu, in nvidia-compute-utils)."
+        )
+    return "PEs that share a GPU will run at the same time"

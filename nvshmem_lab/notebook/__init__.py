@@ -1,0 +1,1 @@
+"""The magics: a thin layer over the Python API."""

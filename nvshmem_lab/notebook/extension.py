@@ -1,0 +1,35 @@
+"""`%load_ext nvshmem_lab`."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from typing import Any
+
+from .magics import LabMagics
+from .tracebacks import TrimmedTracebacks
+
+_installed: weakref.WeakKeyDictionary[Any, contextlib.ExitStack] = weakref.WeakKeyDictionary()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    unload_ipython_extension(shell)
+    undo = _installed[shell] = contextlib.ExitStack()
+    magics = LabMagics(shell)
+    shell.register_magics(magics)
+    for kind, functions in magics.magics.items():
+        for name in functions:
+            undo.callback(shell.magics_manager.magics[kind].pop, name, None)
+    for event, callback in [
+        ("pre_run_cell", magics.cell.begin),
+        ("post_run_cell", magics.cell.end),
+    ]:
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
+    undo.callback(TrimmedTracebacks(shell).remove)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """The pool and its arrays stay."""
+    if undo := _installed.pop(shell, None):
+        undo.close()

@@ -1,0 +1,98 @@
+"""The flags of the magics."""
+
+from __future__ import annotations
+
+import argparse
+import keyword
+import shlex
+from typing import NoReturn
+
+from ..errors import ArgumentError
+from ..support.wording import did_you_mean
+from .launch_line import FORM
+
+
+class Flags(argparse.ArgumentParser):
+    def __init__(self, magic: str, usage: str) -> None:
+        super().__init__(magic, f"%(prog)s {usage}", add_help=False, allow_abbrev=False)
+
+    def parse(self, line: str) -> argparse.Namespace:
+        flags, unknown = self.parse_known_args(self._words(line))
+        if unknown:
+            advice = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions)
+            self.error(f"{unknown[0]!r} is not a flag. {advice}".strip())
+        return flags
+
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(f"{self.prog}: {message}\n{self.format_usage().strip()}")
+
+    def _words(self, line: str) -> list[str]:
+        lexer, words = shlex.shlex(line, posix=True), []
+        lexer.whitespace_split, lexer.commenters = True, ""
+        lexer.whitespace += "\xa0"
+        try:
+            while (word := lexer.get_token()) is not None and not word.startswith("#"):
+                words.append(word)
+        except ValueError as error:
+            self.error(str(error).lower())
+        return words
+
+
+def _variable(name: str) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a Python name")
+    return name
+
+
+def _add_backend(flags: Flags) -> None:
+    flags.add_argument("--backend", choices=("auto", "gpu", "cpu"), help="where kernels run")
+
+
+def cuda_kernel_flags() -> Flags:
+    flags = Flags("%%cuda_kernel", f"[{FORM}] [flags]")
+    add = flags.add_argument
+    add("--pes", type=int, metavar="N", help="the number of PEs")
+    _add_backend(flags)
+    add("--compiler", choices=("nvrtc", "nvcc"), default="nvrtc", help="by default, nvrtc")
+    add("--build", choices=("quick", "full"), default="quick", help="full inlines NVSHMEM's calls")
+    add("--arch", metavar="sm_XX", help="by default, the pool's")
+    add(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="define a macro",
+    )
+    add(
+        "-I",
+        dest="include_dirs",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="look for headers here",
+    )
+    add(
+        "--option",
+        dest="options",
+        action="append",
+        default=[],
+        metavar="FLAG",
+        help="for the compiler, as in --option=--use_fast_math",
+    )
+    add("--no-launch", action="store_true", help="only compile")
+    add("--quiet", action="store_true", help="show nothing")
+    add("--no-widget", action="store_true", help="show the static output alone")
+    add(
+        "--as", dest="result_name", type=_variable, metavar="NAME", help="bind the Result to a name"
+    )
+    add("--timeout", type=float, metavar="S", help="stop the launch after this many seconds")
+    return flags
+
+
+def pes_flags() -> Flags:
+    flags = Flags("%pes", "[N | restart | stop] [flags]")
+    flags.add_argument("what", nargs="?", metavar="N | restart | stop")
+    _add_backend(flags)
+    flags.add_argument("--no-mps", action="store_true", help="let PEs that share a GPU take turns")
+    return flags

@@ -1,0 +1,110 @@
+"""What `%%cuda_kernel` does: compile, bind, launch, show."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import MutableMapping
+from typing import Any
+
+from ..api.arguments import can_be_omitted
+from ..api.current import current_pool, notebook_pool
+from ..api.module import Module
+from ..compiler.options import CompileKeywords
+from ..compiler.program import Program, translate_source
+from ..compiler.source import CELL_NAME, from_text
+from ..errors import ArgumentError
+from .display import Page
+from .flags import cuda_kernel_flags
+from .launch_line import LaunchLine, split_launch
+from .names import KernelNames
+
+
+class KernelCells:
+    def __init__(self, namespace: MutableMapping[str, Any], has_widgets: bool) -> None:
+        self._namespace = namespace
+        self._flags = cuda_kernel_flags()
+        self._names = KernelNames()
+        self._page = Page(has_widgets)
+
+    def run(self, line: str, source: str, cell: str | None, headers: dict[str, str]) -> None:
+        launch, rest = split_launch(line)
+        flags = self._flags.parse(rest)
+        pool = notebook_pool.require(flags.pes, flags.backend)  # it starts while we compile
+        with self._page.progress():
+            try:
+                keywords = _compile_keywords(flags, launch, headers)
+                module = Module(
+                    translate_source(from_text(CELL_NAME, source), keywords, pool.arch),
+                    current_pool,
+                )
+                module.loaded_on(pool.session)
+            except BaseException:
+                self._names.retire(source, cell)
+                raise
+        self._names.bind(module, cell, self._namespace)
+
+        launch = launch or _implied_launch(module.program)
+        if launch and not flags.no_launch:
+            self._launch(module, launch, flags, cell)
+        elif flags.result_name:
+            raise ArgumentError(
+                f"--as {flags.result_name} needs a launch.\n{_invitation(module.program)}"
+            )
+        elif not flags.quiet:
+            print(_invitation(module.program))
+
+    def _launch(
+        self, module: Module, launch: LaunchLine, flags: argparse.Namespace, cell: str | None
+    ) -> None:
+        kernel = module[launch.kernel]
+        shape, positional, named = launch.evaluate(self._namespace)
+        result = kernel[shape].options(timeout=flags.timeout)(*positional, **named)
+        if flags.result_name:
+            self._namespace[flags.result_name] = result
+        if not flags.quiet:
+            self._page.show(result, cell, with_widget=not flags.no_widget)
+
+
+def _compile_keywords(
+    flags: argparse.Namespace, launch: LaunchLine | None, headers: dict[str, str]
+) -> CompileKeywords:
+    return CompileKeywords(
+        arch=flags.arch,
+        compiler=flags.compiler,
+        build=flags.build,
+        include_dirs=flags.include_dirs,
+        headers=headers,
+        options=[*(f"-D{define}" for define in flags.defines), *flags.options],
+        instantiate=[launch.kernel] if launch and "<" in launch.kernel else [],
+    )
+
+
+def _implied_launch(program: Program) -> LaunchLine | None:
+    """One thread, if that is all that the cell can have been written for."""
+    kernels = list(program.kernels.values())
+    if (
+        len(kernels) != 1
+        or program.kernels.templates
+        or program.unit.words & {"threadIdx", "blockIdx"}
+    ):
+        return None
+    if all(map(can_be_omitted, kernels[0].parameters)):
+        return LaunchLine(kernels[0].name, "1, 1", "")
+    return None
+
+
+def _invitation(program: Program) -> str:
+    """What was compiled, with a launch line to copy."""
+    kernels = program.kernels
+    if not kernels and not kernels.templates:
+        return "Compiled, but the cell has no __global__ function."
+    kind = "NVSHMEM, " * program.uses_nvshmem + program.format
+    lines = [f"Compiled ({kind}). To launch, begin the cell with:"]
+    for kernel in kernels.values():
+        names = ", ".join(parameter.name for parameter in kernel.parameters)
+        lines.append(f"%%cuda_kernel {kernel.name.partition('(')[0]}<<<1, 32>>>({names})")
+    for function in program.unit.functions:
+        if function.name in kernels.templates:
+            names = ", ".join(name or "..." for name in function.parameters)
+            lines.append(f"%%cuda_kernel {function.name}<...><<<1, 32>>>({names})")
+    return "\n".join(lines)

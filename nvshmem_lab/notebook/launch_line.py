@@ -1,0 +1,85 @@
+"""`name<<<grid, block, shared>>>(arguments)`, in which all but the name is Python."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ..errors import ArgumentError, LabError
+
+FORM = "name<<<grid, block[, shared_bytes]>>>(arguments)"
+_OPENING = re.compile(r"""'[^']*'|"[^"]*"|(?P<comment>(?:^|\s)#)|(?P<chevrons><<<)""")
+_NAME_AT_END = re.compile(r"(?:^|(?<=\s))(?:::)?[^\W\d]\w*(?:::[^\W\d]\w*)*$")
+
+
+class LaunchLine(NamedTuple):
+    kernel: str
+    configuration: str
+    arguments: str
+
+    def evaluate(
+        self, namespace: Mapping[str, Any]
+    ) -> tuple[tuple[Any, ...], tuple[Any, ...], dict[str, Any]]:
+        """The launch's shape, and its positional and named arguments."""
+        scope = {"dim3": lambda *sizes: sizes, **namespace, "__collect__": lambda *a, **k: (a, k)}
+        try:
+            shape, _ = eval(f"__collect__({self.configuration})", scope)
+            positional, named = eval(f"__collect__({self.arguments})", scope)
+        except LabError:
+            raise
+        except Exception as error:
+            raise ArgumentError(f"in the launch line: {type(error).__name__}: {error}") from None
+        return shape, positional, named
+
+
+def split_launch(line: str) -> tuple[LaunchLine | None, str]:
+    """The launch, if the line has one, and the rest of the line."""
+    opening = next((found for found in _OPENING.finditer(line) if found.lastgroup), None)
+    if opening is None or opening["comment"]:
+        return None, line
+    before, kernel = _split_name(line[: opening.start()].rstrip())
+    rest = line[opening.end() :]
+    for configuration, tail in _python_until(">>>", rest):
+        call = _as_call(configuration)
+        if not call or call.keywords or not (2 <= len(call.args) <= 3 or "*" in configuration):
+            break
+        if not tail.lstrip().startswith("("):
+            return LaunchLine(kernel, configuration, ""), f"{before} {tail}"
+        for arguments, after in _python_until(")", tail.lstrip()[1:]):
+            return LaunchLine(
+                kernel, configuration, arguments
+            ), f"{before} {after.removeprefix(';')}"
+        raise ArgumentError(f"the arguments of {kernel} are not a Python call: {tail.strip()}")
+    raise ArgumentError(
+        f"expected {FORM}, with Python between the brackets, and found: {line.strip()}"
+    )
+
+
+def _split_name(text: str) -> tuple[str, str]:
+    end, depth = len(text), 0
+    while end and (depth or text[end - 1] == ">"):  # step back over template arguments
+        end -= 1
+        depth += {">": 1, "<": -1}.get(text[end], 0)
+    name = _NAME_AT_END.search(text[:end].rstrip())
+    if not name:
+        raise ArgumentError(f"expected a kernel's name before <<<, as in {FORM}")
+    return text[: name.start()], text[name.start() :]
+
+
+def _python_until(closer: str, text: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut the text at `closer` that leaves an argument list on the left."""
+    for found in re.finditer(f"(?={re.escape(closer)})", text):
+        if _as_call(text[: found.start()]):
+            yield text[: found.start()], text[found.start() + len(closer) :]
+
+
+def _as_call(arguments: str) -> ast.Call | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            node = ast.parse(f"f({arguments})", mode="eval").body
+    except (SyntaxError, ValueError):
+        return None
+    return node if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None

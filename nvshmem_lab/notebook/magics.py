@@ -1,0 +1,74 @@
+"""The magics. They import their machinery on first use, so that the extension loads at once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+
+from .cells import RunningCell
+from .flags import cuda_kernel_flags, pes_flags
+
+if TYPE_CHECKING:
+    from .kernel_cell import KernelCells
+
+
+@magics_class
+class LabMagics(Magics):
+    shell: Any
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.cell = RunningCell()
+        self._headers: dict[str, str] = {}
+
+    @no_var_expand
+    @cell_magic
+    def cuda_kernel(self, line: str, cell: str) -> None:
+        """Compile the cell's CUDA C++, bind each kernel to its name, and launch one on every PE.
+
+        In the launch, all but the kernel's name is Python::
+
+            %%cuda_kernel shift<<<4, 256>>>(y, x, n=1024)
+
+        A non-const pointer that is left out becomes an output with one element a thread. With no
+        launch, the cell runs on one thread if its only kernel takes nothing but such pointers and
+        it does not use threadIdx or blockIdx. Any other cell is only compiled.
+        """
+        self._kernel_cells.run(
+            line, self.cell.body("cuda_kernel", cell), self.cell.identity, self._headers
+        )
+
+    @no_var_expand
+    @cell_magic
+    def cuda_header(self, line: str, cell: str) -> None:
+        """Make a header that later cells can include.
+
+        usage: %%cuda_header NAME.cuh
+        """
+        from ..compiler.unit import check_header_name
+
+        check_header_name(name := line.strip())
+        self._headers[name] = self.cell.body("cuda_header", cell)
+
+    @line_magic
+    def pes(self, line: str) -> None:
+        """Start, replace, restart or stop the pool. Alone, show its state.
+
+        Nothing happens if the pool already matches. Replacing or restarting it discards its arrays.
+        """
+        from .pool_line import run_pes
+
+        print(run_pes(line))
+
+    @functools.cached_property
+    def _kernel_cells(self) -> KernelCells:
+        from .kernel_cell import KernelCells
+
+        return KernelCells(self.shell.user_ns, has_widgets=hasattr(self.shell, "kernel"))
+
+
+for _magic, _flags in [(LabMagics.cuda_kernel, cuda_kernel_flags()), (LabMagics.pes, pes_flags())]:
+    _magic.__doc__ = f"{inspect.getdoc(_magic)}\n\n{_flags.format_help()}"

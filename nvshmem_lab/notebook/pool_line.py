@@ -1,0 +1,41 @@
+"""What `%pes` does."""
+
+from __future__ import annotations
+
+from ..api.current import current_pool, notebook_pool
+from ..api.pool import Pool
+from ..support.wording import byte_size, count, listed, name_pes
+from .flags import pes_flags
+
+
+def run_pes(line: str) -> str:
+    parser = pes_flags()
+    flags = parser.parse(line)
+    has_flags = flags.backend or flags.no_mps
+    if flags.what in ("stop", "restart") and has_flags:
+        parser.error(f"{flags.what} takes no flags")
+    if flags.what == "stop":
+        notebook_pool.stop()
+    elif flags.what == "restart" and notebook_pool.running:
+        notebook_pool.running.restart()
+    elif flags.what == "restart":
+        current_pool()
+    elif flags.what is not None and not flags.what.lstrip("-").isdecimal():
+        parser.error(f"expected a number of PEs, restart or stop, not {flags.what!r}")
+    elif flags.what or has_flags:
+        pes = int(flags.what) if flags.what else None
+        notebook_pool.require(pes, flags.backend, mps=not flags.no_mps, may_discard=True)
+    pool = notebook_pool.running
+    return _describe(pool) if pool else "No pool is running. One starts on first use."
+
+
+def _describe(pool: Pool) -> str:
+    with pool.session.turn() as workers:
+        devices, arrays = workers.crew.devices, pool.session.heap.arrays()
+    places = [
+        f"{name_pes(pe for pe, other in enumerate(devices) if other == device)} on {device.name}"
+        for device in dict.fromkeys(devices)
+    ]
+    size = byte_size(sum(allocation.nbytes for allocation in arrays))
+    holding = f" It holds {count(len(arrays), 'array')}, {size} a PE." if arrays else ""
+    return f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)}).{holding}"

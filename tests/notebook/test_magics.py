@@ -1,0 +1,124 @@
+import psutil
+import pytest
+
+import nvshmem_lab as nl
+from tests.helpers import SHIFT, WHO_AM_I
+
+
+def test_a_cell_with_only_outputs_runs_by_itself(notebook):
+    assert notebook.run("%%cuda_kernel --as r\n" + WHO_AM_I) == (
+        "who_am_i<<<1, 1>>> on 2 PEs, NVSHMEM, cubin\nPE  my_pe  n_pes\n 0      0      2\n 1      "
+        "1      2"
+    )
+    assert notebook.names["r"]["my_pe"].tolist() == [[0], [1]]
+    assert notebook.run("%%cuda_kernel --quiet\n" + WHO_AM_I) == ""
+    assert "Compiled" in notebook.run("%%cuda_kernel --no-launch\n" + WHO_AM_I)
+
+
+def test_any_other_cell_shows_a_launch_line_and_binds_its_kernel(notebook):
+    assert "%%cuda_kernel shift<<<1, 32>>>(dst, src, n)" in notebook.run("%%cuda_kernel\n" + SHIFT)
+    notebook.run("r = shift[1, 2](src=nl.per_pe([[1, 2], [3, 4]]), n=2)")
+    assert notebook.names["r"]["dst"].tolist() == [[3, 4], [1, 2]]
+
+
+def test_templates_defines_and_headers(notebook):
+    notebook.run("%%cuda_header lib.cuh\n__device__ int base() { return 100; }")
+    notebook.run(
+        "%%cuda_kernel scale<float, 4><<<1, 1>>>([{'a': 2}['a']]) -D EXTRA=1 --as r\n"
+        '#include "lib.cuh"\ntemplate <class T, int N> __global__ void scale(T* x) { *x = *x * N + base() + EXTRA; }'
+    )
+    notebook.run("s = scale['int', 3][1, 1]([2])")
+    assert (notebook.names["r"]["x"][0, 0], notebook.names["s"]["x"][0, 0]) == (109, 107)
+
+
+def test_a_kernel_never_takes_a_variables_or_a_builtins_name(notebook, caplog):
+    notebook.run("data = 5")
+    notebook.run("%%cuda_kernel\n__global__ void data() {}\n__global__ void sum() {}")
+    assert (notebook.names["data"], "sum" in notebook.names) == (5, False)
+    assert isinstance(notebook.names["data_kernel"], nl.Kernel)
+    assert "bound to `sum_kernel`" in caplog.text
+
+
+@pytest.mark.parametrize("cell_id", [None, "a cell"])
+def test_after_a_failed_compile_the_old_kernels_raise(notebook, cell_id):
+    notebook.run("%%cuda_kernel\n__global__ void other() {}", "another cell")
+    notebook.run("%%cuda_kernel\n" + WHO_AM_I, cell_id)
+    notebook.run("kept = who_am_i")
+    notebook.attempt("%%cuda_kernel\n" + WHO_AM_I.replace(";", "", 1), cell_id)
+    for name in ("who_am_i", "kept"):
+        assert "out of date" in notebook.attempt(f"{name}[1, 1]()")
+    notebook.run("other[1, 1]()")
+    notebook.run("%%cuda_kernel\n" + WHO_AM_I, cell_id)
+    notebook.run("who_am_i[1, 1]()")
+
+
+def test_an_error_shows_the_editors_line_and_none_of_our_frames(notebook):
+    shown = notebook.attempt("\n%%cuda_kernel\n\n__global__ void k(int* x) {\n    *x = oops;\n}")
+    assert shown.strip() == (
+        'CompileError: cell.cu, line 5: error: identifier "oops" is undefined\n'
+        "    5 |     *x = oops;\n      |          ^"
+    )
+    shown = notebook.attempt("a = 1\nnl.zeros(-1)")
+    assert "nl.zeros(-1)" in shown
+    assert ".py" not in shown
+    assert "ZeroDivisionError" in notebook.attempt("1 / 0")
+
+
+def test_a_line_that_begins_like_a_python_prompt_is_kept(notebook):
+    notebook.run(
+        "%%cuda_kernel --as r\ntemplate <class T> struct Box { T v; };\n"
+        "__global__ void k(int* x) { Box<Box<Box<int\n>>> box{{{4}}}; *x = box.v.v.v; }"
+    )
+    assert notebook.names["r"]["x"][0, 0] == 4
+
+
+def test_a_change_of_pool_that_would_discard_arrays_is_refused(notebook):
+    notebook.run("%%cuda_kernel\n" + WHO_AM_I)
+    notebook.run("x = nl.full(1, 5); pids = nl.current_pool().pids\n%pes 2")
+    assert "`%pes 3`" in notebook.attempt("%%cuda_kernel --pes 3\n" + WHO_AM_I)
+    assert nl.current_pool().pids == notebook.names["pids"]
+    assert "3 PEs" in notebook.run("%pes 3")
+    notebook.run("r = who_am_i[1, 1]()")
+    assert notebook.names["r"]["n_pes"].tolist() == [[3]] * 3
+    assert "ArrayLost" in notebook.attempt("x.numpy()")
+    assert "on 2 PEs" in notebook.run("%%cuda_kernel --pes 2\n" + WHO_AM_I)
+
+
+def test_pes_restarts_and_stops_the_pool(notebook):
+    before = nl.current_pool().pids
+    assert "2 PEs" in notebook.run("%pes restart")
+    assert not set(nl.current_pool().pids) & set(before)
+    assert "No pool is running" in notebook.run("%pes stop")
+    assert "No pool is running" in notebook.run("%pes")
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("%%cuda_kernel --pse 4\n;", "Did you mean --pes"),
+        ("%%cuda_kernel --pes 0\n;", "pes must be"),
+        ("%%cuda_kernel --as 3x\n;", "not a Python name"),
+        ("%%cuda_kernel -D 'X\n;", "no closing quotation"),
+        ("%%cuda_kernel kk<<<1, 1>>>()\n__global__ void k() {}", "no kernel named 'kk'"),
+        ("%%cuda_header a b\n;", "plain name"),
+        ("%pes four", "number of PEs"),
+    ],
+)
+def test_bad_lines_are_refused_and_the_pool_stays(notebook, cell, message):
+    before = nl.current_pool().pids
+    assert message in notebook.attempt(cell)
+    assert isinstance(notebook.error, nl.ArgumentError)
+    assert nl.current_pool().pids == before
+
+
+def test_fifty_edits_give_the_right_answer_with_flat_memory(notebook):
+    processes = [psutil.Process(pid) for pid in [None, *nl.current_pool().pids]]
+    sizes = []
+    for edit in range(60):
+        source = WHO_AM_I.replace("nvshmem_my_pe()", str(edit))
+        notebook.run("%%cuda_kernel --as r\n" + source, "the cell")
+        result = notebook.names["r"]
+        assert (result["my_pe"].tolist(), result["n_pes"].tolist()) == ([[edit]] * 2, [[2]] * 2)
+        sizes.append([process.memory_info().rss for process in processes])
+    # A leaked module would be 200 KB an edit.
+    assert max(after - before for before, after in zip(sizes[9], sizes[-1], strict=True)) < 5 << 20

@@ -1,0 +1,82 @@
+"""The notebooks, in a real Jupyter kernel."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
+
+TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+
+
+@pytest.fixture
+def on_backend(own_backend, monkeypatch):
+    if own_backend == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+def assert_passes_nbval(path):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--nbval",
+        "--nbval-current-env",
+        os.fspath(path),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.usefixtures("on_backend")
+@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
+def test_a_tutorial_gives_its_saved_output(path):
+    assert_passes_nbval(path)
+
+
+@pytest.mark.usefixtures("on_backend")
+def test_the_first_minute():
+    cells = [
+        "%load_ext nvshmem_lab",
+        "%%cuda_kernel --pes 4\n" + WHO_AM_I,
+        "import numpy as np, nvshmem_lab as nl\nx = nl.scatter(np.arange(4096, "
+        "dtype=np.float32))\ny = nl.zeros(1024, 'float32')",
+        "%%cuda_kernel shift<<<4, 256>>>(y, x, n=1024) --no-widget\n" + SHIFT,
+        "shift[4, 256](y, x, n=512)\ny.numpy()[:, 0].tolist()",
+        "%%cuda_kernel\nnonsense",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.NotebookClient(notebook, allow_errors=True).execute()
+    _, first, _, second, values, failed = (cell.outputs for cell in notebook.cells)
+
+    static, live = first[-2:]
+    assert static.data["text/plain"].endswith(" 3      3      4")
+    assert "<table" in static.data["text/html"]
+    models = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"]
+    box = models[live.data["application/vnd.jupyter.widget-view+json"]["model_id"]]
+    cards = [
+        models[child.removeprefix("IPY_MODEL_")]["state"]["value"]
+        for child in box["state"]["children"]
+    ]
+    assert [f"my_pe = {pe}" in card and "n_pes = 4" in card for pe, card in enumerate(cards)] == [
+        True
+    ] * 4
+    assert [set(output.data) for output in second] == [{"text/plain", "text/html"}]
+    assert values[0].data["text/plain"] == "[3072.0, 0.0, 1024.0, 2048.0]"
+    assert (failed[0].ename, len(failed[0].traceback)) == ("CompileError", 1)
+
+
+@needs_nvcc
+@pytest.mark.usefixtures("on_backend")
+def test_the_first_tutorial_gives_the_same_with_nvcc(tmp_path):
+    text = TUTORIALS[0].read_text()
+    changed = text.replace('"%%cuda_kernel', '"%%cuda_kernel --compiler nvcc')
+    assert changed != text
+    (path := tmp_path / "nvcc.ipynb").write_text(changed)
+    assert_passes_nbval(path)
