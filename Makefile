@@ -1,0 +1,48 @@
+# Each target makes the virtual environment that it needs. For a CUDA 13 driver: make lab CUDA=cu13
+CUDA ?= cu12
+PYTHON ?= python3
+
+VENV := .venv-$(CUDA)
+# The tests also run against the oldest releases that are supported.
+OLDEST := .venv-oldest
+OLDEST_PINS := 'nvidia-nvshmem-cu13==3.4.5' 'cuda-toolkit[nvcc,nvvm,curand]==13.0.*' 'cuda-python==13.0.*'
+PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
+
+.PHONY: demo lab test test-full lint bench notebooks
+
+demo: $(VENV)/ready
+	$(VENV)/bin/nvshmem-lab doctor
+	$(VENV)/bin/ipython --no-banner scripts/demo.ipy
+
+lab: $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),lab]'
+	$(VENV)/bin/jupyter lab notebooks
+
+test: $(VENV)/ready $(OLDEST)/ready
+	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
+	$(VENV)/bin/python $(PYTEST) $(FLAGS) tests/compiler -k 'not nvcc'
+
+test-full:
+	$(MAKE) test FLAGS=--exhaustive
+
+lint: $(OLDEST)/ready
+	$(OLDEST)/bin/ruff check .
+	$(OLDEST)/bin/ruff format --check .
+	$(OLDEST)/bin/mypy
+	$(OLDEST)/bin/lint-imports
+
+bench: $(VENV)/ready
+	$(VENV)/bin/python benchmarks/edit_latency.py
+
+notebooks: $(VENV)/ready
+	$(VENV)/bin/python scripts/refresh_notebooks.py notebooks/*.ipynb
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),test]'
+	touch $@
+
+$(OLDEST)/ready: pyproject.toml Makefile
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint]' $(OLDEST_PINS)
+	touch $@

@@ -1,0 +1,53 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import platform
+import statistics
+import time
+
+from jupyter_client.manager import start_new_kernel
+
+from nvshmem_lab.backends.gpu.survey import survey
+
+
+def seconds(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def median_seconds(action, repeats):
+    return statistics.median(seconds(action) for _ in range(repeats))
+
+
+def describe_machine():
+    gpus = ", ".join(gpu.name for gpu in survey().gpus) or "no GPU"
+    print(f"{len(os.sched_getaffinity(0))} {platform.machine()} cores, {gpus}")
+
+
+def report(name, value, beside=None):
+    """A time in seconds, and its ratio to another."""
+    ratio = f"{value / beside[1]:9.3g} times {beside[0]}" if beside else ""
+    print(f"{name:<58}{1000 * value:11.2f} ms{ratio}", flush=True)
+
+
+@contextlib.contextmanager
+def jupyter_kernel(**environment):
+    """Yields a function that runs a cell, waits for all its output, and returns its text."""
+    manager, client = start_new_kernel(env=os.environ | environment)
+
+    def run(cell):
+        messages = []
+        reply = client.execute_interactive(cell, output_hook=messages.append)["content"]
+        if reply["status"] != "ok":
+            raise RuntimeError(reply["evalue"])
+        contents = [message["content"] for message in messages]
+        return "".join(c.get("text") or c.get("data", {}).get("text/plain", "") for c in contents)
+
+    try:
+        run("%load_ext nvshmem_lab")
+        yield run
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel()
