@@ -32,6 +32,8 @@ lint: $(OLDEST)/ready
 	$(OLDEST)/bin/lint-imports
 
 bench: $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),bench]'
+	$(VENV)/bin/python benchmarks/cpu_backend.py
 	$(VENV)/bin/python benchmarks/edit_latency.py
 
 notebooks: $(VENV)/ready

@@ -9,6 +9,7 @@ import tempfile
 
 from harness import describe_machine, jupyter_kernel, median_seconds, report, seconds
 
+from nvshmem_lab.backends.gpu.backend import gpu_problem
 from nvshmem_lab.backends.gpu.survey import survey
 from nvshmem_lab.compiler import real_headers, toolchain
 from nvshmem_lab.compiler.tools import Job, Link, compiler_named
@@ -57,6 +58,9 @@ def first_and_later_cells(body):
 
 
 def main():
+    if problem := gpu_problem():
+        print(f"Skipped, since it needs a GPU: {problem}")
+        return
     describe_machine()
     start = statistics.median(pool_start() for _ in range(3))
     report("pool start", start)

@@ -9,7 +9,7 @@ from nvshmem_lab.backends.gpu.backend import gpu_problem
 # Not the user's own cache, but one that lasts: NVSHMEM's wrappers take minutes to build.
 os.environ.setdefault("NVSHMEM_LAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
 
-BACKENDS = [pytest.param("gpu", marks=pytest.mark.gpu)]
+BACKENDS = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 def pytest_addoption(parser):

@@ -82,7 +82,8 @@ def _describe(statuses: Mapping[int, Status], unit: Unit) -> str:
     if pes := quiet["running"]:
         lines.append(f"{name_pes(pes)} {'was' if len(pes) == 1 else 'were'} still running")
     if pes := quiet["finished"]:
-        lines.append(f"{name_pes(pes)} {'has' if len(pes) == 1 else 'have'} finished")
+        finished = f"{name_pes(pes)} {'has' if len(pes) == 1 else 'have'} finished"
+        lines[-1:] = ["; ".join([*lines[-1:], finished])]
     return "\n".join(lines + _excerpts((place for each in shown for place in each.places), unit))
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import os
 import time
 
-_EAGER_POLLS = 2000
+_EAGER_POLLS = 500
 _NAP_SECONDS = 0.0002
 
 
@@ -25,12 +26,12 @@ class HostBarrier:
         self._pe = pe
         self.is_called_off = False
 
-    def wait(self, stage: int) -> bool:
-        """Until every PE has reached this stage or a later one. False if it was called off."""
+    def wait(self, stage: int, seconds: float = math.inf) -> bool:
+        """Until every PE has reached this stage or a later one. False if we gave up."""
         self._reached[self._pe] = stage
-        polls = 0
+        polls, deadline = 0, time.monotonic() + seconds
         while min(self._reached) < stage:
-            if self.is_called_off:
+            if self.is_called_off or time.monotonic() > deadline:
                 return False
             polls += 1
             if polls < _EAGER_POLLS:

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from ..errors import ArgumentError, Unsupported
+from ..support.notices import say_once
 from ..support.wording import listed
 from .contract import Backend
+from .cpu.backend import CpuBackend
 from .gpu.backend import GpuBackend, gpu_problem
 
-BACKENDS = ("auto", "gpu")
+BACKENDS = ("auto", "gpu", "cpu")
 
 
 def open_backend(name: str, pes: int | None, use_mps: bool) -> Backend:
     if name not in BACKENDS:
         raise ArgumentError(f"backend must be {listed(map(repr, BACKENDS), 'or')}, not {name!r}")
-    if problem := gpu_problem():
+    if name == "cpu":
+        return CpuBackend(pes)
+    if not (problem := gpu_problem()):
+        return GpuBackend(pes, use_mps)
+    if name == "gpu":
         raise Unsupported(f"there is no usable GPU: {problem}")
-    return GpuBackend(pes, use_mps)
+    say_once(f"Kernels will run on the CPU, because there is no usable GPU: {problem}")
+    return CpuBackend(pes)
 
 
 def explain_auto() -> str:
     """What "auto" picks here."""
-    if problem := gpu_problem():
-        raise Unsupported(f"there is no usable GPU: {problem}")
-    return "auto picks gpu"
+    problem = gpu_problem()
+    return f"auto picks cpu: {problem}" if problem else "auto picks gpu"

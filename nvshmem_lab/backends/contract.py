@@ -16,6 +16,9 @@ if TYPE_CHECKING:  # workers have no use for the compiler
 
 Dim3 = tuple[int, int, int]
 
+# How much of what one PE prints in one launch is kept.
+OUTPUT_LIMIT = 1 << 20
+
 
 class Buffer(NamedTuple):
     """An allocation. No two live ones have the same `slot`, which is a small number."""

@@ -77,6 +77,11 @@ class Program:
         """Machine code, whatever the `format`."""
         return link(self._final, self.unit, self.options)
 
+    def check_image(self) -> None:
+        """Raise what the assembler and the linker have to say, if they can be asked here."""
+        if not self.uses_nvshmem or toolchain.find_nvshmem():
+            _ = self.cubin
+
     def symbol(self, kernel: str) -> str:
         """The kernel's name in the `image`."""
         position = list(self.kernels).index(self.kernels[kernel].name)
@@ -138,6 +143,5 @@ def compile(source: Source, **keywords: Unpack[CompileKeywords]) -> Program:  # 
     run on the CPU backend, and only its `image` is missing.
     """
     program = translate_source(source, keywords)
-    if not program.uses_nvshmem or toolchain.find_nvshmem():
-        _ = program.cubin  # the assembler and the linker have errors of their own to report
+    program.check_image()
     return program

@@ -7,9 +7,9 @@ import fcntl
 import os
 import sys
 
+from ..backends.contract import OUTPUT_LIMIT
 from ..support.wording import byte_size
 
-OUTPUT_LIMIT = 1 << 20
 _libc = ctypes.CDLL(None)
 
 

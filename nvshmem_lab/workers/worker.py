@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import os
 import sys
 import threading
@@ -41,6 +42,7 @@ def _serve(channel: Channel, device: Device) -> None:
 
 
 def main(pe: int, parent_pid: int, *descriptors: int) -> None:
+    faulthandler.enable()  # so that a crash has last words
     if parent_pid:
         die_with_parent(parent_pid)
     channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:])

@@ -38,7 +38,7 @@ def test_an_interrupt_says_how_the_pes_stood(pool):
     module = pool.compile(SOURCE)
     with signal_after(0.3), pytest.raises(KeyboardInterrupt) as caught:
         module["hang"][1, 1](2)
-    assert "PE 2 was still running\nPEs 0 and 1 have finished" in str(caught.value)
+    assert "PE 2 was still running; PEs 0 and 1 have finished" in str(caught.value)
     assert_works(module)
 
 

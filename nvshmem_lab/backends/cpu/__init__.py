@@ -1,0 +1,1 @@
+"""Runs the compiler's own PTX on the CPU."""

@@ -1,0 +1,65 @@
+"""A pool of CPU PEs, as the notebook's process sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
+
+from ...compiler import toolchain
+from ...compiler.options import arch_number
+from ...compiler.program import Program
+from ..barrier import open_barrier
+from ..contract import Backend, Executable, Recipe
+from .arena import open_arena
+from .code import CpuCode
+from .handoff import make_device
+
+# PTX changes its dialect after this.
+NEWEST_ARCH = "sm_90"
+_DEFAULT_PES = 2
+# What a kernel is told if it asks, where no NVSHMEM is installed: the oldest that is supported.
+_NVSHMEM_VERSION = "3.4.5"
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    arch = NEWEST_ARCH
+    memory_outlives_workers = True
+
+    def __init__(self, pes: int | None) -> None:
+        self.pes = pes or _DEFAULT_PES
+        self._arena = open_arena(self.pes)
+        self._cleanup = contextlib.ExitStack()
+
+    def prepare(self, program: Program) -> Executable:
+        from .build import build_program, build_runtime  # LLVM takes a while to load
+
+        arch = (
+            program.arch if arch_number(program.arch) <= arch_number(NEWEST_ARCH) else NEWEST_ARCH
+        )
+        translation = program.portable(arch)
+        code = CpuCode(build_program(translation, program.unit, False), build_runtime(False))
+        if any(kernel.problem for kernel in code.program.kernels.values()):
+            program.check_image()  # code that no GPU would take either is a plain compile error
+        return Executable(
+            code, {name: kernel.symbol for name, kernel in translation.kernels.items()}
+        )
+
+    def begin(self) -> Recipe:
+        barrier = open_barrier(self.pes)
+        self._cleanup.callback(os.close, barrier)
+        nvshmem = toolchain.find_nvshmem()
+        version = tuple(map(int, (nvshmem.version if nvshmem else _NVSHMEM_VERSION).split(".")))
+        device = functools.partial(make_device, self.pes, self._arena, barrier, version)
+        return Recipe(device, descriptors=(self._arena, barrier))
+
+    def watch(self, pids: Sequence[int]) -> None:
+        """The workers die with their parent, and leave nothing behind."""
+
+    def end(self) -> None:
+        self._cleanup.close()
+
+    def close(self) -> None:
+        os.close(self._arena)

@@ -1,0 +1,86 @@
+"""A Program to machine code. It runs once, in the notebook's process, and is cached."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+from ...compiler.cache import cache_key, user_cache
+from ...compiler.program import translate_source
+from ...compiler.translation import Translation
+from ...compiler.unit import Unit
+from ...support.notices import report_progress
+from ..contract import Place
+from . import machine
+from .code import ObjectCode
+from .layout import RUNTIME_FOLDER
+from .lowering.module import ModuleLowering
+from .lowering.plan import RUNTIME_STACK, Plan
+from .ptx.parser import parse
+
+
+def build_program(translation: Translation, unit: Unit, is_checked: bool) -> ObjectCode:
+    def spell(place: Place) -> str:
+        return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
+
+    def build() -> ObjectCode:
+        module = parse(translation.ptx, lambda name: unit.file_named(name) is not None)
+        kernels = [module.functions[kernel.symbol] for kernel in translation.kernels.values()]
+        pointers = {
+            declared.name
+            for function, kernel in zip(kernels, translation.kernels.values(), strict=True)
+            for declared, parameter in zip(function.parameters, kernel.parameters, strict=True)
+            if parameter.is_pointer
+        }
+        plan = Plan(module, [kernel.name for kernel in kernels], pointers, False, is_checked)
+        lowering = ModuleLowering(plan)
+        return ObjectCode(
+            machine_code=machine.compile_ir(lowering.text),
+            kernels={kernel.name: lowering.kernel(kernel, spell) for kernel in kernels},
+            variables=plan.variables.initial_values(),
+            shared=plan.variables.shared,
+            sites=list(plan.sites),
+            exports=[],
+        )
+
+    return _cached(build, translation.ptx, [file.name for file in unit.files], is_checked)
+
+
+@functools.cache
+def build_runtime(is_checked: bool) -> ObjectCode:
+    def build() -> ObjectCode:
+        report_progress(
+            f"Building the CPU backend's {'checker' if is_checked else 'runtime'}. This happens "
+            "once."
+        )
+        source = RUNTIME_FOLDER / "runtime.cu"
+        module = parse(
+            translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
+        )
+        roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
+        lowering = ModuleLowering(Plan(module, roots, set(), True, False))
+        assert not lowering.refusals, lowering.refusals
+        assert all(
+            lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")
+        )
+        exports = [name.replace("native_", "nvlab_") for name in roots]
+        return ObjectCode(machine.compile_ir(lowering.text), {}, [], [], [], exports)
+
+    return _cached(build, "runtime", is_checked)
+
+
+def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:
+    key = cache_key("cpu", _own_version(), *inputs)
+    # The cache is private to its user, and holds machine code as it is.
+    code: ObjectCode = pickle.loads(user_cache().fetch(key, lambda: (pickle.dumps(build()),))[0])
+    return code
+
+
+@functools.cache
+def _own_version() -> str:
+    here = Path(__file__).parent
+    files = sorted(path for path in here.rglob("*") if path.suffix in (".py", ".h", ".cu", ".cuh"))
+    table = here.parents[1] / "compiler" / "device_api.py"
+    return cache_key(machine.describe_host(), *(path.read_bytes() for path in [*files, table]))

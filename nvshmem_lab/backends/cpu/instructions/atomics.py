@@ -1,0 +1,95 @@
+"""atom and red. Each is a loop around a compare-and-swap, so that one mechanism serves them all."""
+
+from __future__ import annotations
+
+from ..layout import C
+from ..lowering.addresses import is_shared
+from ..lowering.builder import Builder, Value
+from ..lowering.step import Step, handles
+from ..ptx.syntax import bits_of
+from .arithmetic import combine_floats
+from .memory import SCOPES
+
+_COMMON = f"relaxed|acquire|release|acq_rel? {SCOPES}? global|shared|shared::cta? L2::cache_hint?"
+_OPERATIONS = ("and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max")
+
+
+@handles(
+    f"atom|red {_COMMON} and|or|xor b32|b64",
+    f"atom|red {_COMMON} add u32|s32|u64|f32|f64",
+    f"atom|red {_COMMON} inc|dec u32",
+    f"atom|red {_COMMON} min|max u32|s32|u64|s64",
+    f"atom|red {_COMMON} add noftz f16|f16x2|bf16|bf16x2",
+    f"atom|red {_COMMON} add v2|v4 f32",
+    f"atom|red {_COMMON} add|min|max noftz v2|v4|v8 f16|f16x2|bf16|bf16x2",
+    f"atom {_COMMON} exch b32|b64|b128",
+    f"atom {_COMMON} cas b16|b32|b64|b128",
+)
+def atomic(step: Step) -> None:
+    ir, first = step.ir, int(step.name == "atom")
+    size, operands = bits_of(step.type) // 8, step.parts(first + 1)
+    values = [ir.as_integer(step.read(operand)) for operand in operands]
+    access = C.READS | C.WRITES | C.IS_ATOMIC
+    pointer = step.function.addresses.pointer(
+        step.operands[first], step.instruction, size * len(values), access
+    )
+    for lane, value in enumerate(values):
+        old = _update(step, ir.offset(pointer, lane * size), value)
+        if first:
+            step.write(old, step.parts(0)[lane])
+
+
+def _update(step: Step, place: Value, value: Value) -> Value:
+    ir, size = step.ir, value.bits // 8
+    ir.jump(again := ir.new_label())
+    ir.begin(again)
+    old = ir.emit(value.type, f"load atomic {value.type}, {place} acquire, align {size}")
+    new = _result(step, old, value)
+    if is_shared(step.instruction):  # no other thread of the host can see it
+        ir.store(new, place)
+    else:
+        pair = ir.emit("", f"cmpxchg {place}, {old}, {new} seq_cst seq_cst, align {size}")
+        has_swapped = ir.emit("i1", f"extractvalue {{{value.type}, i1}} {pair.ref}, 1")
+        ir.branch(has_swapped, done := ir.new_label(), again)
+        ir.begin(done)
+    if step.function.latches.may_be_polling:
+        step.function.context.note_progress_if(ir.compare("ne", old, new))
+    return old
+
+
+def _result(step: Step, old: Value, value: Value) -> Value:
+    ir, operation = step.ir, step.pick(*_OPERATIONS)
+    if step.has("noftz"):
+        return combine_floats(ir, operation, step.type, old, value)
+    if step.type in ("f32", "f64"):
+        return _float_sum(step, old, value)
+    match operation:
+        case "exch":
+            return value
+        case "cas":
+            return ir.select(ir.compare("eq", old, value), step.read(3), old)
+        case "inc":
+            return ir.select(ir.compare("uge", old, value), 0, ir.binary("add", old, 1))
+        case "dec":
+            wraps = ir.binary("or", ir.compare("eq", old, 0), ir.compare("ugt", old, value))
+            return ir.select(wraps, value, ir.binary("sub", old, 1))
+        case "min" | "max":
+            return ir.intrinsic(step.type[0] + operation, old, value)
+    return ir.binary(operation, old, value)
+
+
+def _float_sum(step: Step, old: Value, value: Value) -> Value:
+    """In global memory, single precision flushes subnormal numbers to zero."""
+    ir, llvm_type = step.ir, "float" if step.type == "f32" else "double"
+    flush = (
+        _flushed
+        if step.type == "f32" and not is_shared(step.instruction)
+        else lambda ir, bits: bits
+    )
+    terms = [ir.cast("bitcast", flush(ir, bits), llvm_type) for bits in (old, value)]
+    return flush(ir, ir.as_integer(ir.binary("fadd", *terms)))
+
+
+def _flushed(ir: Builder, bits: Value) -> Value:
+    is_tiny = ir.compare("eq", ir.binary("and", bits, 0x7F800000), 0)
+    return ir.select(is_tiny, ir.binary("and", bits, 0x80000000), bits)

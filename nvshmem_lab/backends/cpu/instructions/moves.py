@@ -1,0 +1,56 @@
+"""Moves, and conversions between state spaces."""
+
+from __future__ import annotations
+
+from ..layout import C
+from ..lowering.addresses import SHARED_START, is_shared
+from ..lowering.builder import constant
+from ..lowering.step import Step, handles
+from ..ptx.syntax import bits_of
+
+_SPACES = "global|const|local|shared|shared::cta|param|param::entry"
+
+
+@handles("mov pred|b16|b32|b64|b128|u16|u32|u64|s16|s32|s64|f32|f64")
+def move(step: Step) -> None:
+    ir, bits = step.ir, bits_of(step.type)
+    sources, targets = step.parts(1), step.parts(0)
+    if len(sources) == len(targets) == 1:
+        step.write(step.read(sources[0]), targets[0])
+        return
+    whole, width = constant(f"i{bits}", 0), bits // len(sources)
+    for index, source in enumerate(sources):
+        part = ir.resize(step.read(source, f"b{width}"), bits)
+        whole = ir.binary("or", whole, ir.binary("shl", part, index * width))
+    width = bits // len(targets)
+    for index, target in enumerate(targets):
+        step.write(ir.resize(ir.binary("lshr", whole, index * width), width), target)
+
+
+@handles(f"cvta to? {_SPACES} u64")
+def convert_address(step: Step) -> None:
+    """Only shared memory has addresses of its own. All others are generic already."""
+    address = step.read(1)
+    if is_shared(step.instruction) and step.has("to"):
+        address = step.ir.binary("sub", address, SHARED_START)
+    elif is_shared(step.instruction):
+        address = step.ir.binary("add", address, SHARED_START)
+    step.write(address)
+
+
+@handles(f"isspacep {_SPACES}|shared::cluster")
+def is_in_space(step: Step) -> None:
+    ir, space = step.ir, step.instruction.modifiers[0].partition(":")[0]
+    slot = ir.binary("lshr", step.read(1, "u64"), C.SLOT_SHIFT)
+    own = {"shared": C.SHARED_SLOT, "local": C.LOCAL_SLOT, "param": C.PARAMETER_SLOT}
+    if space in own:
+        step.write(ir.compare("eq", slot, own[space]))
+        return
+    is_constant = constant("i1", False)
+    for name, number in step.function.plan.variables.slots.items():
+        if step.function.plan.module.variables[name].space == "const":
+            is_constant = ir.binary("or", is_constant, ir.compare("eq", slot, number))
+    is_global = ir.select(
+        is_constant, constant("i1", False), ir.compare("uge", slot, C.PARAMETER_SLOT)
+    )
+    step.write(is_constant if space == "const" else is_global)

@@ -1,0 +1,1 @@
+"""PTX to LLVM IR: frames, memory checks, and threads that can be suspended."""

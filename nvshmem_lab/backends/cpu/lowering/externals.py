@@ -1,0 +1,44 @@
+"""The functions that a kernel may call without defining them, and which the runtime provides."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ....compiler.device_api import SCOPES, Call, primitive_of
+from ..layout import C
+
+_LIBRARY = ("vprintf", "__assertfail", "malloc", "free")
+_OBSERVING = {"g", "get", "iget", "test", "test_many", "signal_fetch", "atomic"}
+
+
+class External(NamedTuple):
+    """The runtime's function takes `variant` and then the caller's own arguments."""
+
+    entry: str
+    variant: int = 0
+    suspends: bool = False
+    observes: bool = False
+
+
+SLEEP = External("call_nanosleep", suspends=True)
+
+
+def external(name: str) -> External | None:
+    if name in _LIBRARY:
+        return External(f"call_{name}")
+    if call := primitive_of(name):
+        family = call.family
+        suspends = family.blocks or call.scope != "thread"
+        observes = family.blocks or family.operation in _OBSERVING
+        return External(f"call_{family.operation}", _variant(call), suspends, observes)
+    return None
+
+
+def _variant(call: Call) -> int:
+    flags = sum(1 << vars(C)[f"F_{word.upper()}"] for word in call.variant.split("_") if word)
+    return (
+        flags << 24
+        | SCOPES.index(call.scope) << 16
+        | ord(call.element.kind) << 8
+        | call.element.size
+    )

@@ -1,0 +1,124 @@
+"""What happens each time a thread goes round a loop.
+
+An ordinary loop only looks whether the launch has been called off. A polling loop lets the other
+threads run, and tells the scheduler whether this turn differed from the last.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..layout import C
+from ..ptx.flow import Block
+from ..ptx.loops import Loop
+from ..ptx.syntax import Address, bits_of, is_type
+from .builder import Value, constant
+from .context import FRAME
+
+if TYPE_CHECKING:
+    from .function import FunctionLowering
+
+# A loop that is getting somewhere, such as a retried compare-and-swap, need not yield every time.
+_TURNS_PER_YIELD = 16
+_MIXER = 0x9E3779B97F4A7C15
+
+
+class Latches:
+    def __init__(self, function: FunctionLowering) -> None:
+        self._function, self._ir = function, function.ir
+        loops = function.plan.loops[function.source.name]
+        self._by_header = {loop.header: loop for loop in loops}
+        self._polling = {block for loop in loops if loop.is_polling for block in loop.blocks}
+        self._after_polling = {
+            s for block in self._polling for s in block.successors
+        } - self._polling
+
+    @property
+    def may_be_polling(self) -> bool:
+        """Whether the present instruction may be inside a polling loop, its callers' included."""
+        function = self._function
+        is_called = not function.source.is_kernel
+        return function.block in self._polling or (is_called and function.plan.has_polling)
+
+    def edge(self, source: Block, target: Block) -> str:
+        loop = self._by_header.get(target)
+        return (
+            f"latch{target.number}" if loop and source in loop.blocks else f"block{target.number}"
+        )
+
+    def note_entry(self, block: Block) -> None:
+        if block in self._after_polling:
+            self.note_resumption()
+
+    def note_resumption(self) -> None:
+        """Getting past a wait is progress, unless the thread may be coming round to it again."""
+        if not self.may_be_polling and not self._function.plan.is_trusted:
+            self._function.shell.note_progress()
+
+    def finish(self) -> None:
+        function = self._function
+        for header, loop in self._by_header.items():
+            ends = [
+                b.instructions[-1] for b in loop.blocks if header in b.successors and b.instructions
+            ]
+            candidates = [loop.poll, *sorted(ends, key=lambda each: each.place or ())]
+            function.instruction = next(filter(None, candidates), function.instruction)
+            self._ir.begin(f"latch{header.number}")
+            (self._poll if loop.is_polling else self._compute)(loop)
+
+    def _compute(self, loop: Loop) -> None:
+        function, stop = self._function, self._ir.new_label()
+        if any(
+            function.plan.suspends(each) for block in loop.blocks for each in block.instructions
+        ):
+            function.shell.note_progress()
+        if loop.always_waits:  # so the scheduler gets to look
+            self._ir.jump(f"block{loop.header.number}")
+            return
+        self._ir.branch(
+            function.context.must_stop(), stop, f"block{loop.header.number}", is_rare=True
+        )
+        self._ir.begin(stop)
+        function.fail(C.CALLED_OFF)
+
+    def _poll(self, loop: Loop) -> None:
+        function, ir, header = self._function, self._ir, f"block{loop.header.number}"
+        slot, state = function.frame.slot(loop, 16), self._digest(loop)
+        has_changed = ir.compare("ne", state, ir.load("i64", FRAME, slot))
+        turns = ir.binary("add", ir.load("i64", FRAME, slot + 8), 1)
+        ir.store(state, FRAME, slot)
+        ir.store(turns, FRAME, slot + 8)
+        function.context.note_progress_if(ir.binary("or", has_changed, int(loop.is_timed)))
+        has_time = ir.compare("ne", ir.binary("urem", turns, _TURNS_PER_YIELD), 0)
+        ir.branch(ir.binary("and", has_changed, has_time), header, pausing := ir.new_label())
+        ir.begin(pausing)
+        self._describe(loop)
+        function.save(live := function.flow.live_in(loop.header))
+        function.pause(C.POLL, live)
+        ir.jump(header)
+
+    def _digest(self, loop: Loop) -> Value:
+        ir, digest = self._ir, constant("i64", 0)
+        for register in loop.state:
+            bits = ir.resize(self._function.read(register, register.type), 64)
+            mixed = ir.binary("mul", ir.binary("xor", digest, bits), _MIXER)
+            digest = ir.intrinsic("fshl", mixed, mixed, 29)
+        return digest
+
+    def _describe(self, loop: Loop) -> None:
+        """Leave the address that is polled, for the report. An NVSHMEM call has done so itself."""
+        function, poll = self._function, loop.poll
+        function.introduce()
+        function.context.tell("request", C.SPINNING)
+        if poll and poll.name == "call":
+            return
+        operand = (
+            next((each for each in poll.operands if isinstance(each, Address)), None)
+            if poll
+            else None
+        )
+        function.context.tell(
+            "a", function.addresses.generic(operand, poll) if poll and operand else 0
+        )
+        ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
+        function.context.tell("c", ord("u") << 8 | bits_of(ptx_type) // 8)

@@ -1,0 +1,113 @@
+"""Lowers a whole module, and works out what each of its kernels needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...contract import Place
+from .. import instructions
+from ..code import KernelCode
+from ..layout import round_up, size_of
+from ..ptx.syntax import Function
+from . import frames
+from .context import BLOCK, FRAME, THREAD
+from .function import FunctionLowering
+from .plan import RUNTIME_STACK, Plan, reachable
+from .shells import entry_name, native_export
+from .step import Refused
+
+__all__ = ["ModuleLowering", "instructions"]
+
+MAX_STATIC_SHARED = 48 << 10
+_RECURSION_BYTES = 64 << 10
+_MAX_STACK = 1 << 20
+
+
+class Refusal(NamedTuple):
+    what: str
+    place: Place | None
+
+
+class ModuleLowering:
+    """A function that cannot be lowered only keeps the kernels that reach it from running."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.refusals: dict[str, Refusal] = {}
+        self._frames: dict[str, int] = {}
+        self._saved: dict[str, int] = {}
+        self._depths: dict[str, int] = {}
+        definitions = [self._lower(function) for function in plan.functions.values()]
+        natives = [
+            f
+            for name, f in plan.functions.items()
+            if plan.is_trusted and name.startswith("native_")
+        ]
+        definitions += [native_export(function, self.depth(function.name)) for function in natives]
+        declarations = [
+            text for name, text in plan.declarations.items() if name not in plan.functions
+        ]
+        self.text = "\n".join([*declarations, *definitions, ""])
+
+    def depth(self, name: str) -> int:
+        """The bytes of stack that a call to a function can take."""
+        if name not in self.plan.functions:
+            return 0 if self.plan.is_trusted else RUNTIME_STACK
+        if name not in self._depths:
+            self._depths[name] = 0  # in a cycle of calls, `_RECURSION_BYTES` stands for the rest
+            callees = [self.depth(callee) for callee in self.plan.callees[name]]
+            self._depths[name] = self._frames[name] + max(callees, default=0)
+        return self._depths[name]
+
+    def kernel(self, function: Function, spell: Callable[[Place], str]) -> KernelCode:
+        plan, name = self.plan, function.name
+        called = reachable([name], lambda each: plan.callees.get(each, ()))
+        stack = size_of("Thread") + self.depth(name)
+        if plan.recursive:
+            stack += plan.stack_reserve + _RECURSION_BYTES * bool(called & plan.recursive)
+        static_shared = plan.shared_size(name)
+        problem = ""
+        if refusal := self._first_refusal(name, None, set()):
+            where = f"{spell(refusal.place)}: " if refusal.place else ""
+            problem = f"{where}the CPU backend cannot run {refusal.what}. It needs a GPU."
+        elif static_shared > MAX_STATIC_SHARED or stack > _MAX_STACK:
+            problem = (
+                f"it needs {static_shared} bytes of static shared memory and {stack} of stack. The "
+                f"limits are {MAX_STATIC_SHARED} and {_MAX_STACK}."
+            )
+        return KernelCode(
+            entry=entry_name(function),
+            parameter_offsets=tuple(frames.kernel_parameter_offsets(function.parameters)),
+            stack_size=round_up(stack, 128)
+            + 64,  # an odd number of cache lines spreads over the sets
+            saved_size=self._saved[name],
+            suspends=name in plan.suspending,
+            max_threads=min(1024, function.max_threads),
+            static_shared=static_shared,
+            problem=problem,
+        )
+
+    def _lower(self, function: Function) -> str:
+        lowering = FunctionLowering(function, self.plan)
+        try:
+            return lowering.lower()
+        except Refused as reason:
+            what = f"`{lowering.instruction.opcode}` {reason}".strip()
+            self.refusals[function.name] = Refusal(what, lowering.instruction.place)
+            signature = f'@"{function.name}"({BLOCK}, {THREAD}, {FRAME})'
+            return f"define internal i32 {signature} {{ unreachable }}"
+        finally:
+            self._frames[function.name] = lowering.frame.size
+            self._saved[function.name] = lowering.shell.saved.size
+
+    def _first_refusal(self, name: str, caller: Place | None, seen: set[str]) -> Refusal | None:
+        if refusal := self.refusals.get(name):
+            return refusal._replace(place=refusal.place or caller)
+        seen.add(name)
+        found = (
+            self._first_refusal(callee, place or caller, seen)
+            for callee, place in self.plan.callees.get(name, {}).items()
+            if callee not in seen
+        )
+        return next(filter(None, found), None)

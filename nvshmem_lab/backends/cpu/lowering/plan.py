@@ -1,0 +1,149 @@
+"""What has to be known of a whole module before any of its functions is lowered."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+from ...contract import Place
+from ..ptx import effects
+from ..ptx.flow import Flow
+from ..ptx.loops import Loop, Test, find_loops
+from ..ptx.syntax import Function, Instruction, Module, Symbol
+from .externals import SLEEP, external
+from .variables import Variables
+
+# The most that any call into the runtime takes. Building the runtime checks it.
+RUNTIME_STACK = 1024
+
+
+class Plan:
+    """The runtime `is_trusted`: its addresses are the host's, and it says when it waits."""
+
+    def __init__(
+        self,
+        module: Module,
+        roots: Iterable[str],
+        pointers: set[str],
+        is_trusted: bool,
+        is_checked: bool,
+    ) -> None:
+        self.module = module
+        self.pointers = pointers
+        self.is_trusted = is_trusted
+        self.is_checked = is_checked
+        self.declarations: dict[str, str] = {}
+        self.sites: dict[Place, int] = {}
+
+        names = reachable(roots, functools.cache(self._mentions))
+        self.functions = {
+            n: f for n, f in module.functions.items() if n in names and f.body is not None
+        }
+        self.pointed_to = self._pointed_to(names)
+        used = [variable for name, variable in module.variables.items() if name in names]
+        self.variables = Variables(used, self.pointed_to)
+        self.callees = {name: self._callees(function) for name, function in self.functions.items()}
+        self.recursive = {
+            name
+            for name, callees in self.callees.items()
+            if name in reachable(callees, lambda n: self.callees.get(n, ()))
+        }
+        self.flows = {name: Flow(function) for name, function in self.functions.items()}
+
+        observes = self._through_calls(
+            lambda each: effects.observes_others(each) or _calls(each, "observes")
+        )
+        reads_clock = self._through_calls(effects.reads_clock)
+        self.loops: dict[str, list[Loop]] = {
+            name: [] if is_trusted else find_loops(flow, observes, reads_clock)
+            for name, flow in self.flows.items()
+        }
+        polling = {name for name, loops in self.loops.items() if any(x.is_polling for x in loops)}
+        self.has_polling = bool(polling)
+        self.suspends = self._through_calls(_gives_way, polling)
+        self.suspending = polling | {
+            n for n, f in self.functions.items() if any(map(self.suspends, f.instructions))
+        }
+
+    @functools.cached_property
+    def stack_reserve(self) -> int:
+        """What a function may use beyond its own frame before the next one checks the stack."""
+        sizes = (
+            sum(each.size + 16 for each in f.parameters + f.results)
+            for f in self.functions.values()
+        )
+        return RUNTIME_STACK + max(sizes)
+
+    def site(self, place: Place | None) -> int:
+        """0 stands for the line of the call that led here."""
+        return self.sites.setdefault(place, len(self.sites) + 1) if place else 0
+
+    def targets(self, call: Instruction) -> list[str]:
+        callee = effects.callee(call)
+        return [callee.name] if isinstance(callee, Symbol) else self.pointed_to
+
+    def shared_size(self, kernel: str) -> int:
+        """How much static shared memory a kernel uses."""
+        variables = (
+            self.module.variables.get(name) for name in reachable([kernel], self._mentions)
+        )
+        return sum(each.size for each in variables if each and each.space == "shared")
+
+    def _mentions(self, name: str) -> set[str]:
+        if name in self.module.variables:
+            return {target.name for _, target, _ in self.module.variables[name].pointers}
+        function = self.module.functions.get(name)
+        return (
+            {n for each in function.instructions for n in effects.symbols(each)}
+            if function
+            else set()
+        )
+
+    def _pointed_to(self, names: set[str]) -> list[str]:
+        taken = {n for name in names & self.module.variables.keys() for n in self._mentions(name)}
+        for function in self.functions.values():
+            taken.update(
+                *(effects.symbols(each) for each in function.instructions if each.name != "call")
+            )
+        return [
+            name
+            for name, function in self.functions.items()
+            if name in taken and not function.is_kernel
+        ]
+
+    def _callees(self, function: Function) -> dict[str, Place | None]:
+        """Each with the place of a call to it."""
+        calls = [each for each in function.instructions if each.name == "call"]
+        found = {name: call.place for call in reversed(calls) for name in self.targets(call)}
+        if any(each.name == "nanosleep" for each in function.instructions):
+            found[SLEEP.entry] = None
+        return found
+
+    def _through_calls(self, test: Test, known: Iterable[str] = ()) -> Test:
+        """A test that also holds for a call to a `known` function, or to one that can pass it."""
+        found = {*known, *(n for n, f in self.functions.items() if any(map(test, f.instructions)))}
+        while more := {n for n in self.functions.keys() - found if found & self.callees[n].keys()}:
+            found |= more
+        return lambda each: (
+            test(each) or (each.name == "call" and not found.isdisjoint(self.targets(each)))
+        )
+
+
+def _calls(instruction: Instruction, trait: str) -> bool:
+    """Whether it calls a function of the runtime that has this trait of `External`."""
+    names = effects.symbols(instruction) if instruction.name == "call" else []
+    return any(getattr(external(name), trait, False) for name in names)
+
+
+def _gives_way(instruction: Instruction) -> bool:
+    is_yield = instruction.name == "call" and "nvlab_yield" in effects.symbols(instruction)
+    return is_yield or effects.waits_for_threads(instruction) or _calls(instruction, "suspends")
+
+
+def reachable(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> set[str]:
+    found, waiting = set(), list(roots)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += successors(name)
+    return found

@@ -1,0 +1,223 @@
+"""What surrounds a function's body: how it is entered, resumed and left."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..layout import C, offset_of, size_of
+from ..ptx.syntax import Function
+from . import frames
+from .builder import Builder, Value, constant
+from .context import BLOCK, FRAME, NEXT_FRAME, SAVED, THREAD
+
+if TYPE_CHECKING:
+    from .function import FunctionLowering
+
+ATTRIBUTES = 'nounwind "frame-pointer"="none"'
+
+
+class Shell:
+    returned: int
+    frame: frames.Frame
+    saved: frames.Frame
+
+    def __init__(self, function: FunctionLowering) -> None:
+        self._function = function
+        self._ir, self._head, self._context = function.ir, function.head, function.context
+
+    def index(self) -> Value:
+        """The thread's number within its block."""
+        raise NotImplementedError
+
+    def thread_id(self, axis: int) -> Value:
+        raise NotImplementedError
+
+    def publish_index(self) -> None:
+        """Put `index` where the functions that this one calls will look for it."""
+
+    def note_progress(self) -> None:
+        self._context.note_progress()
+
+    def leave(self, status: Value | int, resume_at: int = 0) -> None:
+        """Ends the current basic block."""
+        raise NotImplementedError
+
+    def text(self) -> str:
+        raise NotImplementedError
+
+    def _dispatch(self, resume_at: Value) -> None:
+        self._ir.switch(resume_at, dict(enumerate(self._function.resume_labels, start=1)), "body")
+
+    def _define(self, signature: str, first: str) -> str:
+        lines = ["entry:", *self._head.lines, f"br label %{first}", *self._ir.lines]
+        return f"define {signature} {ATTRIBUTES} {{\n" + "\n".join(lines) + "\n}"
+
+    def _find_next_frame(self) -> None:
+        size = self._function.frame.size
+        self._ir.statement(f"{NEXT_FRAME.ref} = getelementptr i8, {FRAME}, i64 {size}")
+
+
+class DeviceShell(Shell):
+    """`status f(block, thread, frame)`. To resume it, call it again with the same frame."""
+
+    returned = C.READY
+
+    def __init__(self, function: FunctionLowering) -> None:
+        super().__init__(function)
+        self.frame = self.saved = frames.Frame(device_parameter_offsets(function.source)[-1])
+
+    def index(self) -> Value:
+        return self._ir.load("i32", THREAD, offset_of("Thread.index"))
+
+    def thread_id(self, axis: int) -> Value:
+        index = self.index()
+        for lower in range(axis):
+            index = self._ir.binary("udiv", index, self._context.field("Pe.block", "i32", lower))
+        return self._ir.binary("urem", index, self._context.field("Pe.block", "i32", axis))
+
+    def leave(self, status: Value | int, resume_at: int = 0) -> None:
+        if resume_at:
+            self._ir.store(constant("i32", resume_at), FRAME, frames.RESUME)
+        self._ir.statement(f"ret {constant('i32', status) if isinstance(status, int) else status}")
+
+    def text(self) -> str:
+        function, ir = self._function, self._ir
+        ir.begin("start")
+        ir.statement(f"{SAVED.ref} = bitcast {FRAME} to ptr")
+        self._find_next_frame()
+        if function.plan.recursive and not function.plan.is_trusted:
+            self._check_stack()
+        if function.suspends:
+            self._dispatch(ir.load("i32", FRAME, frames.RESUME))
+        else:
+            ir.jump("body")
+        linkage = (
+            ""
+            if function.plan.is_trusted and function.source.name.startswith("call_")
+            else "internal "
+        )
+        return self._define(
+            f'{linkage}i32 @"{function.source.name}"({BLOCK}, {THREAD}, {FRAME})', "start"
+        )
+
+    def _check_stack(self) -> None:
+        """Its own frame must fit, and so must the arguments or the runtime's frames after it."""
+        ir, function = self._ir, self._function
+        used = ir.binary("sub", ir.as_integer(NEXT_FRAME), ir.as_integer(THREAD))
+        room = ir.binary(
+            "sub", self._context.field("Pe.stack_size", "i64"), function.plan.stack_reserve
+        )
+        ir.branch(ir.compare("sgt", used, room), "overflow", "fits", is_rare=True)
+        ir.begin("overflow")
+        self._context.native("fail", "i64", C.STACK_OVERFLOW)
+        self.leave(C.STOP)
+        ir.begin("fits")
+
+
+class KernelShell(Shell):
+    """`has_stopped f(block)`, which gives a turn to each thread of the block that can run."""
+
+    returned = C.DONE
+
+    def __init__(self, function: FunctionLowering) -> None:
+        super().__init__(function)
+        self.frame, self.saved = frames.Frame(0), frames.Frame(0)
+        self._progress, self._index, *self._axes = (
+            self._head.emit("ptr", "alloca i32") for _ in range(5)
+        )
+
+    def index(self) -> Value:
+        return self._ir.load("i32", self._index)
+
+    def thread_id(self, axis: int) -> Value:
+        return self._ir.load("i32", self._axes[axis])
+
+    def publish_index(self) -> None:
+        self._context.tell("index", self.index())
+
+    def note_progress(self) -> None:
+        self._ir.store(constant("i32", 1), self._progress)  # told once, after the last thread
+
+    def leave(self, status: Value | int, resume_at: int = 0) -> None:
+        ir = self._ir
+        given = constant("i32", status) if isinstance(status, int) else status
+        if resume_at:
+            ir.store(constant("i32", resume_at), self._own("Block.resume", 4))
+        if self._function.suspends:
+            ir.store(ir.resize(given, 8), self._own("Block.status", 1))
+        ir.branch(ir.compare("eq", given, C.STOP), "stop", "next0", is_rare=True)
+
+    def text(self) -> str:
+        ir = self._ir
+        for counter in (self._index, self._progress):
+            self._head.store(constant("i32", 0), counter)
+        for axis in (2, 1, 0):
+            ir.begin(f"axis{axis}")
+            ir.store(constant("i32", 0), self._axes[axis])
+            ir.jump(f"axis{axis - 1}" if axis else "turn")
+        self._begin_turn()
+        for axis in range(3):
+            self._step(axis)
+        ir.begin("next3")
+        self._context.note_progress_if(ir.compare("ne", ir.load("i32", self._progress), 0))
+        ir.statement("ret i32 0")
+        ir.begin("stop")
+        ir.statement("ret i32 1")
+        return self._define(f'i32 @"{entry_name(self._function.source)}"({BLOCK})', "axis2")
+
+    def _begin_turn(self) -> None:
+        ir, suspends = self._ir, self._function.suspends
+        ir.begin("turn")
+        # Threads that never wait can all use the same stack.
+        stride = self._context.field("Pe.stack_size", "i64") if suspends else constant("i64", 0)
+        distance = ir.binary("mul", ir.resize(self.index(), 64), stride)
+        stacks = self._context.field("Block.stacks", "ptr")
+        ir.statement(f"{THREAD.ref} = getelementptr i8, {stacks}, {distance}")
+        ir.statement(f"{FRAME.ref} = getelementptr i8, {THREAD}, i64 {size_of('Thread')}")
+        self._find_next_frame()
+        if not suspends:
+            ir.jump("body")
+            return
+        ir.branch(
+            ir.compare("eq", ir.load("i8", self._own("Block.status", 1)), C.READY), "ready", "next0"
+        )
+        ir.begin("ready")
+        ir.statement(f"{SAVED.ref} = bitcast {self._own('Block.saved', self.saved.size)} to ptr")
+        self._dispatch(ir.load("i16", self._own("Block.resume", 4)))
+
+    def _step(self, axis: int) -> None:
+        ir = self._ir
+        ir.begin(f"next{axis}")
+        for counter in [self._index] * (axis == 0) + [self._axes[axis]]:
+            ir.store(following := ir.binary("add nuw nsw", ir.load("i32", counter), 1), counter)
+        has_more = ir.compare("ult", following, self._context.field("Pe.block", "i32", axis))
+        ir.branch(has_more, f"axis{axis - 1}" if axis else "turn", f"next{axis + 1}")
+
+    def _own(self, array: str, itemsize: int) -> Value:
+        distance = self._ir.binary("mul", self._ir.resize(self.index(), 64), itemsize)
+        return self._ir.offset(self._context.field(array, "ptr"), distance)
+
+
+def entry_name(kernel: Function) -> str:
+    return f"run.{kernel.name}"
+
+
+def device_parameter_offsets(function: Function) -> list[int]:
+    result_size = sum(result.size for result in function.results)
+    return frames.parameter_offsets(result_size, [each.size for each in function.parameters])
+
+
+def native_export(function: Function, stack_size: int) -> str:
+    """`nvlab_X(block, thread, …)` for the runtime's `native_X`. It gives 0 after a fault."""
+    ir, offsets = Builder({}), device_parameter_offsets(function)[:-1]
+    arguments = [BLOCK, THREAD, *(Value("i64", f"%a{n}") for n in range(len(offsets) - 2))]
+    ir.statement(f"{FRAME.ref} = alloca [{stack_size} x i8], align 16")
+    for value, offset in zip(
+        [constant("i64", 0), *arguments], [frames.RESULT, *offsets], strict=True
+    ):
+        ir.store(value, FRAME, offset)
+    ir.call(function.name, "i32", BLOCK, THREAD, FRAME)
+    ir.statement(f"ret {ir.load('i64', FRAME, frames.RESULT)}")
+    name = function.name.replace("native_", "nvlab_")
+    signature = f'i64 @"{name}"({", ".join(map(str, arguments))})'
+    return f"define {signature} {ATTRIBUTES} {{\n" + "\n".join(ir.lines) + "\n}"

@@ -1,0 +1,68 @@
+"""Says which array, and which of its elements, a virtual address stands for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..contract import Launch, Pointer
+from .code import ObjectCode
+from .layout import C, slot_base, slot_start
+
+
+class Array(NamedTuple):
+    """`origin` is the address of element 0."""
+
+    name: str
+    origin: int
+    itemsize: int
+
+    def element(self, address: int) -> str:
+        index, rest = divmod((address - self.origin + 2**63) % 2**64 - 2**63, self.itemsize)
+        if self.name.startswith(("a ", "the ")) or rest:
+            return f"byte {index * self.itemsize + rest} of {self.name}"
+        return f"{self.name}[{index}]"
+
+
+class Names:
+    def __init__(self, program: ObjectCode, launch: Launch) -> None:
+        self._program = program
+        self._pointers = [each for each in launch.arguments if isinstance(each, Pointer)]
+
+    def array_at(self, address: int, itemsize: int) -> Array | None:
+        """`itemsize` is a guess, for the variables whose type PTX does not tell."""
+        slot, peer = (address >> C.SLOT_SHIFT) % C.SLOTS, address >> C.PEER_SHIFT
+        base = slot_base(slot) | peer << C.PEER_SHIFT
+        window = address >> C.WINDOW_SHIFT << C.WINDOW_SHIFT
+        half = 1 << C.WINDOW_SHIFT - 1
+        if views := [
+            each for each in self._pointers if C.FIRST_ARRAY_SLOT + each.buffer.slot == slot
+        ]:
+            begun = [each for each in views if base + each.start <= address]
+            view = max(begun, key=lambda each: each.start, default=views[0])
+            return Array(view.name, base + view.start, view.itemsize)
+        if slot == C.SHARED_SLOT:
+            number = (address - slot_start(slot) + half) % 2**32 >> C.WINDOW_SHIFT
+            origin = slot_start(slot) + (number << C.WINDOW_SHIFT)
+            variables = self._program.shared
+            return (
+                Array(variables[number - 1].name, origin, itemsize)
+                if 0 < number <= len(variables)
+                else None
+            )
+        if slot == C.LOCAL_SLOT:
+            return Array("the thread's local arrays", window + half, itemsize)
+        if slot == C.PARAMETER_SLOT:
+            return Array("the kernel's parameters", base, itemsize)
+        if 0 <= slot - C.FIRST_VARIABLE_SLOT < len(self._program.variables):
+            return Array(self._program.variables[slot - C.FIRST_VARIABLE_SLOT].name, base, itemsize)
+        if slot >= C.FIRST_ARRAY_SLOT and abs(address - base) < 1 << 30:
+            return Array(
+                "a block from malloc" if slot >= C.FIRST_MALLOC_SLOT else "a symmetric array",
+                base,
+                itemsize,
+            )
+        return None
+
+    def element(self, address: int, itemsize: int = 1) -> str:
+        array = self.array_at(address, itemsize)
+        return array.element(address) if array else f"address {address:#x}"

@@ -1,0 +1,165 @@
+"""One PE as the runtime sees it: its record, its address space, and room for its blocks."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import mmap
+import struct
+from typing import Any
+
+from ..contract import Launch, Pointer
+from .arena import STRIDE, Arena, address_of, private_memory
+from .code import DYNAMIC, KernelCode, ObjectCode
+from .layout import STRUCTS, C, offset_of, round_up, size_of, slot_base
+from .loaded import CpuModule, LoadedCode
+from .services import Services
+
+MAX_SHARED = 227 << 10
+# As many blocks can be resident as on an H100, memory permitting.
+_MULTIPROCESSORS, _BLOCKS_EACH, _THREADS_EACH = 132, 32, 2048
+_BLOCK_MEMORY = 2 << 30
+_KEPT_BLOCK_MEMORY = 8 << 20
+_PARAMETER_BYTES = 32 << 10
+_HOST_FUNCTIONS = {
+    "yield": "sched_yield",
+    "sleep": "usleep",
+    "clock": "clock_gettime",
+    "move": "memmove",
+}
+
+
+def shared_bytes(program: ObjectCode, dynamic: int) -> int:
+    ends = (
+        each.offset + (dynamic if each.size == DYNAMIC else each.size) for each in program.shared
+    )
+    return round_up(max(ends, default=0), 64)
+
+
+def block_bytes(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: int) -> int:
+    """See `make_block` in the runtime."""
+    stacks = kernel.stack_size * (threads if kernel.suspends else 1)
+    header = round_up(size_of("Block"), 64) + (5 + kernel.saved_size) * round_up(threads, 32)
+    return round_up(header + shared_bytes(program, dynamic) + stacks, 64)
+
+
+def resident_blocks(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: int) -> int:
+    each = min(_BLOCKS_EACH, _THREADS_EACH // round_up(threads, 32))
+    return min(
+        _MULTIPROCESSORS * each, _BLOCK_MEMORY // block_bytes(program, kernel, threads, dynamic)
+    )
+
+
+class Processor:
+    def __init__(self, rank: int, arena: Arena, version: tuple[int, ...]) -> None:
+        self._arena, self._rank = arena, rank
+        self._memory = private_memory(_BLOCK_MEMORY)
+        self._regions = (STRUCTS.Region * C.SLOTS).from_buffer(
+            private_memory(C.SLOTS * size_of("Region"))
+        )
+        self._parameters, self._grid_workspace = bytearray(_PARAMETER_BYTES), bytearray(64)
+        for slot, memory in [
+            (C.PARAMETER_SLOT, self._parameters),
+            (C.GRID_SLOT, self._grid_workspace),
+        ]:
+            self._regions[slot] = (slot_base(slot), len(memory), address_of(memory), False)
+        self._module: CpuModule | None = None
+        self._shared_variables: Any = None
+        self.code: LoadedCode
+        self.record = STRUCTS.Pe(
+            rank=rank,
+            pes=arena.pes,
+            regions=ctypes.addressof(self._regions),
+            peers=ctypes.addressof(arena.peers),
+            must_stop=ctypes.addressof(arena.peers[rank]) + offset_of("Peer.must_stop"),
+            heap_stride=STRIDE,
+            memory=address_of(self._memory),
+            name=f"NVSHMEM v{'.'.join(map(str, version))}".encode(),
+            version=version,
+        )
+        libc = ctypes.CDLL(None)
+        for field, name in _HOST_FUNCTIONS.items():
+            setattr(self.record, field, ctypes.cast(libc[name], ctypes.c_void_p).value)
+        self.services = Services(self.record, self._regions, self._peek)
+
+    def prepare(self, module: CpuModule, code: LoadedCode, launch: Launch) -> None:
+        self.code, record, program = code, self.record, code.program
+        kernel, threads = program.kernels[launch.symbol], math.prod(launch.block)
+        self._map(module, launch)
+        for offset, argument in zip(kernel.parameter_offsets, launch.arguments, strict=True):
+            data = self._pointer(argument) if isinstance(argument, Pointer) else argument
+            self._parameters[offset : offset + len(data)] = data
+        self._grid_workspace[:] = bytes(len(self._grid_workspace))
+        sizes = [
+            (each.offset, launch.shared if each.size == DYNAMIC else each.size)
+            for each in program.shared
+        ]
+        self._shared_variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
+
+        record.grid[:], record.block[:], record.threads = launch.grid, launch.block, threads
+        record.run_block = code.library.address(kernel.entry)
+        record.suspends, record.saved_size = kernel.suspends, kernel.saved_size
+        record.stack_size = kernel.stack_size
+        record.shared_size, record.dynamic_size = (
+            shared_bytes(program, launch.shared),
+            launch.shared,
+        )
+        record.shared_variables, record.shared_count = (
+            ctypes.addressof(self._shared_variables),
+            len(sizes),
+        )
+        record.block_size = block_bytes(program, kernel, threads, launch.shared)
+        record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
+        record.blocks_made = record.blocks_started = record.resident = record.turn = 0
+        record.passes_since_retiring = 0
+        for report in (record.fault, record.waiters):
+            ctypes.memset(ctypes.addressof(report), 0, ctypes.sizeof(report))
+
+    def tidy(self) -> None:
+        """Give back what a launch with many resident blocks took."""
+        if self.record.blocks_made * self.record.block_size > _KEPT_BLOCK_MEMORY:
+            self._memory.madvise(mmap.MADV_DONTNEED)
+
+    def peek(self, address: int, nbytes: int) -> bytes:
+        """Read global memory, for a report."""
+        region = self._regions[(address >> C.SLOT_SHIFT) % C.SLOTS]
+        return _read(region, address, nbytes)
+
+    def _map(self, module: CpuModule, launch: Launch) -> None:
+        for slot in launch.freed:
+            self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
+        if module is not self._module:
+            for index in range(len(self._module.offsets) if self._module else 0):
+                self._regions[C.FIRST_VARIABLE_SLOT + index] = (0, 0, 0, False)
+            variables = zip(module.code.program.variables, module.offsets, strict=True)
+            for slot, (variable, offset) in enumerate(variables, start=C.FIRST_VARIABLE_SLOT):
+                self._regions[slot] = (
+                    slot_base(slot),
+                    variable.size,
+                    self._arena.address(self._rank, offset),
+                    False,
+                )
+            self._module = module
+
+    def _pointer(self, pointer: Pointer) -> bytes:
+        buffer = pointer.buffer
+        slot = C.FIRST_ARRAY_SLOT + buffer.slot
+        self._regions[slot] = (
+            slot_base(slot),
+            buffer.nbytes,
+            self._arena.address(self._rank, buffer.offset),
+            True,
+        )
+        return struct.pack("<Q", slot_base(slot) + pointer.start)
+
+    def _peek(self, block: int, thread: int, address: int, nbytes: int) -> bytes:
+        region = STRUCTS.Region()
+        self.code.runtime.native("region", 2)(block, thread, address, ctypes.addressof(region))
+        return _read(region, address, nbytes)
+
+
+def _read(region: Any, address: int, nbytes: int) -> bytes:
+    offset = address - region.base
+    if not 0 <= offset < region.size:
+        return b""
+    return ctypes.string_at(region.host + offset, min(nbytes, region.size - offset))

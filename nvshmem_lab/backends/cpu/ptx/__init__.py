@@ -1,0 +1,1 @@
+"""Reading PTX, and what its control and data flow say about it."""

@@ -1,0 +1,85 @@
+"""Numbers in PTX, and the commas between operands."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+import re
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from .syntax import Constant, FloatBits, bits_of
+
+_INTEGER = re.compile(r"\b(0[xX][\da-fA-F]+|0[bB][01]+|\d+)U?\b(?!\.)")
+_FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([\da-fA-F]{8})|[dD]([\da-fA-F]{16}))")
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.LShift: lambda value, count: value << (count & 63),
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+
+
+def split_commas(text: str) -> list[str]:
+    """At the commas that are outside of any brackets."""
+    if not any(bracket in text for bracket in "{(["):
+        return [part.strip() for part in text.split(",")] if text.strip() else []
+    parts, depth, start = [], 0, 0
+    for mark in re.finditer(r"[][(){},]", text):
+        depth += (mark[0] in "[({") - (mark[0] in "])}")
+        if mark[0] == "," and not depth:
+            parts.append(text[start : mark.start()].strip())
+            start = mark.end()
+    return [*parts, text[start:].strip()]
+
+
+@functools.lru_cache(maxsize=4096)
+def literal(text: str) -> Constant | FloatBits | None:
+    """The value of a number or a constant expression, or None if the text is neither."""
+    if match := _FLOAT_BITS.fullmatch(text):
+        width = 32 if match[2] else 64
+        return FloatBits(int(match[2] or match[3], 16) ^ (bool(match[1]) << (width - 1)), width)
+    if re.fullmatch(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", text):
+        return Constant(float(text))
+    try:
+        python = _INTEGER.sub(_decimal, text.replace("WARP_SZ", "32"))
+        return Constant(_evaluate(ast.parse(python, mode="eval").body))
+    except (SyntaxError, KeyError, ValueError):
+        return None
+
+
+def bits_in(value: Constant | FloatBits, ptx_type: str) -> int:
+    """The bit pattern that a literal has as an operand of this type."""
+    width = bits_of(ptx_type)
+    is_float = ptx_type in ("f32", "f64")
+    if isinstance(value, FloatBits):
+        if value.width == width or not is_float:
+            return value.bits & ((1 << width) - 1)
+        raw = value.bits.to_bytes(value.width // 8, "little")
+        value = Constant(struct.unpack("<f" if value.width == 32 else "<d", raw)[0])
+    if is_float or isinstance(value.value, float):
+        return int.from_bytes(struct.pack("<d" if width == 64 else "<f", value.value), "little")
+    return int(bool(value.value)) if width == 1 else value.value & ((1 << width) - 1)
+
+
+def _decimal(match: re.Match[str]) -> str:
+    return str(int(match[1], 8 if re.fullmatch(r"0\d+", match[1]) else 0))
+
+
+def _evaluate(node: ast.expr) -> int:
+    if isinstance(node, ast.Constant) and type(node.value) is int:
+        return node.value
+    if isinstance(node, ast.UnaryOp):
+        return int(_OPERATORS[type(node.op)](_evaluate(node.operand)))
+    if isinstance(node, ast.BinOp):
+        return int(_OPERATORS[type(node.op)](_evaluate(node.left), _evaluate(node.right)))
+    raise ValueError(node)

@@ -1,0 +1,125 @@
+// Runs a PE's blocks. One is resident at a time, until it turns out that they wait for each other.
+#pragma once
+#include "barriers.cuh"
+
+constexpr u64 kEveryByte = 0x0101010101010101ull;
+constexpr u64 kPassesBeforeAdmitting = 4;
+
+INLINE u32 padded_threads(const Pe *pe) { return (pe->threads + 31) / 32 * 32; }
+INLINE u64 grid_size(const Pe *pe) { return (u64)pe->grid[0] * pe->grid[1] * pe->grid[2]; }
+
+INLINE bool can_admit(const Pe *pe) {
+    return pe->blocks_started < grid_size(pe) && pe->blocks_made < pe->most_resident;
+}
+
+// Python has sized `block_size` to hold all this.
+INLINE Block *make_block(Pe *pe) {
+    Block *block = (Block *)(pe->memory + pe->blocks_made++ * pe->block_size);
+    block->pe = pe;
+    block->status = (u8 *)block + (sizeof(Block) + 63) / 64 * 64;
+    block->resume = (u32 *)(block->status + padded_threads(pe));
+    block->saved = (char *)(block->resume + padded_threads(pe));
+    block->shared = block->saved + padded_threads(pe) * pe->saved_size;
+    block->stacks = block->shared + pe->shared_size;
+    return block;
+}
+
+INLINE void start(Block *block) {
+    Pe *pe = block->pe;
+    const u64 number = pe->blocks_started++, row = number / pe->grid[0];
+    block->index[0] = number - row * pe->grid[0];
+    block->index[1] = row % pe->grid[1];
+    block->index[2] = row / pe->grid[1];
+    pe->has_progressed = true;
+    if (!pe->suspends) return;
+    // The statuses, and after them the points to resume at.
+#pragma unroll 1
+    for (u32 word = 0; word < 5 * padded_threads(pe) / 8; ++word) ((u64 *)block->status)[word] = 0;
+#pragma unroll 1
+    for (u32 index = pe->threads; index < padded_threads(pe); ++index) block->status[index] = DONE;
+#pragma unroll 1
+    for (u32 id = 0; id < BARRIERS; ++id) block->barriers[id] = {};
+}
+
+INLINE void admit(Pe *pe) {
+    Block *block = make_block(pe);
+    start(block);
+    block->next = pe->resident;
+    pe->resident = block;
+}
+
+// The statuses that occur in a block, as a set of bits.
+INLINE u32 census(const Block *block) {
+    const u64 *words = (const u64 *)block->status;
+    u32 seen = 0;
+#pragma unroll 1
+    for (u32 word = 0; word < padded_threads(block->pe) / 8; ++word) {
+        u64 bytes = words[word];
+        const int different = bytes == (u8)bytes * kEveryByte ? 1 : 8;
+#pragma unroll 1
+        for (int n = 0; n < different; ++n, bytes >>= 8) seen |= 1u << (u8)bytes;
+    }
+    return seen;
+}
+
+INLINE void wake(Block *block, Status status) {
+    u64 *words = (u64 *)block->status;
+#pragma unroll 1
+    for (u32 word = 0; word < padded_threads(block->pe) / 8; ++word) {
+        const u64 differs = ((words[word] ^ kEveryByte * status) + 0x7f * kEveryByte) >> 7 & kEveryByte;
+        words[word] &= differs * 0xff;
+    }
+}
+
+// True if any thread can go on.
+OUTLINE bool release(Block *block, u32 seen) {
+    if ((seen & ~(1 << DONE)) == 1 << SYNC && !block->barriers[0].arrived) {
+        wake(block, SYNC);
+        return true;
+    }
+    bool has_released = false;
+    u32 live_warps = 0;
+#pragma unroll 1
+    for (Warp warp{block, 0}; warp.first < block->pe->threads; warp.first += 32) {
+        live_warps += ~warp.with_status(DONE) != 0;
+        if (seen & 1 << WARP) has_released |= release_lanes(warp);
+        if (seen & (1 << SYNC | 1 << BARRIER)) has_released |= arrive(warp);
+    }
+    return open_full_barriers(block, live_warps) || has_released;
+}
+
+// Runs a block until it ends or has to wait for something outside of itself.
+INLINE Outcome advance(Block *block) {
+    Pe *pe = block->pe;
+    if (pe->suspends) wake(block, POLL);
+    while (!fresh(*pe->must_stop) && !(u32)host(pe->run_block, (u64)block)) {
+        const u32 seen = pe->suspends ? census(block) : 1 << DONE;
+        if (seen == 1 << DONE) return FINISHED;
+        if ((seen & ~(1 << DONE)) == 1 << POLL || !release(block, seen) || seen & 1 << POLL) return RUNNING;
+    }
+    return STOPPED;
+}
+
+// Gives every resident block a turn. A block that ends hands its memory to the next.
+OUTLINE Outcome pass(Pe *pe) {
+    const bool is_held_up = ++pe->passes_since_retiring % kPassesBeforeAdmitting == 0;
+    u64 wanted = !pe->resident ? 1 : is_held_up ? pe->blocks_made : 0;
+    for (; wanted && can_admit(pe); --wanted) admit(pe);
+
+    for (Block **link = &pe->resident; Block *block = *link;) {
+        const Outcome outcome = advance(block);
+        if (outcome == STOPPED) return STOPPED;
+        if (outcome == RUNNING) {
+            link = &block->next;
+            continue;
+        }
+        pe->has_progressed = true;
+        pe->passes_since_retiring = 0;
+        if (pe->blocks_started < grid_size(pe)) {
+            start(block);
+        } else {
+            *link = block->next;
+        }
+    }
+    return pe->resident ? RUNNING : FINISHED;
+}

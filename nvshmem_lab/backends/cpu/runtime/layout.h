@@ -1,0 +1,185 @@
+// What the runtime, the lowered kernels and Python share. layout.py reads this file, so keep to
+// one enumerator or field a declaration, of the types that it knows.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+// A kernel's addresses are virtual: [peer + 1: 8 bits][slot: 17 bits][offset: 36 bits]. Each slot
+// holds one array, so an address tells which bounds apply. Shared and local memory have a slot each,
+// divided into one window a variable.
+enum Layout {
+    SLOT_SHIFT = 36,
+    PEER_SHIFT = 53,
+    WINDOW_SHIFT = 20,
+    SHARED_SLOT = 1,
+    LOCAL_SLOT = 2,
+    PARAMETER_SLOT = 3,
+    GRID_SLOT = 4,
+    FUNCTION_SLOT = 5,
+    FIRST_VARIABLE_SLOT = 8,
+    FIRST_ARRAY_SLOT = 4096,
+    FIRST_MALLOC_SLOT = 65536,
+    SLOTS = 131072,
+    MAX_PES = 128,
+    TEAMS = 4,
+    BARRIERS = 16,
+    WAITERS = 8,
+};
+
+// Why a thread is not running. A lowered function returns one, and READY if it has simply returned.
+enum Status { READY, DONE, SYNC, BARRIER, PARKED, WARP, POLL, STOP };
+
+enum Request {
+    NOTHING,
+    BAR_SYNC, BAR_ARRIVE, BAR_POPC, BAR_AND, BAR_OR,
+    WARP_SYNC, ACTIVEMASK, ELECT, SHFL_UP, SHFL_DOWN, SHFL_BFLY, SHFL_IDX,
+    VOTE_ALL, VOTE_ANY, VOTE_UNI, VOTE_BALLOT, MATCH_ANY, MATCH_ALL,
+    REDUX_ADD, REDUX_MIN, REDUX_MAX, REDUX_AND, REDUX_OR, REDUX_XOR,
+    SPINNING, SLEEPING, WAITING, MEETING,
+};
+
+enum Problem {
+    NONE, OUT_OF_BOUNDS, MISALIGNED, NOT_SYMMETRIC, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL,
+    INVALID_COMPARISON, FAILED_ASSERT, TRAP, STACK_OVERFLOW, BAD_FUNCTION, BAD_FREE,
+    CALLED_OFF,
+};
+
+enum Outcome { RUNNING, FINISHED, STOPPED, DEADLOCKED };
+
+enum Service { PRINT, MALLOC, FREE };
+
+// An access: one of these, or'ed together.
+enum Access { READS = 1, WRITES = 2, IS_ATOMIC = 4 };
+
+// A primitive of the device API passes its variant as [flags][scope: 8 bits][kind: 8][size: 8].
+enum Scope { THREAD_SCOPE, WARP_SCOPE, BLOCK_SCOPE };
+enum Flag {
+    F_NBI, F_ALL, F_ANY, F_SOME, F_VECTOR, F_FETCH, F_SET, F_SWAP, F_COMPARE, F_INC, F_ADD, F_AND,
+    F_OR, F_XOR, F_MAX, F_MIN, F_SUM, F_PROD, F_BARRIER, F_TEAM, F_SYNC, F_ALLTOALL, F_FCOLLECT,
+};
+
+struct Region {
+    u64 base;
+    u64 size;
+    char *host;
+    u64 is_symmetric;
+};
+
+struct SharedVariable {
+    u32 offset;
+    u32 size;
+};
+
+// It starts each thread's stack. `site` numbers a source line, and `index` the thread in its block.
+struct Thread {
+    u32 site;
+    u32 index;
+    u32 request;
+    u32 mask;
+    u64 a;
+    u64 b;
+    u64 c;
+    u64 result;
+};
+
+struct Barrier {
+    u32 arrived;
+    u32 expected;
+    u32 voters;
+    u32 votes;
+};
+
+// Each of its threads has a `status`, the kernel's `saved` registers, and a `resume` word: where to go
+// on, and in the high half the site if that is a __syncthreads() of the kernel itself. They are kept
+// apart from the stacks so that a pass over the block stays in the first-level cache.
+struct Block {
+    struct Pe *pe;
+    struct Block *next;
+    char *shared;
+    char *stacks;
+    u8 *status;
+    u32 *resume;
+    char *saved;
+    u32 index[3];
+    Barrier barriers[BARRIERS];
+};
+
+// What the other PEs can see of one. `meetings` counts the collectives that it has entered.
+struct Peer {
+    u64 progress;
+    u64 stalled_at;
+    u32 has_ended;
+    u32 has_faulted;
+    u32 must_stop;
+    u64 meetings[TEAMS];
+    char padding[64];
+};
+
+struct Fault {
+    u32 problem;
+    u32 site;
+    u32 thread;
+    u32 block[3];
+    u32 access;
+    int pe;
+    u64 address;
+    u64 nbytes;
+    u64 value;
+    Region region;
+};
+
+// Threads that wait at one line, and the first of them.
+struct Waiter {
+    u64 count;
+    u32 status;
+    u32 block[3];
+    u32 has_seen;
+    u64 seen;
+    Thread thread;
+};
+
+struct Pe {
+    int rank;
+    int pes;
+    u32 grid[3];
+    u32 block[3];
+    u32 threads;
+    u32 has_progressed;
+    Region *regions;
+    Peer *peers;
+    u32 *must_stop;
+    u64 heap_stride;
+
+    void *run_block;
+    u32 suspends;
+    u32 dynamic_size;
+    u64 stack_size;
+    u64 saved_size;
+    u64 shared_size;
+    SharedVariable *shared_variables;
+    u64 shared_count;
+
+    char *memory;
+    u64 block_size;
+    u64 blocks_made;
+    u64 most_resident;
+    u64 blocks_started;
+    Block *resident;
+    u64 passes_since_retiring;
+
+    void *yield;
+    void *sleep;
+    void *clock;
+    void *move;
+    void *service;
+    char name[32];
+    u32 version[3];
+    u32 is_muted;
+    u64 turn;
+
+    Fault fault;
+    Waiter waiters[WAITERS];
+};

@@ -1,0 +1,145 @@
+// From a kernel's virtual addresses to the host's, or to a fault.
+#pragma once
+#include "host.cuh"
+
+INLINE Fault &fault(Problem problem) {
+    const Block *block = nvlab_block();
+    Fault &fault = block->pe->fault;
+    fault.problem = problem;
+    fault.site = nvlab_thread()->site;
+    fault.thread = nvlab_thread()->index;
+    for (int axis = 0; axis < 3; ++axis) fault.block[axis] = block->index[axis];
+    return fault;
+}
+
+OUTLINE void fail(Problem problem, u64 value = 0, u64 address = 0) {
+    Fault &record = fault(problem);
+    record.value = value;
+    record.address = address;
+    nvlab_stop();
+}
+
+INLINE Region shared_region(const Block *block, u64 address) {
+    const Pe *pe = block->pe;
+    const u64 window = ((u32)address + (1u << (WINDOW_SHIFT - 1))) >> WINDOW_SHIFT;
+    if (window - 1 >= pe->shared_count) return {};
+    const SharedVariable variable = pe->shared_variables[window - 1];
+    const u64 base = (u64)SHARED_SLOT << SLOT_SHIFT | window << WINDOW_SHIFT;
+    return {base, variable.size, block->shared + variable.offset};
+}
+
+// The window's number says where on the stack the variable is, and its size stands just before it.
+INLINE Region local_region(const Block *block, const Thread *thread, u64 address) {
+    const u64 start = (u16)(address >> WINDOW_SHIFT) * 16ull, limit = block->pe->stack_size;
+    if (start <= sizeof(Thread) || start >= limit) return {};
+    char *host = (char *)thread + start;
+    const u64 base = address >> WINDOW_SHIFT << WINDOW_SHIFT | 1 << (WINDOW_SHIFT - 1);
+    return {base, min(((u64 *)host)[-1], limit - start), host};
+}
+
+INLINE Region on_peer(Region region, const Pe *pe, int peer) {
+    region.host += (long long)(peer - pe->rank) * (long long)pe->heap_stride;
+    return region;
+}
+
+// The region that an address is in or near. Its size is 0 if there is none.
+INLINE Region region_of(const Block *block, const Thread *thread, u64 address) {
+    const u64 slot = address >> SLOT_SHIFT, peer = address >> PEER_SHIFT;
+    if (slot == SHARED_SLOT) return shared_region(block, address);
+    if (slot == LOCAL_SLOT) return local_region(block, thread, address);
+    Region region = block->pe->regions[slot % SLOTS];
+    if (!peer) return region;
+    if (!region.is_symmetric || peer > block->pe->pes) return {};
+    region.base |= peer << PEER_SHIFT;
+    region.is_symmetric = false;  // it is what nvshmem_ptr gave, and only good for loads and stores
+    return on_peer(region, block->pe, peer - 1);
+}
+
+// A range that a kernel or an NVSHMEM call is about to touch. `hint` is where it was meant to be.
+struct Range {
+    u64 address, nbytes;
+    u32 alignment, access;
+    u64 hint;
+};
+
+OUTLINE void refuse(Problem problem, Range range, int pe) {
+    const Block *block = nvlab_block();
+    Fault &record = fault(problem);
+    record.region = region_of(block, nvlab_thread(), range.hint ? range.hint : range.address);
+    record.address = range.address;
+    record.nbytes = range.nbytes;
+    record.access = range.access;
+    record.value = range.alignment;
+    record.pe = pe;
+    nvlab_stop();
+}
+
+INLINE char *within(const Region &region, const Range &range, int pe) {
+    const u64 offset = range.address - region.base;
+    if (offset > region.size || range.nbytes > region.size - offset) refuse(OUT_OF_BOUNDS, range, pe);
+    if (range.address & (range.alignment - 1)) refuse(MISALIGNED, range, pe);
+    return region.host + offset;
+}
+
+OUTLINE char *here(u64 address, u64 nbytes, u32 alignment, u32 access, u64 hint = 0) {
+    const Region region = region_of(nvlab_block(), nvlab_thread(), address);
+    return within(region, {address, nbytes, alignment, access, hint}, this_pe()->rank);
+}
+
+INLINE void require_pe(int pe) {
+    if ((u32)pe >= (u32)this_pe()->pes) fail(INVALID_PE, pe);
+}
+
+// The same place in another PE's copy of a symmetric array.
+OUTLINE char *there(u64 address, u64 nbytes, u32 alignment, u32 access, int pe) {
+    require_pe(pe);
+    const Range range{address, nbytes, alignment, access};
+    const Region region = region_of(nvlab_block(), nvlab_thread(), address);
+    if (!region.is_symmetric) refuse(NOT_SYMMETRIC, range, pe);
+    return within(on_peer(region, this_pe(), pe), range, pe);
+}
+
+INLINE u64 load_bits(const char *from, u32 size) {
+    switch (size) {
+        case 1: return fresh(*(const u8 *)from);
+        case 2: return fresh(*(const u16 *)from);
+        case 4: return fresh(*(const u32 *)from);
+        default: return fresh(*(const u64 *)from);
+    }
+}
+
+INLINE u64 low_bytes(u64 bits, u32 size) { return size < 8 ? bits & ((1ull << 8 * size) - 1) : bits; }
+
+// Only a real change counts as progress, or a loop that keeps sending the same value would hide
+// a deadlock.
+INLINE void store_bits(char *to, u32 size, u64 bits) {
+    this_pe()->has_progressed |= load_bits(to, size) != low_bytes(bits, size);
+    switch (size) {
+        case 1: return publish(*(u8 *)to, bits);
+        case 2: return publish(*(u16 *)to, bits);
+        case 4: return publish(*(u32 *)to, bits);
+        default: return publish(*(u64 *)to, bits);
+    }
+}
+
+OUTLINE void copy(char *to, const char *from, u64 nbytes) {
+    Pe *pe = this_pe();
+#pragma unroll 1
+    for (u64 i = 0; i < nbytes && !pe->has_progressed; ++i) pe->has_progressed = to[i] != from[i];
+    host(pe->move, (u64)to, (u64)from, nbytes);
+}
+
+// A kernel's own access comes here when the bounds that it tried first did not fit.
+NATIVE(char *, locate)(Block *, Thread *thread, u32 index, u32 site, u64 address, u32 nbytes, u32 access, u64 hint) {
+    thread->index = index;
+    if (site) thread->site = site;
+    return here(address, nbytes, nbytes, access, hint);
+}
+
+NATIVE(void, fail)(Block *, Thread *, Problem problem) { fault(problem); }
+
+NATIVE(void, region)(Block *block, Thread *thread, u64 address, Region *found) {
+    *found = region_of(block, thread, address);
+}
+
+NATIVE(u64, clock)(Block *block, Thread *) { return nanoseconds(block->pe); }

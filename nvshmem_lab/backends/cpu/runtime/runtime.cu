@@ -1,0 +1,7 @@
+// Everything that a lowered kernel calls, and the scheduler that calls the kernel.
+#include <nvshmem.h>
+
+#include "collectives.cuh"
+#include "library.cuh"
+#include "stalls.cuh"
+#include "waits.cuh"

@@ -1,0 +1,77 @@
+// Questions about PEs and teams, and the meeting that every collective is built from.
+#pragma once
+#include "variant.cuh"
+
+// The predefined teams are runs of PEs, since all PEs are on one node.
+struct Team {
+    int id, first, size;
+};
+
+INLINE Team team_of(int id) {
+    const Pe *pe = this_pe();
+    if ((u32)id >= TEAMS) fail(INVALID_TEAM, id);
+    return id == NVSHMEMX_TEAM_SAME_MYPE_NODE ? Team{id, pe->rank, 1} : Team{id, 0, pe->pes};
+}
+
+ENTRY(int, team_my_pe)(Variant, int id) {
+    return id == NVSHMEM_TEAM_INVALID ? -1 : this_pe()->rank - team_of(id).first;
+}
+
+ENTRY(int, team_n_pes)(Variant, int id) { return id == NVSHMEM_TEAM_INVALID ? -1 : team_of(id).size; }
+
+ENTRY(int, team_translate_pe)(Variant, int from_id, int rank, int to_id) {
+    if (from_id == NVSHMEM_TEAM_INVALID || to_id == NVSHMEM_TEAM_INVALID) return -1;
+    const Team from = team_of(from_id), to = team_of(to_id);
+    const int translated = from.first + rank - to.first;
+    return (u32)rank < (u32)from.size && (u32)translated < (u32)to.size ? translated : -1;
+}
+
+ENTRY(u64, ptr)(Variant, u64 address, int pe) {
+    require_pe(pe);
+    if (!region_of(nvlab_block(), nvlab_thread(), address).is_symmetric) return 0;
+    return pe == this_pe()->rank ? address : address | (u64)(pe + 1) << PEER_SHIFT;
+}
+
+// There is no multicast, as on GPUs without an NVSwitch.
+ENTRY(u64, mc_ptr)(Variant, int, u64) { return 0; }
+
+INLINE void store_int(u64 address, int value) { store_bits(here(address, 4, 4, WRITES), 4, value); }
+
+ENTRY(void, info_get_version)(Variant, u64 major, u64 minor) {
+    store_int(major, NVSHMEM_MAJOR_VERSION);
+    store_int(minor, NVSHMEM_MINOR_VERSION);
+}
+
+ENTRY(void, vendor_get_version_info)(Variant, u64 major, u64 minor, u64 patch) {
+    store_int(major, this_pe()->version[0]);
+    store_int(minor, this_pe()->version[1]);
+    store_int(patch, this_pe()->version[2]);
+}
+
+ENTRY(void, info_get_name)(Variant, u64 name) {
+    const char *text = this_pe()->name;
+    u64 length = 0;
+    while (text[length++]) {}
+    copy(here(name, length, 1, WRITES), text, length);
+}
+
+// Returns once every member has made as many such calls on the team as we have.
+OUTLINE void meet(Team team) {
+    Pe *pe = this_pe();
+    u64 &own = pe->peers[pe->rank].meetings[team.id];
+    const u64 number = own + 1;
+    __threadfence_system();
+    publish(own, number);
+    pe->has_progressed = true;
+#pragma unroll 1
+    for (int rank = team.first; rank < team.first + team.size; ++rank) {
+        while (fresh(pe->peers[rank].meetings[team.id]) < number) {
+            Thread *thread = nvlab_thread();
+            thread->request = MEETING;
+            thread->a = team.id;
+            thread->b = number;
+            nvlab_yield();
+        }
+    }
+    __threadfence_system();
+}

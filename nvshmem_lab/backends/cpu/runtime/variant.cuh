@@ -1,0 +1,41 @@
+// Which member of a family of NVSHMEM calls was made.
+#pragma once
+#include "memory.cuh"
+
+struct Variant {
+    u64 bits;
+
+    __device__ u32 size() const { return (u8)bits; }
+    __device__ char kind() const { return (u8)(bits >> 8); }
+    __device__ u32 scope() const { return (u8)(bits >> 16); }
+    __device__ bool has(Flag flag) const { return bits >> 24 >> flag & 1; }
+
+    // An element's bits, extended so that it can be compared as a long long.
+    __device__ long long ordered(u64 value) const {
+        const int unused = 64 - 8 * size();
+        if (kind() == 'i') return (long long)(value << unused) >> unused;
+        return low_bytes(value, size()) ^ 1ull << 63;
+    }
+
+    // Saturates, so that an absurd count is out of bounds rather than small.
+    __device__ u64 bytes(u64 count) const { return count >> 56 ? ~0ull >> 1 : count * size(); }
+};
+
+INLINE void join_group(Variant variant) {
+    if (variant.scope() == WARP_SCOPE) __syncwarp();
+    if (variant.scope() == BLOCK_SCOPE) __syncthreads();
+}
+
+// The whole group meets, one thread does its work, and the group meets again.
+template <class Work> INLINE void as_group(Variant variant, Work work) {
+    const u32 index = nvlab_thread()->index;
+    join_group(variant);
+    if (variant.scope() == THREAD_SCOPE || (variant.scope() == WARP_SCOPE ? index % 32 : index) == 0) work();
+    join_group(variant);
+}
+
+// A polling loop that gets stuck is reported with what it last looked at.
+INLINE void note_poll(u64 address, Variant variant) {
+    nvlab_thread()->a = address;
+    nvlab_thread()->c = variant.bits;
+}

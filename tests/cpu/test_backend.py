@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+
+import nvshmem_lab as nl
+from tests.helpers import WHO_AM_I
+
+RING = """#include <nvshmem.h>
+__global__ void ring(uint64_t* token, int laps) {
+    const int me = nvshmem_my_pe(), n = nvshmem_n_pes();
+    for (int lap = 0; lap < laps; ++lap) {
+        nvshmem_signal_wait_until(token, NVSHMEM_CMP_EQ, lap * n + me);
+        nvshmemx_signal_op(token, lap * n + me + 1, NVSHMEM_SIGNAL_SET, (me + 1) % n);
+    }
+    nvshmem_barrier_all();
+}"""
+
+
+def test_sixty_four_pes_pass_a_token_and_then_use_no_cpu():
+    with nl.Pool(64, "cpu") as pool:
+        tokens = pool.compile(RING)["ring"][1, 1].options(timeout=120)(laps=5)["token"]
+        assert tokens.ravel().tolist() == [320, *range(257, 320)]
+        workers = [psutil.Process(pid) for pid in pool.pids]
+        time.sleep(0.2)
+        switches = [worker.num_ctx_switches() for worker in workers]
+        time.sleep(0.3)
+        assert [worker.num_ctx_switches() for worker in workers] == switches
+
+
+def test_auto_says_once_why_it_picked_the_cpu_and_needs_no_nvshmem_or_compiler(tmp_path):
+    script = f"""
+import nvshmem_lab as nl
+from nvshmem_lab.compiler import toolchain
+toolchain.find_nvshmem = lambda: None
+for _ in range(2):
+    with nl.Pool() as pool:
+        module = pool.compile({WHO_AM_I!r})
+        result = module["who_am_i"][1, 1]()
+        print(result.backend, module.program.format, result["n_pes"].tolist())
+"""
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PATH": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "cpu cubin [[2], [2]]\n" * 2, done.stderr
+    assert done.stderr.count("Kernels will run on the CPU, because there is no usable GPU: ") == 1
+
+
+def test_the_architecture_is_the_one_asked_for_up_to_sm_90(cpu):
+    source = "__global__ void k(int* x) { *x = __CUDA_ARCH__; }"
+    found = [
+        cpu().compile(source, arch=arch)["k"][1, 1]()["x"][0, 0]
+        for arch in ("sm_75", None, "sm_100")
+    ]
+    assert found == [750, 900, 900]
+
+
+def test_memory_does_not_grow_with_the_grid(cpu):
+    kernel = cpu(1).compile(
+        "__global__ void k(int* x) { __syncthreads(); atomicInc((unsigned*)x, ~0u); }"
+    )["k"]
+    worker = psutil.Process(cpu(1).pids[0])
+    kernel[10, 256]([0])
+    before = worker.memory_info().rss
+    assert kernel[40_000, 256]([0])["x"][0, 0] == 10_240_000
+    assert worker.memory_info().rss - before < 1 << 20
