@@ -34,7 +34,7 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
         return
 
     def message(headline: str, shown: Mapping[int, Status]) -> str:
-        parts = [headline, _describe(shown, unit), _output(reports), ending.aftermath]
+        parts = [headline, describe(shown, unit), _output(reports), ending.aftermath]
         return "\n".join(filter(None, parts))
 
     if ending.was_interrupted:
@@ -66,7 +66,7 @@ def _with_assertion(report: Report) -> Status:
     return report.status._replace(findings=(finding,))
 
 
-def _describe(statuses: Mapping[int, Status], unit: Unit) -> str:
+def describe(statuses: Mapping[int, Status], unit: Unit) -> str:
     """PEs that have the same to say share a line."""
     findings: dict[Finding, list[int]] = defaultdict(list)
     quiet: dict[str, list[int]] = defaultdict(list)

@@ -16,6 +16,7 @@ from ..workers.commands import AskLimits, Command, Report, Run
 from .bindings import Binding
 from .failures import raise_if_failed
 from .geometry import Geometry
+from .live import live_state
 from .result import Result
 from .session import Loaded, Session
 from .supervisor import Supervisor
@@ -61,8 +62,9 @@ def launch(
         reads = [binding.after() for binding in bindings]
         after = [read for group in reads for read in group]
         batches = [[*_commands(request, bindings, pe), *after] for pe in range(session.backend.pes)]
-        ending = workers.attempt(batches, options.timeout)
         title = f"{kernel.name}{geometry}"
+        with live_state(title, module.program.unit) as observer:
+            ending = workers.attempt(batches, options.timeout, observer)
         raise_if_failed(ending, title, module.program.unit, options.timeout)
 
         replies = [ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))]

@@ -130,15 +130,17 @@ class Session:
         if self.is_closed or os.getpid() != self._owner_pid:
             return
         self.is_closed = True
-        is_idle = self._lock.acquire(blocking=False)  # or another thread is in mid-launch
+        is_idle = self._lock.acquire(blocking=False)
+        if not is_idle:  # another thread must let go of the channels before they are closed
+            self.supervisor.abandon()
+            self._lock.acquire()
         try:
             for allocation in list(self.heap.live.values()):
                 allocation.fate = allocation.fate or fate
             self.supervisor.close(is_idle)
             self.backend.close()
         finally:
-            if is_idle:
-                self._lock.release()
+            self._lock.release()
 
     def _collect(self) -> None:
         while self._dropped_modules:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pickle import PickleBuffer
 from typing import Any, NamedTuple
 
 from ..backends.contract import Backend, Status
-from ..errors import LabError
+from ..errors import LabError, PoolError
 from ..support.interrupts import HeldInterrupt
 from ..support.memory import available_memory
 from ..workers.channel import WINDOW_BYTES
@@ -20,6 +22,13 @@ from .heap import Allocation, Heap
 _ECHO_SECONDS = 0.1  # for the other PEs to meet the same error by themselves
 _GRACE_SECONDS = 1.0
 _RESCUE_SECONDS = 2.0
+_QUIET_SECONDS = 3.0  # before an observer first hears of a message
+_REFRESH_SECONDS = 1.0
+_GLANCE_SECONDS = 0.2
+_LATE_SECONDS = 0.5
+
+# Takes the seconds so far, and how each PE stands.
+Observer = Callable[[float, Mapping[int, Status]], None]
 
 
 class Ending(NamedTuple):
@@ -49,6 +58,7 @@ class Supervisor:
         self._has_failed_to_start = False
         self._is_heap_in_place = True
         self._saved: dict[int, list[bytes]] = {}
+        self._last_aside: Exchange | None = None
 
     def make_ready(self) -> None:
         if self._has_failed_to_start:
@@ -74,21 +84,26 @@ class Supervisor:
             raise with_aftermath(ending.error, ending.aftermath)
         return [ending.values[pe] for pe in range(len(batches))]
 
-    def attempt(self, batches: Sequence[Sequence[Command]], timeout: float | None = None) -> Ending:
+    def attempt(
+        self,
+        batches: Sequence[Sequence[Command]],
+        timeout: float | None = None,
+        observer: Observer | None = None,
+    ) -> Ending:
         """However it ends, the workers are fit for the next message, or are being replaced."""
         with HeldInterrupt() as interrupt:
             chores = [self.chores.popleft() for _ in range(len(self.chores))]
             statuses: dict[int, Status] = {}
-            aftermath, can_rescue = "", True
+            aftermath = ""
             try:
                 exchange = self.crew.send({pe: [*chores, *b] for pe, b in enumerate(batches)})
-                if not exchange.wait(timeout, lambda: interrupt.arrived or exchange.has_failed):
-                    statuses, can_rescue = self._call_off(exchange)
+                if not self._wait(exchange, timeout or math.inf, interrupt, observer):
+                    statuses = self._call_off(exchange)
             except BaseException:  # such as from another signal's handler, in mid-message
-                self._replace(can_rescue=True)
+                self._replace()
                 raise
             if exchange.is_spoiled:
-                aftermath = self._replace(can_rescue)
+                aftermath = self._replace()
             values = {pe: reply.values[len(chores) :] for pe, reply in exchange.replies.items()}
             was_interrupted, interrupt.arrived = interrupt.arrived, False
             return Ending(values, exchange.error, was_interrupted, statuses, aftermath)
@@ -98,34 +113,77 @@ class Supervisor:
         self._saved.clear()
         self._next_crew(is_idle=True)
 
+    def abandon(self) -> None:
+        """Make the thread that is using the workers give up. Any thread may call this."""
+        self._is_closed = True
+        if not self.crew.is_ready:
+            self.crew.dismiss(is_idle=False)
+
     def close(self, is_idle: bool) -> None:
         self._is_closed = True
         self.crew.dismiss(is_idle)
         self.crew.join()
 
-    def _call_off(self, exchange: Exchange) -> tuple[dict[int, Status], bool]:
-        """How the busy PEs stood, and whether their side channels still work."""
-        if exchange.has_failed and exchange.wait(_ECHO_SECONDS):
-            return {}, True
-        busy = exchange.pending
-        aside = self.crew.send(dict.fromkeys(busy, (AskStatus(), CallOff())), aside=True)
-        aside.wait(_GRACE_SECONDS)
-        answers = {pe: reply.values for pe, reply in aside.replies.items() if not reply.error}
-        statuses = {pe: answers[pe][0] if pe in answers else Status("running") for pe in busy}
-        may_end = [
-            pe in answers and (answers[pe][1] or statuses[pe].state == "finished") for pe in busy
-        ]
-        if not aside.pending:  # or a late answer would be taken for that to the next question
-            exchange.wait(_GRACE_SECONDS if all(may_end) else 0)
-        return statuses, not aside.pending
+    def _wait(
+        self,
+        exchange: Exchange,
+        timeout: float,
+        interrupt: HeldInterrupt,
+        observer: Observer | None,
+    ) -> bool:
+        """True if every PE has replied or died."""
 
-    def _replace(self, can_rescue: bool) -> str:
+        def give_up() -> bool:
+            return interrupt.arrived or exchange.has_failed or self._is_closed
+
+        start, pause = time.monotonic(), _QUIET_SECONDS
+        while not exchange.wait(min(pause, start + timeout - time.monotonic()), give_up):
+            if self._is_closed:
+                raise PoolError("the pool was closed by another thread")
+            if give_up() or time.monotonic() - start >= timeout:
+                return False
+            if observer:
+                observer(time.monotonic() - start, self._glance(exchange))
+            pause = _REFRESH_SECONDS
+        return True
+
+    def _glance(self, exchange: Exchange) -> dict[int, Status]:
+        answers = self._ask_aside(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
+        return dict.fromkeys(exchange.replies, Status("finished")) | _statuses(exchange, answers)
+
+    def _call_off(self, exchange: Exchange) -> dict[int, Status]:
+        """Returns how the busy PEs stood."""
+        if exchange.has_failed and exchange.wait(_ECHO_SECONDS):
+            return {}
+        answers = self._ask_aside(exchange.pending, [AskStatus(), CallOff()], _GRACE_SECONDS)
+        statuses = _statuses(exchange, answers)
+        may_end = all(
+            pe in answers and (answers[pe][1] or status.state == "finished")
+            for pe, status in statuses.items()
+        )
+        # Workers that still owe an answer are replaced, or the next launch would be called off.
+        if self._last_aside and not self._last_aside.pending:
+            exchange.wait(_GRACE_SECONDS if may_end else 0)
+        return statuses
+
+    def _ask_aside(
+        self, pes: Iterable[int], commands: Sequence[Command], seconds: float
+    ) -> dict[int, list[Any]]:
+        """The answers that come over the side channels in time."""
+        # A late answer to the last question must not be taken for the answer to this one.
+        if self._last_aside and not self._last_aside.wait(min(seconds, _LATE_SECONDS)):
+            return {}
+        aside = self._last_aside = self.crew.send(dict.fromkeys(pes, commands), aside=True)
+        aside.wait(seconds)
+        return {pe: reply.values for pe, reply in aside.replies.items() if not reply.error}
+
+    def _replace(self) -> str:
         """Returns a sentence on what became of the arrays."""
         if self._is_closed:  # by another thread
             return "The pool was closed."
         arrays = self._heap.arrays()
         if self._is_heap_in_place and not self._backend.memory_outlives_workers:
-            for allocation in arrays[self._rescue(arrays) if can_rescue else 0 :]:
+            for allocation in arrays[self._rescue(arrays) :]:
                 self._heap.give_back(
                     allocation, "its contents did not survive a failure of its pool"
                 )
@@ -146,16 +204,17 @@ class Supervisor:
                 return count
             for start, nbytes in chunks(allocation.nbytes):
                 read = Rescue(allocation.offset + start, nbytes)
-                aside = self.crew.send(dict.fromkeys(everyone, (read,)), aside=True)
-                if not aside.wait(_RESCUE_SECONDS) or aside.error:
+                answers = self._ask_aside(everyone, [read], _RESCUE_SECONDS)
+                if len(answers) < len(everyone):
                     return count
-                self._saved[read.offset] = [bytes(aside.replies[pe].values[0]) for pe in everyone]
+                self._saved[read.offset] = [bytes(answers[pe][0]) for pe in everyone]
         return len(arrays)
 
     def _next_crew(self, is_idle: bool) -> None:
         self.crew.dismiss(is_idle)
         self.crew = Crew(self._backend, self.crew)
         self.chores.clear()
+        self._last_aside = None
         self._has_failed_to_start = False
         self._is_heap_in_place = False
 
@@ -170,6 +229,10 @@ class Supervisor:
             raise
         self._saved.clear()
         self._is_heap_in_place = True
+
+
+def _statuses(exchange: Exchange, answers: Mapping[int, list[Any]]) -> dict[int, Status]:
+    return {pe: answers[pe][0] if pe in answers else Status("running") for pe in exchange.pending}
 
 
 def with_aftermath(error: LabError, aftermath: str) -> LabError:

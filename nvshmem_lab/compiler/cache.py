@@ -50,7 +50,10 @@ class Cache:
             return self._unsaved[key]
         path = self.folder / key
         try:
-            data = path.read_bytes()
+            with path.open("rb") as file:
+                # Entries are code that we run, so in a shared folder only our own are trusted.
+                is_ours = os.fstat(file.fileno()).st_uid == os.geteuid()
+                data = file.read() if is_ours else b""
         except OSError:
             return None
         with contextlib.suppress(OSError):

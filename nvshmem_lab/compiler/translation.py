@@ -19,7 +19,7 @@ from .options import Options
 from .signatures import Kernels, Parameter, Probed, Signature, read_probes, unqualified
 from .slim_header import HEADER_NAMES, MARKER, slim_header
 from .tools import Job, Output, compiler_named
-from .tools.children import run_in_child
+from .tools.steps import run_step
 from .unit import Unit
 
 _PROBE_FILE = "<kernel list>"
@@ -99,7 +99,7 @@ class _Translator:
         if nvshmem:
             report_progress("Compiling with NVSHMEM's full headers, which takes several seconds.")
         step = functools.partial(compiler.compile, job)
-        output = run_in_child(step) if nvshmem or compiler.is_slow else step()
+        output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
         if cache and output.code:
             cache.put(key, (output.code, output.log.encode()))
         return output

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import html
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from IPython.display import display
@@ -42,17 +42,28 @@ class Page:
         if not self._has_widgets:
             yield
             return
-        with contextlib.ExitStack() as stack:
-
-            def show(text: str) -> None:
-                import ipywidgets
-
-                from ..views.widgets import close_widget
-
-                stack.callback(close_widget, _show_live(ipywidgets.HTML(html.escape(text))))
-
+        with widget_line() as show, contextlib.ExitStack() as stack:
             stack.callback(progress_sink.reset, progress_sink.set(show))
             yield
+
+
+@contextlib.contextmanager
+def widget_line() -> Iterator[Callable[[str], None]]:
+    """One widget, which appears with its first text and goes when the block ends."""
+    with contextlib.ExitStack() as stack:
+        shown: list[ipywidgets.Widget] = []
+
+        def show(text: str) -> None:
+            import ipywidgets
+
+            from ..views.widgets import close_widget
+
+            if not shown:
+                shown.append(_show_live(ipywidgets.HTML()))
+                stack.callback(close_widget, shown[0])
+            shown[0].value = html.escape(text)
+
+        yield show
 
 
 def _show_live(widget: ipywidgets.Widget) -> ipywidgets.Widget:

@@ -6,6 +6,7 @@ import contextlib
 import weakref
 from typing import Any
 
+from ..support.notices import StatusLine, status_line_makers
 from .magics import LabMagics
 from .tracebacks import TrimmedTracebacks
 
@@ -27,9 +28,18 @@ def load_ipython_extension(shell: Any) -> None:
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     undo.callback(TrimmedTracebacks(shell).remove)
+    if hasattr(shell, "kernel"):
+        status_line_makers.append(_widget_line)
+        undo.callback(status_line_makers.remove, _widget_line)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     """The pool and its arrays stay."""
     if undo := _installed.pop(shell, None):
         undo.close()
+
+
+def _widget_line() -> StatusLine:
+    from .display import widget_line  # on first use, so that the extension loads at once
+
+    return widget_line()

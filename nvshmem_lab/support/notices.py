@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
-from collections.abc import Callable
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+
+StatusLine = contextlib.AbstractContextManager[Callable[[str], None]]
+
+_TERMINAL_SECONDS = 10
 
 _logger = logging.getLogger("nvshmem_lab")
 
@@ -26,3 +33,25 @@ progress_sink: ContextVar[Callable[[str], None]] = ContextVar("progress_sink", d
 def report_progress(text: str) -> None:
     """Show what a slow step is doing. A front end may clear it afterwards."""
     progress_sink.get()(text)
+
+
+@contextlib.contextmanager
+def _terminal_line() -> Iterator[Callable[[str], None]]:
+    due = 0.0
+
+    def show(text: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due and sys.stderr and sys.stderr.isatty():
+            due = time.monotonic() + _TERMINAL_SECONDS
+            print(text, file=sys.stderr, flush=True)
+
+    yield show
+
+
+# A front end appends its own. It is no ContextVar, since it must last from cell to cell.
+status_line_makers: list[Callable[[], StatusLine]] = [_terminal_line]
+
+
+def status_line() -> StatusLine:
+    """Gives a function whose every text replaces the last. Nothing shows until it is called."""
+    return status_line_makers[-1]()

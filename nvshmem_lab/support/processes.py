@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import resource
 import signal
 import sys
 from collections.abc import Mapping
@@ -32,7 +34,21 @@ def die_with_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
+def leave_no_core() -> None:
+    """A dump would hold the whole heap, and nobody would hear of the crash until it was written."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    with contextlib.suppress(OSError):  # the limit does not bind a system that pipes its dumps
+        Path("/proc/self/coredump_filter").write_text("0")
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:  # real-time signals have none
+        return f"signal {number}"
+
+
 def describe_exit(returncode: int) -> str:
     if returncode < 0:
-        return f"was killed by {signal.Signals(-returncode).name}"
+        return f"was killed by {signal_name(-returncode)}"
     return f"exited with code {returncode}"

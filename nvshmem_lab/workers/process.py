@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import subprocess
 
 from ..backends.contract import Recipe
 from ..errors import PoolError
-from ..support.processes import describe_exit, python_command, python_environment
+from ..support.processes import describe_exit, python_command, python_environment, signal_name
 from .channel import Channel
 from .output import last_output, open_output
 
 _WORKER_MODULE = f"{__package__}.worker"
 
 
+def _open_channel(
+    ours: contextlib.ExitStack, theirs: contextlib.ExitStack
+) -> tuple[Channel, tuple[int, int]]:
+    channel, pair = Channel.open()
+    ours.callback(channel.close)
+    for descriptor in pair:
+        theirs.callback(os.close, descriptor)
+    return channel, pair
+
+
 class WorkerProcess:
     def __init__(self, pe: int, recipe: Recipe) -> None:
         self.pe = pe
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            self.channel, main_pair = Channel.open()
-            self.side_channel, side_pair = Channel.open()
-            self._stdout, self._stderr = open_output(), open_output()
-            for descriptor in (*main_pair, *side_pair):
-                theirs.callback(os.close, descriptor)
-            ours.callback(self.hang_up)
+            self.channel, main_pair = _open_channel(ours, theirs)
+            self.side_channel, side_pair = _open_channel(ours, theirs)
+            self._stdout = open_output()
             ours.callback(os.close, self._stdout)
+            self._stderr = open_output()
             ours.callback(os.close, self._stderr)
             parent = os.getpid() if recipe.die_with_parent else 0
             self._process = subprocess.Popen(
@@ -67,7 +74,7 @@ class WorkerProcess:
         fate = "stopped answering" if code is None else describe_exit(code)
         error = self.blame(PoolError(f"its worker (pid {self.pid}) {fate}"))
         if code is not None and code < 0:
-            error.signal = signal.Signals(-code).name
+            error.signal = signal_name(-code)
         else:
             error.exit_code = code
         return error

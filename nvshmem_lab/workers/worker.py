@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from ..backends.contract import Device
 from ..errors import LabError, PoolError
-from ..support.processes import die_with_parent
+from ..support.processes import die_with_parent, leave_no_core
 from .channel import Channel
 from .commands import Command, Reply, Report
 
@@ -43,6 +43,7 @@ def _serve(channel: Channel, device: Device) -> None:
 
 def main(pe: int, parent_pid: int, *descriptors: int) -> None:
     faulthandler.enable()  # so that a crash has last words
+    leave_no_core()
     if parent_pid:
         die_with_parent(parent_pid)
     channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:])

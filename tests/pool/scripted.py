@@ -8,11 +8,21 @@ import os
 import socket
 import time
 
-from nvshmem_lab.backends.contract import DeviceInfo, Executable, Limits, Recipe, Status
+from nvshmem_lab.backends.contract import (
+    DeviceInfo,
+    Executable,
+    Finding,
+    Limits,
+    Place,
+    Recipe,
+    Status,
+)
 
 SOURCE = """
 extern "C" __global__ void mark(char* out) {}
 extern "C" __global__ void hang(int who) {}
+extern "C" __global__ void wait(int who) {}
+extern "C" __global__ void dawdle(int who) {}
 extern "C" __global__ void crash(int who) {}
 extern "C" __global__ void count_modules(char* out) {}
 """
@@ -44,7 +54,7 @@ class ScriptedDevice:
         if pe == broken_pe:
             print("the library's last words", flush=True)
             os._exit(3)
-        self.pe, self.segments, self.modules, self.is_hung = pe, {}, set(), False
+        self.pe, self.segments, self.modules, self.stuck_in = pe, {}, set(), None
 
     def invitation(self):
         return b""
@@ -92,12 +102,17 @@ class ScriptedDevice:
         elif int.from_bytes(argument, "little") == self.pe:
             if launch.symbol == "crash":
                 os.abort()
-            self.is_hung = True
+            self.stuck_in = launch.symbol
             time.sleep(30)
         return Status("finished")
 
     def status(self):
-        return Status("running" if self.is_hung else "finished")
+        if self.stuck_in == "wait":
+            finding = Finding(None, "waits for flag[0] == 1", (Place("cell.cu", 2),))
+            return Status("waiting", findings=(finding,))
+        if self.stuck_in == "dawdle":
+            time.sleep(0.25)  # longer than a glance waits
+        return Status("running" if self.stuck_in else "finished")
 
     def call_off(self):
         return False

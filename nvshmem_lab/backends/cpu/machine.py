@@ -7,6 +7,12 @@ import threading
 
 import llvmlite.binding as llvm
 
+from ...compiler.tools import Output
+from ...compiler.tools.steps import run_step
+
+# More IR than this takes over a second to compile.
+_LONG_IR = 500_000
+
 _lock = threading.Lock()
 
 
@@ -16,6 +22,10 @@ def describe_host() -> str:
 
 
 def compile_ir(text: str) -> bytes:
+    return run_step(functools.partial(_compile, text), is_slow=len(text) > _LONG_IR).code
+
+
+def _compile(text: str) -> Output:
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         machine = _shared_machine()
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -23,13 +33,13 @@ def compile_ir(text: str) -> bytes:
         # NVVM has unrolled what is worth it, and bounds checks rule out vectors.
         tuning = llvm.create_pipeline_tuning_options(speed_level=1)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-        with (
-            tuning,
-            llvm.create_pass_builder(machine, tuning) as builder,
-            builder.getModulePassManager() as passes,
-        ):
+        with tuning, llvm.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager()
             passes.run(module, builder)
-        return bytes(machine.emit_object(module))
+            # `close` finds a base class's empty `_dispose` first, and would leak every pass.
+            llvm.NewPassManager._dispose(passes)
+            passes.detach()
+        return Output(bytes(machine.emit_object(module)), "")
 
 
 class Library:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 from ...errors import CompileError
-from ...support.processes import describe_exit, die_with_parent, python_command, python_environment
+from ...support.processes import describe_exit, python_command, python_environment
 from .contract import Output
 
 Step = Callable[[], Output]
@@ -22,6 +24,15 @@ Step = Callable[[], Output]
 
 def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]:
     """Yield each step's index and output as it ends. Closing the iterator kills the rest."""
+    try:
+        yield from _run_all(steps)
+    except OSError as error:
+        raise CompileError(
+            f"cannot run the compiler: {error}. If the disk is full, name another folder in TMPDIR."
+        ) from None
+
+
+def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]:
     waiting = list(enumerate(steps))
     running: dict[int, subprocess.Popen[bytes]] = {}
     with tempfile.TemporaryDirectory(prefix="nvshmem_lab-", ignore_cleanup_errors=True) as name:
@@ -66,8 +77,16 @@ def _collect(child: subprocess.Popen[bytes], file: Path) -> Output:
     return output
 
 
+def _end_with_parent(parent_pid: int, folder: Path) -> None:
+    """A parent that is killed can neither remove our files nor end nvcc's own children."""
+    while os.getppid() == parent_pid:
+        time.sleep(0.1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
 def _serve(file: Path, parent_pid: int) -> None:
-    die_with_parent(parent_pid)
+    threading.Thread(target=_end_with_parent, args=(parent_pid, file.parent), daemon=True).start()
     step: Step = pickle.loads(file.read_bytes())
     file.write_bytes(pickle.dumps(step()))
 

@@ -1,0 +1,51 @@
+"""Runs a compiler step so that an interrupt is heard, although native code never looks for one."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import threading
+from concurrent.futures import Future, wait
+
+from .children import Step, run_in_child
+from .contract import Output
+
+_THREAD_NAME = "nvshmem_lab compiler"
+_POLL_SECONDS = 0.1  # the signal may go to another thread, and then it wakes nobody
+
+
+def run_step(step: Step, is_slow: bool) -> Output:
+    """A child can be killed, but takes longer to start than most steps take, so those get a thread.
+
+    An interrupted thread is left to finish. It may hold the compiler's locks until then, so steps
+    that come meanwhile go to children.
+    """
+    if is_slow or _is_compiling():
+        return run_in_child(step)
+    outcome: Future[Output] = Future()
+    thread = threading.Thread(target=_settle, args=(step, outcome), name=_THREAD_NAME, daemon=True)
+    thread.start()
+    while not outcome.done():
+        wait([outcome], _POLL_SECONDS)
+    thread.join()
+    return outcome.result()
+
+
+def _is_compiling() -> bool:
+    return any(thread.name == _THREAD_NAME for thread in threading.enumerate())
+
+
+@atexit.register
+def _spare_a_running_compiler() -> None:
+    """C++ destructors would crash it, so have the process end as soon as Python has finished."""
+    if _is_compiling():
+        libc = ctypes.CDLL(None)
+        libc.fflush(None)
+        libc.on_exit(libc["_exit"], None)  # it runs first, and is given the exit status
+
+
+def _settle(step: Step, outcome: Future[Output]) -> None:
+    try:
+        outcome.set_result(step())
+    except BaseException as error:
+        outcome.set_exception(error)
