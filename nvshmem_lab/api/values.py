@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import operator
@@ -56,8 +57,11 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
     if not given.size:
         return np.empty(given.shape, dtype)
     if _is_float(dtype):
-        return _rounded(given, dtype, what)
+        return _rounded(given, dtype, what, _whole_numbers(value, given))
     if dtype.kind == "c" and given.dtype.kind in "biufc":
+        part = np.empty(0, dtype).real.dtype
+        for side in (given.real, given.imag):
+            converted(side, part, what)
         return given.astype(dtype)
     if dtype.kind not in "biu":
         raise ArgumentError(
@@ -66,13 +70,13 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
     if given.dtype.kind not in "biu":  # NumPy makes floats of [1, 2**63]
         given = np.array(value, object)
         for item in given.flat:
-            if not isinstance(item, numbers.Integral):
+            if not _is_number(item, numbers.Integral):
                 raise ArgumentError(f"{what} needs {dtype}, and {_brief(item)} is not an integer")
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     for extreme in (int(given.min()), int(given.max())):
         if not low <= extreme <= high:
             raise ArgumentError(
-                f"{what}: {extreme} does not fit {dtype}, which holds {low} to {high}"
+                f"{what}: {_brief(extreme)} does not fit {dtype}, which holds {low} to {high}"
             )
     return given.astype(dtype)
 
@@ -118,11 +122,24 @@ def _is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float8"))
 
 
-def _rounded(given: Array, dtype: np.dtype[Any], what: str) -> Array:
-    is_whole = given.dtype.kind in "biu"
-    if not (is_whole or _is_float(given.dtype)):
+def _is_number(item: object, kind: type) -> bool:
+    return isinstance(item, kind) and not isinstance(item, np.timedelta64)
+
+
+def _whole_numbers(value: Any, given: Array) -> Array | None:
+    """The values as they were given, if all are integers. NumPy makes floats of [-1, 2**63]."""
+    if given.dtype.kind in "biu":
+        return given
+    if isinstance(value, np.ndarray | np.generic) and given.dtype.kind != "O":
+        return None
+    items = np.array(value, object)
+    return items if all(isinstance(item, numbers.Integral) for item in items.flat) else None
+
+
+def _rounded(given: Array, dtype: np.dtype[Any], what: str, whole: Array | None) -> Array:
+    if not (given.dtype.kind in "biu" or _is_float(given.dtype)):
         for item in given.flat:
-            if not isinstance(item, numbers.Real):
+            if not _is_number(item, numbers.Real):
                 raise ArgumentError(
                     f"{what} needs {dtype}, and {_brief(item)} is not a real number"
                 )
@@ -133,24 +150,36 @@ def _rounded(given: Array, dtype: np.dtype[Any], what: str) -> Array:
     with np.errstate(all="ignore"):
         narrow = wide.astype(dtype)
         overflowed = np.isfinite(wide) & ~np.isfinite(narrow)
-        inexact = is_whole and (narrow.astype(np.longdouble) != given.astype(np.longdouble))
     if overflowed.any():
         largest = float(ml_dtypes.finfo(dtype).max)
         raise ArgumentError(
             f"{what}: {given[overflowed][0]} does not fit {dtype} (at most {largest:g})"
         )
-    if np.any(inexact):
-        raise ArgumentError(
-            f"{what}: {dtype} cannot hold {given[inexact][0]} exactly. Pass a float to have it "
-            "rounded."
-        )
+    if whole is not None:
+        _require_exact(whole, narrow, what)
     return narrow
+
+
+def _require_exact(whole: Array, narrow: Array, what: str) -> None:
+    exact = object if whole.dtype.kind == "O" else np.longdouble
+    inexact = np.asarray(narrow.astype(np.float64).astype(exact) != whole.astype(exact))
+    if inexact.any():
+        raise ArgumentError(
+            f"{what}: {narrow.dtype} cannot hold {whole[inexact][0]} exactly. Pass a float to have "
+            "it rounded."
+        )
 
 
 def _records(value: Any, dtype: np.dtype[Any], what: str) -> Array:
     """A tuple is a record, and a list holds more of them."""
     if isinstance(value, list):
-        return np.array([_records(item, dtype, what) for item in value], dtype)
+        items = [_records(item, dtype, what) for item in value]
+        if len({item.shape for item in items}) > 1:
+            raise ArgumentError(f"{what}: the lists have different lengths")
+        records = np.zeros((len(items), *(items[0].shape if items else ())), dtype)
+        for index, item in enumerate(items):  # np.array would leave garbage in the padding
+            records[index] = item
+        return records
     if isinstance(value, np.void | np.ndarray):
         require_dtype(value.dtype, dtype, what)
         return np.asarray(value).view(dtype)
@@ -161,7 +190,12 @@ def _records(value: Any, dtype: np.dtype[Any], what: str) -> Array:
         )
     record = np.zeros((), dtype)
     for name, item in zip(names, value, strict=True):
-        record[name] = converted(item, dtype[name].base, what)
+        field = converted(item, dtype[name].base, what)
+        if field.shape != dtype[name].shape:
+            raise ArgumentError(
+                f"{what}: a field of shape {dtype[name].shape} got shape {field.shape}"
+            )
+        record[name] = field
     return record
 
 
@@ -185,5 +219,8 @@ def _leaves(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[np.dtype[An
 
 
 def _brief(value: object) -> str:
-    text = repr(value.item() if isinstance(value, np.generic) else value)
-    return text if len(text) <= 40 else f"a {type(value).__name__}"
+    with contextlib.suppress(ValueError):  # Python refuses to print a huge int
+        text = repr(value.item() if isinstance(value, np.generic) else value)
+        if len(text) <= 40:
+            return text
+    return "a huge number" if isinstance(value, int) else f"a {type(value).__name__}"

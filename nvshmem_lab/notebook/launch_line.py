@@ -12,6 +12,7 @@ from ..errors import ArgumentError, LabError
 
 FORM = "name<<<grid, block[, shared_bytes]>>>(arguments)"
 _OPENING = re.compile(r"""'[^']*'|"[^"]*"|(?P<comment>(?:^|\s)#)|(?P<chevrons><<<)""")
+_PARENTHESISED = re.compile(r"'.'|\([^()]*\)")
 _NAME_AT_END = re.compile(r"(?:^|(?<=\s))(?:::)?[^\W\d]\w*(?:::[^\W\d]\w*)*$")
 
 
@@ -59,14 +60,22 @@ def split_launch(line: str) -> tuple[LaunchLine | None, str]:
 
 
 def _split_name(text: str) -> tuple[str, str]:
-    end, depth = len(text), 0
-    while end and (depth or text[end - 1] == ">"):  # step back over template arguments
+    end, depth, marks = len(text), 0, _without_operators(text)
+    while end and (depth or marks[end - 1] == ">"):  # step back over template arguments
         end -= 1
-        depth += {">": 1, "<": -1}.get(text[end], 0)
+        depth += {">": 1, "<": -1}.get(marks[end], 0)
     name = _NAME_AT_END.search(text[:end].rstrip())
     if not name:
         raise ArgumentError(f"expected a kernel's name before <<<, as in {FORM}")
     return text[: name.start()], text[name.start() :]
+
+
+def _without_operators(text: str) -> str:
+    """Blanks each < and > that is no template's bracket, as in `k<(a > b), 1 << 3>`."""
+    count = 1
+    while count:
+        text, count = _PARENTHESISED.subn(lambda found: " " * len(found[0]), text)
+    return text.replace("<<", "  ")
 
 
 def _python_until(closer: str, text: str) -> Iterator[tuple[str, str]]:
@@ -79,7 +88,11 @@ def _python_until(closer: str, text: str) -> Iterator[tuple[str, str]]:
 def _as_call(arguments: str) -> ast.Call | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            node = ast.parse(f"f({arguments})", mode="eval").body
-    except (SyntaxError, ValueError):
+            # The index shows that our bracket closed the call, and not one ahead of a comment.
+            node = ast.parse(f"f({arguments})[_end_]", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the last two: nested too deep
         return None
-    return node if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+    if not (isinstance(node, ast.Subscript) and getattr(node.slice, "id", "") == "_end_"):
+        return None
+    call = node.value
+    return call if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) else None

@@ -31,7 +31,7 @@ def variables(text: str) -> list[Variable]:
     element = bits_of(ptx_type) // 8
     # After .ptr, an alignment describes what a parameter points to.
     own = directives[: directives.index("ptr")] if "ptr" in directives else directives
-    alignment = int(own[own.index("align") + 1]) if "align" in own else element * lanes
+    alignment = int([*own, ""][own.index("align") + 1]) if "align" in own else element * lanes
     space = next((word for word in directives if word in SPACES), "")
     found = []
     for declarator in declarators:
@@ -49,7 +49,9 @@ def _initialise(variable: Variable, text: str, ptx_type: str) -> None:
     size, data = bits_of(ptx_type) // 8, bytearray()
     for item in re.sub(r"[{}]", "", text).split(","):
         if (value := literal(item.strip())) is not None:
-            data += bits_in(value, ptx_type).to_bytes(size, "little")
+            if (bits := bits_in(value, ptx_type)) >> 8 * size:  # a float in too narrow a type
+                raise ValueError(item)
+            data += bits.to_bytes(size, "little")
         elif pointer := _POINTER.fullmatch(item.strip()):
             target = Symbol(pointer[2], int(pointer[3] or 0))
             variable.pointers.append((len(data), target, int(pointer[1] or "0", 16)))

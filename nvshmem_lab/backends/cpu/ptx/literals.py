@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 import operator
 import re
 import struct
@@ -14,10 +15,25 @@ from .syntax import Constant, FloatBits, bits_of
 
 _INTEGER = re.compile(r"\b(0[xX][\da-fA-F]+|0[bB][01]+|\d+)U?\b(?!\.)")
 _FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([\da-fA-F]{8})|[dD]([\da-fA-F]{16}))")
+
+
+def _of_naturals(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    """With a negative operand the result depends on types, which we do not keep."""
+
+    def checked(left: int, right: int) -> int:
+        if left < 0 or right <= 0:
+            raise ValueError(left, right)
+        return operation(left, right)
+
+    return checked
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
+    ast.Div: _of_naturals(operator.floordiv),
+    ast.Mod: _of_naturals(operator.mod),
     ast.LShift: lambda value, count: value << (count & 63),
     ast.RShift: operator.rshift,
     ast.BitAnd: operator.and_,
@@ -53,7 +69,7 @@ def literal(text: str) -> Constant | FloatBits | None:
     try:
         python = _INTEGER.sub(_decimal, text.replace("WARP_SZ", "32"))
         return Constant(_evaluate(ast.parse(python, mode="eval").body))
-    except (SyntaxError, KeyError, ValueError):
+    except (SyntaxError, KeyError, ValueError, RecursionError, MemoryError):  # or nested too deep
         return None
 
 
@@ -67,8 +83,15 @@ def bits_in(value: Constant | FloatBits, ptx_type: str) -> int:
         raw = value.bits.to_bytes(value.width // 8, "little")
         value = Constant(struct.unpack("<f" if value.width == 32 else "<d", raw)[0])
     if is_float or isinstance(value.value, float):
-        return int.from_bytes(struct.pack("<d" if width == 64 else "<f", value.value), "little")
+        return _float_bits(value.value, "<d" if width == 64 else "<f")
     return int(bool(value.value)) if width == 1 else value.value & ((1 << width) - 1)
+
+
+def _float_bits(value: float, layout: str) -> int:
+    try:
+        return int.from_bytes(struct.pack(layout, value), "little")
+    except (OverflowError, struct.error):
+        return _float_bits(math.inf if value > 0 else -math.inf, layout)
 
 
 def _decimal(match: re.Match[str]) -> str:

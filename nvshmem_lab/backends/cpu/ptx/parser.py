@@ -112,7 +112,12 @@ class _Parser:
         if not (header := _HEADER.search(text)):
             return
         kind, results, name, parameters, tuning = header.groups()
-        function = Function(name, kind == "entry", _parameters(results), _parameters(parameters))
+        function = Function(name, kind == "entry", [], [])
+        obstacles = ["__cluster_dims__"] * ("cluster" in tuning)
+        try:
+            function.results, function.parameters = _parameters(results), _parameters(parameters)
+        except ValueError:
+            obstacles.append("parameters outside of .param")
         if bound := re.search(r"\.(?:maxntid|reqntid)\s+([\d,\s]+)", tuning):
             function.max_threads = 1
             for size in re.findall(r"\d+", bound[1]):
@@ -123,8 +128,7 @@ class _Parser:
         self._module.functions[name] = self._function = function
         function.body = self._body = []
         self._scopes, self._place = [_Scope("")], None
-        if "cluster" in tuning:
-            self._body.append(Instruction("__cluster_dims__", (), ()))
+        self._body += [Instruction(obstacle, (), ()) for obstacle in obstacles]
 
     def _on_open(self, text: str) -> None:
         self._scopes.append(_Scope(f"#{next(self._scope_numbers)}"))
@@ -213,11 +217,13 @@ class _Parser:
         if not offset:
             return found
         distance = literal(offset)
-        if not isinstance(distance, Constant) or (text.endswith("]") and distance.value):
+        if not isinstance(distance, Constant) or isinstance(distance.value, float):
+            return Symbol(text)
+        if text.endswith("]") and distance.value:
             return Symbol(text)
         if isinstance(found, Register):
-            return Address(found, int(distance.value))
-        return Symbol(found.name, int(distance.value))
+            return Address(found, distance.value)
+        return Symbol(found.name, distance.value)
 
 
 def _parameters(text: str | None) -> list[Variable]:
