@@ -14,6 +14,7 @@ from . import real_headers, toolchain
 from .linking import link
 from .options import DEFAULT_ARCH, CompileKeywords, Options
 from .signatures import Kernels
+from .sites import Sites, with_sites
 from .source import SourceFile, read_source
 from .tools import compiler_named
 from .translation import Translation, translate
@@ -75,7 +76,13 @@ class Program:
     @functools.cached_property
     def cubin(self) -> bytes:
         """Machine code, whatever the `format`."""
-        return link(self._final, self.unit, self.options)
+        watched = dataclasses.replace(self._final, ptx=self._with_sites[0])
+        return link(watched, self.unit, self.options)
+
+    @property
+    def sites(self) -> Sites:
+        """The NVSHMEM calls that the `image` reports on. The full build has none."""
+        return self._with_sites[1]
 
     def check_image(self) -> None:
         """Raise what the assembler and the linker have to say, if they can be asked here."""
@@ -115,6 +122,10 @@ class Program:
         nvshmem = f"NVSHMEM, {self.build} build, " if self.uses_nvshmem else ""
         names = listed([*self.kernels, *self.kernels.templates])
         return f"<Program {names}: {nvshmem}{self.format} for {self.arch}>"
+
+    @functools.cached_property
+    def _with_sites(self) -> tuple[str, Sites]:
+        return with_sites(self.ptx, self.unit)
 
     @functools.cached_property
     def _final(self) -> Translation:

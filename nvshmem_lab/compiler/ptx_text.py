@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Set
 
 from .device_api import Call, primitive_of
 
@@ -39,6 +40,15 @@ def primitives(ptx: str) -> list[Call]:
 
 def synchronising(ptx: str) -> set[str]:
     """The functions that can wait for another block or PE, directly or through a call."""
+    # A grid-wide barrier finds its workspace through %envreg1 and %envreg2.
+    blocking = {"envreg1", *(call.symbol for call in primitives(ptx) if call.family.blocks)}
+    return reaching(ptx, blocking)
+
+
+def reaching(ptx: str, names: Set[str]) -> set[str]:
+    """The functions that use one of these names, directly or through a call."""
+    if not names:
+        return set()
     starts = list(_DEFINITION.finditer(ptx))
     bodies = {found["name"]: _body(ptx, found.end()) for found in starts}
     devices = {found["name"] for found in starts if found["kind"] == "func"}
@@ -46,16 +56,29 @@ def synchronising(ptx: str) -> set[str]:
         name: set(re.findall(_NAME, body)) | (devices if ".callprototype" in body else set())
         for name, body in bodies.items()
     }
-    # A grid-wide barrier finds its workspace through %envreg1 and %envreg2.
-    blocking = {"envreg1", *(call.symbol for call in primitives(ptx) if call.family.blocks)}
-    while more := {name for name in bodies.keys() - blocking if callees[name] & blocking}:
-        blocking |= more
-    return blocking & bodies.keys()
+    reached = set(names)
+    while more := {name for name in bodies.keys() - reached if callees[name] & reached}:
+        reached |= more
+    return reached & bodies.keys()
+
+
+def with_bodies(ptx: str, rewrite: Callable[[str, str], str]) -> str:
+    """`rewrite` takes each function's name and body, and returns the body to use."""
+    parts, position = [], 0
+    for found in _DEFINITION.finditer(ptx):
+        start, end = found.end(), _body_end(ptx, found.end())
+        parts += [ptx[position:start], rewrite(found["name"], ptx[start:end])]
+        position = end
+    return "".join(parts) + ptx[position:]
 
 
 def _body(ptx: str, start: int) -> str:
+    return re.sub("//.*", "", ptx[start : _body_end(ptx, start)])
+
+
+def _body_end(ptx: str, start: int) -> int:
     following = _TOP_LEVEL.search(ptx, start)
-    return re.sub("//.*", "", ptx[start : following.start() if following else None])
+    return following.start() if following else len(ptx)
 
 
 def without_probe(ptx: str) -> str:

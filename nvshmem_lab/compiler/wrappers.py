@@ -1,8 +1,8 @@
 """The GPU's primitives: small functions that call the real NVSHMEM, compiled once and cached.
 
-One object holds the common point-to-point calls. Strided transfers, waits on many variables,
-barriers and each collective cost seconds more, so each of those has an object of its own, built
-when a kernel first calls it.
+One object holds a thread's common point-to-point calls. Warp and block transfers, strided ones,
+waits on many variables, barriers and each collective cost more, so each of those has an object of
+its own, built when a kernel first calls it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterable
+from pathlib import Path
 
 from ..errors import CompileError
 from ..support.notices import report_progress
@@ -19,6 +20,7 @@ from .cache import cache_key, user_cache
 from .device_api import Call
 from .tools import Compiler, Job
 from .tools.children import run_in_children
+from .wrapper_text import wrapper
 
 _POINT_TO_POINT = "point-to-point calls"
 _GROUPS = {
@@ -34,10 +36,7 @@ _EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
 def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -> tuple[bytes, ...]:
     """Relocatable cubins that define these primitives."""
     nvshmem, cache = toolchain.require_nvshmem(), user_cache()
-    jobs = {
-        group: Job(_source(group), {}, arch, "cubin", True, (nvshmem.include,), _FLAGS)
-        for group in sorted(set(map(_group, primitives)))
-    }
+    jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
     keys = {
         group: cache_key("wrapper", compiler.identity(), nvshmem, jobs[group]) for group in jobs
     }
@@ -60,15 +59,22 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
 
 
 def _group(primitive: Call) -> str:
-    own = primitive.name if primitive.family.is_collective else _POINT_TO_POINT
+    transfers = _POINT_TO_POINT if primitive.scope == "thread" else "warp and block transfers"
+    own = primitive.name if primitive.family.is_collective else transfers
     return _GROUPS.get(primitive.family.operation, own)
+
+
+def _job(group: str, arch: str) -> Job:
+    include = toolchain.require_nvshmem().include
+    return Job(_source(group), {}, arch, "cubin", True, (include,), _FLAGS)
 
 
 @functools.cache
 def _source(group: str) -> str:
     table = device_api.calls()
     members = [call for call in table.values() if _group(call) == group and call.primitive == call]
-    return "\n".join([real_headers.PRELUDE, _includes(members[0]), *map(_wrapper, members)])
+    watch = (Path(__file__).parent / "include" / "watch.cuh").read_text()
+    return "\n".join([real_headers.PRELUDE, _includes(members[0]), watch, *map(wrapper, members)])
 
 
 def _includes(call: Call) -> str:
@@ -88,9 +94,3 @@ def _includes(call: Call) -> str:
         "#if defined(__CUDACC_RTC__) && __has_include(<device/nvshmemx_defines.h>)\n"
         f"#include <device/nvshmem_defines.h>\n{shortcut}\n#else\n{_EVERYTHING}\n#endif"
     )
-
-
-def _wrapper(call: Call) -> str:
-    arguments = ", ".join(name for _, name in call.parameters)
-    declaration = call.declaration(call.symbol)
-    return f'extern "C" __device__ {declaration} {{ return {call.name}({arguments}); }}'

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from ..errors import LabError, PoolError
 from .channel import Channel
-from .commands import Reply
+from .commands import Reply, Report
 from .process import WorkerProcess
 
 _POLL_MS = 20
@@ -68,8 +68,13 @@ class Exchange:
         if isinstance(reply.error, PoolError):
             reply = reply._replace(error=worker.blame(reply.error))
         self.replies[worker.pe] = reply
-        self.has_failed |= reply.spoiled or reply.error is not None
+        self.has_failed |= reply.spoiled or reply.error is not None or _tells_of_fault(reply)
 
     def _note_death(self, worker: WorkerProcess) -> None:
         self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
         self.has_failed = True
+
+
+def _tells_of_fault(reply: Reply) -> bool:
+    """Other PEs may be waiting for the one that faulted, and have to be called off."""
+    return any(isinstance(each, Report) and each.status.state == "faulted" for each in reply.values)

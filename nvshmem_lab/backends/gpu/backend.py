@@ -65,7 +65,8 @@ class GpuBackend(Backend):
 
     def prepare(self, program: Program) -> Executable:
         symbols = {name: program.symbol(name) for name in program.kernels}
-        return Executable(GpuCode(program.image, program.uses_nvshmem, program.arch), symbols)
+        code = GpuCode(program.image, program.uses_nvshmem, program.arch, program.sites)
+        return Executable(code, symbols)
 
     def begin(self) -> Recipe:
         # All PEs are on this host, so NVSHMEM need not look for a network.

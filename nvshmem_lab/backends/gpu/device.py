@@ -7,25 +7,24 @@ import itertools
 import math
 import socket
 import struct
+import threading
 from typing import Any
 
 import nvshmem.bindings as shmem
 from cuda import pathfinder
 
 from ...compiler.device_api import TEAMS
-from ...errors import FaultKind
 from ..barrier import HostBarrier
-from ..contract import Device, DeviceInfo, Finding, Launch, Limits, Pointer, Status
+from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from . import litter
 from .driver import CudaError, checked, cuda
+from .flight import Flight
 from .handoff import GpuCode
 from .memory import GpuMemory
 from .module import GpuModule
+from .reports import Reporter
+from .watch import Watch
 
-_KINDS: dict[str, FaultKind] = {
-    "CUDA_ERROR_ASSERT": "assert",
-    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
-}
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
 _HEAP_GRANULE = 512 << 20
 
@@ -45,6 +44,9 @@ class GpuDevice(Device):
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._memory = GpuMemory()
         self._modules: dict[int, GpuModule] = {}
+        self._watch = Watch(pes, _new_stream())
+        self._flight: Flight | None = None
+        self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
 
     def invitation(self) -> bytes:
         unique_id = shmem.uniqueid()
@@ -87,41 +89,61 @@ class GpuDevice(Device):
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
+            self._watch.forget(self._modules[module])
             self._modules.pop(module).unload()
 
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
         return self._modules[module].limits(symbol, threads, shared)
 
     def launch(self, launch: Launch) -> Status:
-        module, stream = self._modules[launch.module], self._stream
-        self._barrier.is_called_off = False
+        module = self._modules[launch.module]
+        reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
+        flight = Flight(launch, module, self._watch, reporter)
+        with self._lock:
+            self._watch.arm(module, self._memory.bounds)
+            self._flight, self._barrier.is_called_off = flight, False
         try:
-            if module.uses_nvshmem and not self._meet(2 * launch.serial):
-                return Status("running")
-            checked(cuda.cuEventRecord(self._started, stream))
-            self._enqueue(module.function(launch.symbol), launch)
-            checked(cuda.cuEventRecord(self._ended, stream))
-            if module.uses_nvshmem:
-                self._meet(2 * launch.serial + 1)
-            else:
-                checked(cuda.cuStreamSynchronize(stream))
+            return self._fly(flight, module, launch)
         except CudaError as error:
-            finding = Finding(_KINDS.get(error.name, "device-error"), f"the GPU reported {error}")
-            return Status("faulted", findings=(finding,), spoiled=True)
-        return Status("finished", checked(cuda.cuEventElapsedTime(self._started, self._ended)))
+            return flight.crashed(error)
+        finally:
+            with self._lock:
+                self._flight = None
 
     def status(self) -> Status:
         checked(cuda.cuCtxSetCurrent(self._context))
-        (is_pending,) = cuda.cuEventQuery(self._ended)
-        return Status("running" if is_pending else "finished")
+        with self._lock:
+            return self._flight.status() if self._flight else Status("finished")
 
     def call_off(self) -> bool:
-        self._barrier.is_called_off = True
-        return False  # a running kernel cannot be stopped, so the pool will replace this worker
+        checked(cuda.cuCtxSetCurrent(self._context))
+        with self._lock:
+            self._barrier.is_called_off = True
+            return self._flight.call_off() if self._flight else True
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         checked(cuda.cuCtxSetCurrent(self._context))
         return self._memory.read(offset, nbytes, self._side_stream)
+
+    def _fly(self, flight: Flight, module: GpuModule, launch: Launch) -> Status:
+        # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
+        is_fragile = flight.exchanges or not self._reaches_all_peers
+        if module.uses_nvshmem and not self._meet(2 * launch.serial):
+            return Status("running", spoiled=is_fragile)
+        flight.is_airborne = True
+        checked(cuda.cuEventRecord(self._started, self._stream))
+        self._enqueue(module.function(launch.symbol), launch)
+        checked(cuda.cuEventRecord(self._ended, self._stream))
+        if not flight.land(self._stream):
+            return flight.status()._replace(spoiled=True)
+        if self._watch.alarm.is_abandoned:
+            self._barrier.wait(2 * launch.serial + 1, seconds=0)  # lets finished PEs return
+            return flight.status()._replace(spoiled=is_fragile)
+        elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
+        flight.ending = Status("finished", elapsed_ms)
+        if module.uses_nvshmem:
+            self._meet(2 * launch.serial + 1)
+        return flight.ending
 
     def _meet(self, stage: int) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver as cuda
 
-__all__ = ["CudaError", "checked", "cuda"]
+__all__ = ["CudaError", "checked", "cuda", "device_attribute"]
 
 
 class CudaError(RuntimeError):
@@ -20,3 +20,8 @@ def checked(reply: tuple[Any, ...]) -> Any:
     if reply[0]:
         raise CudaError(reply[0])
     return reply[1] if len(reply) == 2 else reply[1:]
+
+
+def device_attribute(name: str) -> int:
+    key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(checked(cuda.cuDeviceGetAttribute(key, checked(cuda.cuCtxGetDevice()))))

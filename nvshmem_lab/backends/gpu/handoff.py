@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...compiler.sites import Sites
 from ..contract import Device
 
 
@@ -11,6 +12,7 @@ class GpuCode(NamedTuple):
     image: bytes
     uses_nvshmem: bool
     arch: str
+    sites: Sites
 
 
 def make_device(pes: int, gpus: int, barrier: int, pe: int) -> Device:

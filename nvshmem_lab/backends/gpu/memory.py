@@ -15,16 +15,23 @@ class GpuMemory:
     def __init__(self) -> None:
         self._offsets: list[int] = []
         self._addresses: dict[int, int] = {}
+        self._ends: dict[int, int] = {}
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The first address of any segment, and the one after the last."""
+        return min(self._addresses.values(), default=0), max(self._ends.values(), default=0)
 
     def grow(self, offset: int, nbytes: int) -> None:
         address = shmem.malloc(nbytes)
         if not address:
             raise PoolError(f"the symmetric heap is full: NVSHMEM refused {nbytes} more bytes")
-        self._addresses[offset] = address
+        self._addresses[offset], self._ends[offset] = address, address + nbytes
         bisect.insort(self._offsets, offset)
 
     def shrink(self, offset: int) -> None:
         self._offsets.remove(offset)
+        del self._ends[offset]
         shmem.free(self._addresses.pop(offset))
 
     def address(self, offset: int) -> int:

@@ -7,13 +7,13 @@ from typing import Any
 
 import nvshmem.bindings as shmem
 
+from ...compiler.sites import FLAGS, SETUP
 from ...errors import CompileError, PoolError, Unsupported
 from ..contract import Limits
-from .driver import CudaError, checked, cuda
+from .driver import CudaError, checked, cuda, device_attribute
 from .handoff import GpuCode
 
 _FUNCTION = cuda.CUfunction_attribute
-_DEVICE = cuda.CUdevice_attribute
 
 
 class GpuModule:
@@ -21,6 +21,10 @@ class GpuModule:
         self.uses_nvshmem = code.uses_nvshmem
         self._handle = _load(code)
         self._functions: dict[str, Any] = {}
+        self.sites = code.sites
+        self.setup, self.flags = (
+            self.variable(name) if code.sites.calls else None for name in (SETUP, FLAGS)
+        )
         # The linker leaves NVSHMEM's state out of a cell that includes it and calls nothing.
         self._is_registered = code.uses_nvshmem and self.variable("nvshmemi_device_state_d")
         if self._is_registered and (status := shmem.cumodule_init(int(self._handle))):
@@ -43,7 +47,7 @@ class GpuModule:
         function = self.function(symbol)
         most_threads = _attribute(function, "MAX_THREADS_PER_BLOCK")
         static = _attribute(function, "SHARED_SIZE_BYTES")
-        most_shared = _device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
+        most_shared = device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
         if threads > most_threads or shared > most_shared:
             return Limits(most_threads, most_shared, 0)
         if shared > _attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):  # past 48 KB, opt in
@@ -52,7 +56,7 @@ class GpuModule:
         blocks = checked(
             cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)
         )
-        resident = blocks * _device_attribute("MULTIPROCESSOR_COUNT")
+        resident = blocks * device_attribute("MULTIPROCESSOR_COUNT")
         # MPS caps a client's multiprocessors but does not reserve them. PEs that each filled 7/8 of
         # their share have hung, waiting for each other's blocks to start.
         is_shared = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE" in os.environ
@@ -70,7 +74,7 @@ def _load(code: GpuCode) -> Any:
         return checked(cuda.cuModuleLoadData(code.image + b"\0"))
     except CudaError as error:
         gpu = "sm_" + "".join(
-            str(_device_attribute(f"COMPUTE_CAPABILITY_{part}")) for part in ("MAJOR", "MINOR")
+            str(device_attribute(f"COMPUTE_CAPABILITY_{part}")) for part in ("MAJOR", "MINOR")
         )
         if code.arch != gpu:
             raise Unsupported(
@@ -83,8 +87,3 @@ def _load(code: GpuCode) -> Any:
 def _attribute(function: Any, name: str) -> int:
     key = getattr(_FUNCTION, f"CU_FUNC_ATTRIBUTE_{name}")
     return int(checked(cuda.cuFuncGetAttribute(key, function)))
-
-
-def _device_attribute(name: str) -> int:
-    key = getattr(_DEVICE, f"CU_DEVICE_ATTRIBUTE_{name}")
-    return int(checked(cuda.cuDeviceGetAttribute(key, checked(cuda.cuCtxGetDevice()))))
