@@ -28,13 +28,14 @@ test-full:
 lint: $(OLDEST)/ready
 	$(OLDEST)/bin/ruff check .
 	$(OLDEST)/bin/ruff format --check .
+	$(OLDEST)/bin/clang-format --dry-run --Werror $(shell find nvshmem_lab -name '*.cu*')
 	$(OLDEST)/bin/mypy
 	$(OLDEST)/bin/lint-imports
 
 bench: $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),bench]'
-	$(VENV)/bin/python benchmarks/cpu_backend.py
-	$(VENV)/bin/python benchmarks/edit_latency.py
+	for name in cpu_backend checker crashes soak edit_latency recovery; do \
+		$(VENV)/bin/python benchmarks/$$name.py || exit; done
 
 notebooks: $(VENV)/ready
 	$(VENV)/bin/python scripts/refresh_notebooks.py notebooks/*.ipynb

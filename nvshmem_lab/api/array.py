@@ -110,6 +110,14 @@ class SymmetricArray:
         """Release the memory now, with every view of it. Otherwise the last reference does."""
         self._memory.free()
 
+    def whole(self) -> SymmetricArray:
+        """The bytes of the array that this is a view of."""
+        nbytes = self._memory.allocation.buffer.nbytes
+        return SymmetricArray(self.pool, self._memory, (nbytes,), np.dtype(np.uint8))
+
+    def same_view_of(self, whole: SymmetricArray) -> SymmetricArray:
+        return SymmetricArray(whole.pool, whole._memory, self.shape, self.dtype, self._start)
+
     def pointer(self, name: str) -> Pointer:
         return Pointer(self._memory.allocation.buffer, self._start, name, self.dtype.itemsize)
 

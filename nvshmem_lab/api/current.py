@@ -49,7 +49,7 @@ class PoolSlot:
                 return old
             if not may_discard:
                 _refuse_if_it_holds_arrays(old, *wanted[:2])
-            return self.replace(Pool(*wanted[:2], mps=wanted[2]))
+            return self.replace(Pool(*wanted[:2], check=old.check, mps=wanted[2]))
 
     def replace(self, pool: Pool) -> Pool:
         """The old pool goes only now, so a request that cannot be met costs nothing."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..backends.contract import Finding, Place, Status
 from ..compiler.unit import Unit
 from ..errors import KernelFault, LaunchTimeout
+from ..support.notices import say
 from ..support.wording import name_pes
 from ..workers.commands import Report
 from .supervisor import Ending, with_aftermath
@@ -44,7 +45,8 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
         kind = next(found.kind for found in findings if found.kind)
         # The PEs that were only stopped by another's fault matter to a deadlock alone.
         shown = statuses if kind == "deadlock" else {pe: statuses[pe] for pe in faulted}
-        places = [place for found in findings for place in found.places]
+        faulted += [found.other[0] for found in findings if found.other]
+        places = [place for found in findings for place in _places(found)]
         lines = [line for file, line in places if unit.file_named(file) is unit.main]
         lines = lines or [line for file, line in places if unit.file_named(file)]
         raise KernelFault(message(f"{kind} in {title}", shown), kind, faulted, lines)
@@ -52,6 +54,16 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
         raise with_aftermath(ending.error, ending.aftermath)
     headline = f"{title} did not finish within {timeout:g} s."
     raise LaunchTimeout(message(headline, statuses), unfinished or ending.statuses)
+
+
+def warn_of_findings(reports: Sequence[Report], unit: Unit) -> None:
+    """What PEs that have finished still have to say."""
+    if statuses := {pe: each.status for pe, each in enumerate(reports) if each.status.findings}:
+        say(f"warning: {describe(statuses, unit)}")
+
+
+def _places(finding: Finding) -> tuple[Place, ...]:
+    return finding.places + (finding.other[1].places if finding.other else ())
 
 
 def _with_assertion(report: Report) -> Status:
@@ -79,18 +91,22 @@ def describe(statuses: Mapping[int, Status], unit: Unit) -> str:
     lines = [_finding(finding, findings[finding], unit) for finding in shown]
     if hidden := [pe for finding in list(findings)[_SHOWN_FINDINGS:] for pe in findings[finding]]:
         lines.append(f"… and more on {name_pes(hidden)}")
+    remedies = list(dict.fromkeys(each.remedy for each in shown if each.remedy))
     if pes := quiet["running"]:
         lines.append(f"{name_pes(pes)} {'was' if len(pes) == 1 else 'were'} still running")
     if pes := quiet["finished"]:
         finished = f"{name_pes(pes)} {'has' if len(pes) == 1 else 'have'} finished"
         lines[-1:] = ["; ".join([*lines[-1:], finished])]
-    return "\n".join(lines + _excerpts((place for each in shown for place in each.places), unit))
+    return "\n".join(
+        lines + _excerpts((place for each in shown for place in _places(each)), unit) + remedies
+    )
 
 
 def _finding(finding: Finding, pes: list[int], unit: Unit) -> str:
     where = [name_pes(pes), *(_spelled(place, unit) for place in finding.places[:1])]
     threads = f" ({finding.threads})" if finding.threads else ""
-    return f"{', '.join(where)}: {finding.text}{threads}"
+    other = f"\n{_finding(finding.other[1], [finding.other[0]], unit)}" if finding.other else ""
+    return f"{', '.join(where)}: {finding.text}{threads}{other}"
 
 
 def _spelled(place: Place, unit: Unit) -> str:

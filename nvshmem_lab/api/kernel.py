@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..backends.choice import as_checking
 from ..compiler.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
 from ..support.wording import listed
@@ -62,7 +63,12 @@ class Launcher:
     settings: LaunchOptions
 
     def options(self, **options: Any) -> Launcher:
-        """timeout: the seconds after which the launch is stopped. By default there is no limit."""
+        """The same launch, with other options.
+
+        timeout: the seconds after which the launch is stopped. By default there is no limit.
+        check: look for races and mismatched calls, under NVSHMEM's memory model.
+        seed: picks the order in which a check runs the PEs.
+        """
         known = [field.name for field in dataclasses.fields(LaunchOptions)]
         for name in options.keys() - set(known):
             raise ArgumentError(
@@ -77,7 +83,15 @@ class Launcher:
         signature = module.program.kernels[self.kernel.name]
         threads = self.geometry.blocks * self.geometry.block_size
         bindings = bind(signature, arguments, named, pool, threads)
-        return launch(pool.session, module, signature, self.geometry, bindings, self.settings)
+        checked = None
+        if self.settings.check or pool.check:
+            if backend := as_checking(pool.session.backend):
+                checked = self.kernel.module.checked_on(pool.session, backend)
+            else:
+                pool.rehearsal.run(self, arguments, named)
+        return launch(
+            pool.session, module, signature, self.geometry, bindings, self.settings, checked
+        )
 
     def __repr__(self) -> str:
         return f"<{self.kernel.name}{self.geometry}, not yet called>"

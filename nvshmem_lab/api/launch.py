@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.contract import Launch, Limits
+from ..backends.contract import Check, Launch, Limits, Pointer
 from ..compiler.signatures import Signature
-from ..errors import ArgumentError
+from ..errors import ArgumentError, Unsupported
 from ..views.summary import Summary
 from ..workers.commands import AskLimits, Command, Report, Run
 from .bindings import Binding
-from .failures import raise_if_failed
+from .failures import raise_if_failed, warn_of_findings
 from .geometry import Geometry
 from .live import live_state
 from .result import Result
@@ -25,8 +25,15 @@ from .supervisor import Supervisor
 @dataclass(frozen=True)
 class LaunchOptions:
     timeout: float | None = None
+    check: bool = False
+    seed: int = 0
+    trace: bool = False
 
     def __post_init__(self) -> None:
+        if self.trace:
+            raise Unsupported("this release cannot trace a launch")
+        if not isinstance(self.seed, int | np.integer):
+            raise ArgumentError(f"seed must be an int, not {self.seed!r}")
         is_number = isinstance(self.timeout, int | float | np.number)
         if self.timeout is not None and not (is_number and self.timeout > 0):
             raise ArgumentError(
@@ -41,9 +48,13 @@ def launch(
     geometry: Geometry,
     bindings: list[Binding],
     options: LaunchOptions,
+    checked: Loaded | None = None,
 ) -> Result:
+    """With the module's `checked` build, the launch is a checked one."""
     with session.turn() as workers, contextlib.ExitStack() as staged:
         session.load(module)
+        if checked:
+            session.load(checked)
         symbol = module.executable.symbols[kernel.name]
         geometry.require_within(_limits(workers, module, symbol, geometry), kernel)
         for binding in bindings:
@@ -59,6 +70,9 @@ def launch(
             (),
             session.take_freed_slots(),
         )
+        if checked:
+            everyone = tuple(_arguments(bindings, pe) for pe in range(session.backend.pes))
+            request = request._replace(check=Check(checked.number, int(options.seed), everyone))
         reads = [binding.after() for binding in bindings]
         after = [read for group in reads for read in group]
         batches = [[*_commands(request, bindings, pe), *after] for pe in range(session.backend.pes)]
@@ -69,6 +83,7 @@ def launch(
 
         replies = [ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))]
         reports, *answers = zip(*replies, strict=True)
+        warn_of_findings(reports, module.program.unit)
         # Copied out of the workers' windows before any binding sends another message.
         rows = iter([_stacked(answer) for answer in answers])
         for binding, group in zip(bindings, reads, strict=True):
@@ -84,10 +99,13 @@ def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry
     return module.limits[key]
 
 
+def _arguments(bindings: list[Binding], pe: int) -> tuple[bytes | Pointer, ...]:
+    return tuple(binding.argument(pe) for binding in bindings)
+
+
 def _commands(request: Launch, bindings: list[Binding], pe: int) -> list[Command]:
-    arguments = tuple(binding.argument(pe) for binding in bindings)
     before = [command for binding in bindings for command in binding.before(pe)]
-    return [*before, Run(request._replace(arguments=arguments))]
+    return [*before, Run(request._replace(arguments=_arguments(bindings, pe)))]
 
 
 def _stacked(buffers: tuple[Any, ...]) -> Any:

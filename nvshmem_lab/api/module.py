@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from ..backends.contract import CheckingBackend
 from ..compiler.program import Program
 from ..compiler.signatures import Kernels, is_same_name
 from ..errors import CompileError
@@ -26,6 +27,7 @@ class Module:
         self.program = program
         self._get_pool = get_pool
         self._loaded: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
+        self._checked: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
         self._instances: dict[str, Module] = {}
         self._retirement = ""
 
@@ -44,6 +46,12 @@ class Module:
             self._loaded[session] = session.prepare(self.program)
         return self._loaded[session]
 
+    def checked_on(self, session: Session, backend: CheckingBackend) -> Loaded:
+        if session not in self._checked:
+            program = self.loaded_on(session).program
+            self._checked[session] = Loaded(0, program, backend.prepare_checked(program))
+        return self._checked[session]
+
     def load(self) -> None:
         """Build and load it now rather than at the first launch."""
         session = self.pool.session
@@ -53,6 +61,7 @@ class Module:
         """From now on its kernels raise, with this message."""
         self._retirement = reason
         self._loaded.clear()
+        self._checked.clear()
         for instance in self._instances.values():
             instance.retire(reason)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import weakref
 from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends.choice import open_backend
+from ..backends.choice import open_backend, open_understudy
 from ..backends.contract import Backend
 from ..compiler.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
@@ -18,6 +20,7 @@ from . import values
 from .array import SymmetricArray
 from .module import Module
 from .per_pe import PerPE
+from .rehearsal import Rehearsal
 from .session import Session
 
 MAX_PES = 128
@@ -27,17 +30,26 @@ class Pool:
     """Starts `pes` workers in the background: by default one a GPU, and at least 2.
 
     `backend` is "auto", "gpu" or "cpu". With `mps=False`, PEs that share a GPU take turns on it.
+    With `check=True`, every launch is checked for races first.
     """
 
     def __init__(
-        self, pes: int | None = None, backend: str | Backend = "auto", *, mps: bool = True
+        self,
+        pes: int | None = None,
+        backend: str | Backend = "auto",
+        *,
+        check: bool = False,
+        mps: bool = True,
     ) -> None:
         check_pe_count(pes)
         if isinstance(backend, str) or not hasattr(backend, "begin"):
             backend = open_backend(str(backend), pes and int(pes), mps)
         self.mps = mps
         self.session = Session(backend)
-        self._close = weakref.finalize(self, self.session.close)
+        self.check = check
+        self._closers = contextlib.ExitStack()
+        self._closers.callback(self.session.close)
+        self._close = weakref.finalize(self, self._closers.close)
 
     @property
     def pes(self) -> int:
@@ -62,6 +74,13 @@ class Pool:
     @property
     def closed(self) -> bool:
         return self.session.is_closed
+
+    @functools.cached_property
+    def rehearsal(self) -> Rehearsal:
+        """CPU PEs that check launches for this pool, started when the first is checked."""
+        return Rehearsal(
+            self._closers.enter_context(Pool(backend=open_understudy(self.session.backend)))
+        )
 
     def compile(self, source: Source, **keywords: Unpack[CompileKeywords]) -> Module:
         """Compile CUDA C++ and load it on every PE. It takes the keywords of `nl.compile`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..errors import ArgumentError, Unsupported
 from ..support.notices import say_once
 from ..support.wording import listed
-from .contract import Backend
+from .contract import Backend, CheckingBackend
 from .cpu.backend import CpuBackend
 from .gpu.backend import GpuBackend, gpu_problem
 
@@ -29,3 +29,12 @@ def explain_auto() -> str:
     """What "auto" picks here."""
     problem = gpu_problem()
     return f"auto picks cpu: {problem}" if problem else "auto picks gpu"
+
+
+def as_checking(backend: Backend) -> CheckingBackend | None:
+    return backend if isinstance(backend, CpuBackend) else None
+
+
+def open_understudy(backend: Backend) -> CheckingBackend:
+    """A backend that can check launches on behalf of one that cannot."""
+    return CpuBackend(backend.pes, backend.arch)

@@ -37,6 +37,14 @@ class Pointer(NamedTuple):
     itemsize: int
 
 
+class Check(NamedTuple):
+    """`module` is the checked build of a launch's own, and `arguments` are those of every PE."""
+
+    module: int
+    seed: int
+    arguments: tuple[tuple[bytes | Pointer, ...], ...]
+
+
 class Launch(NamedTuple):
     """`serial` grows from launch to launch. `freed` are the slots emptied since the last."""
 
@@ -49,6 +57,7 @@ class Launch(NamedTuple):
     cooperative: bool
     arguments: tuple[bytes | Pointer, ...]
     freed: tuple[int, ...] = ()
+    check: Check | None = None
 
 
 class Limits(NamedTuple):
@@ -65,12 +74,17 @@ class Place(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for."""
+    """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for.
+
+    A PE that has finished has only warnings. `other` is a race's other side, with its PE.
+    """
 
     kind: FaultKind | None
     text: str
     places: tuple[Place, ...] = ()
     threads: str = ""
+    other: tuple[int, Finding] | None = None
+    remedy: str = ""
 
 
 class Status(NamedTuple):
@@ -165,3 +179,9 @@ class Backend(Protocol):
         """Make it safe to kill the workers, and release what `begin` took."""
 
     def close(self) -> None: ...
+
+
+class CheckingBackend(Backend, Protocol):
+    """Its devices also take a launch that has a `Check`."""
+
+    def prepare_checked(self, program: Program) -> Executable: ...

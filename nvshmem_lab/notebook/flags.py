@@ -87,6 +87,14 @@ def cuda_kernel_flags() -> Flags:
         "--as", dest="result_name", type=_variable, metavar="NAME", help="bind the Result to a name"
     )
     add("--timeout", type=float, metavar="S", help="stop the launch after this many seconds")
+    add("--check", action="store_true", help="look for races and mismatched calls")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="picks the order in which a check runs the PEs",
+    )
     return flags
 
 
@@ -94,5 +102,6 @@ def pes_flags() -> Flags:
     flags = Flags("%pes", "[N | restart | stop] [flags]")
     flags.add_argument("what", nargs="?", metavar="N | restart | stop")
     _add_backend(flags)
+    flags.add_argument("--check", action="store_true", help="check every launch")
     flags.add_argument("--no-mps", action="store_true", help="let PEs that share a GPU take turns")
     return flags

@@ -58,7 +58,8 @@ class KernelCells:
     ) -> None:
         kernel = module[launch.kernel]
         shape, positional, named = launch.evaluate(self._namespace)
-        result = kernel[shape].options(timeout=flags.timeout)(*positional, **named)
+        launcher = kernel[shape].options(timeout=flags.timeout, check=flags.check, seed=flags.seed)
+        result = launcher(*positional, **named)
         if flags.result_name:
             self._namespace[flags.result_name] = result
         if not flags.quiet:

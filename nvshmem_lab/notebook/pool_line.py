@@ -11,7 +11,7 @@ from .flags import pes_flags
 def run_pes(line: str) -> str:
     parser = pes_flags()
     flags = parser.parse(line)
-    has_flags = flags.backend or flags.no_mps
+    has_flags = flags.backend or flags.no_mps or flags.check
     if flags.what in ("stop", "restart") and has_flags:
         parser.error(f"{flags.what} takes no flags")
     if flags.what == "stop":
@@ -24,7 +24,8 @@ def run_pes(line: str) -> str:
         parser.error(f"expected a number of PEs, restart or stop, not {flags.what!r}")
     elif flags.what or has_flags:
         pes = int(flags.what) if flags.what else None
-        notebook_pool.require(pes, flags.backend, mps=not flags.no_mps, may_discard=True)
+        chosen = notebook_pool.require(pes, flags.backend, mps=not flags.no_mps, may_discard=True)
+        chosen.check = flags.check
     pool = notebook_pool.running
     return _describe(pool) if pool else "No pool is running. One starts on first use."
 
@@ -38,4 +39,5 @@ def _describe(pool: Pool) -> str:
     ]
     size = byte_size(sum(allocation.nbytes for allocation in arrays))
     holding = f" It holds {count(len(arrays), 'array')}, {size} a PE." if arrays else ""
-    return f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)}).{holding}"
+    checking = " Every launch is checked." * pool.check
+    return f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)}).{checking}{holding}"

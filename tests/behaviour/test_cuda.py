@@ -6,10 +6,16 @@ import pytest
 from nvshmem_lab.compiler import toolchain
 
 
-def run(pool, source, grid=1, block=1, *arguments, shared=0):
-    kernel = pool.compile(source)["k"][grid, block, shared]
-    result = kernel.options(timeout=25)(*arguments)
-    return result[next(iter(result))]
+@pytest.fixture(params=[False, True], ids=["plain", "checked"])
+def run(pool, request):
+    """Launches `k` and gives its first array. All these programs are correct, so a check finds nothing."""
+
+    def launch(source, grid=1, block=1, *arguments):
+        kernel = pool.compile(source)["k"][grid, block]
+        result = kernel.options(timeout=25, check=request.param)(*arguments)
+        return result[next(iter(result))]
+
+    return launch
 
 
 def test_each_pe_has_its_own_device_variables_and_they_last(pool):
@@ -23,7 +29,7 @@ def test_each_pe_has_its_own_device_variables_and_they_last(pool):
     assert kernel()["out"].ravel().tolist() == [198, 200, 202, 204]
 
 
-def test_barriers_and_shuffles_inside_called_and_recursive_functions(pool):
+def test_barriers_and_shuffles_inside_called_and_recursive_functions(run):
     source = """
         __device__ __noinline__ int fold(int* s, int n) {
             __syncthreads();
@@ -38,10 +44,10 @@ def test_barriers_and_shuffles_inside_called_and_recursive_functions(pool):
             s[threadIdx.x] = threadIdx.x;
             out[threadIdx.x] = fold(s, 64) + chosen(threadIdx.x);
         }"""
-    assert run(pool, source, 1, 64)[0].tolist() == [2016 * 64 + 6 * 64 + (t ^ 1) for t in range(64)]
+    assert run(source, 1, 64)[0].tolist() == [2016 * 64 + 6 * 64 + (t ^ 1) for t in range(64)]
 
 
-def test_structs_virtual_functions_and_the_device_heap(pool):
+def test_structs_virtual_functions_and_the_device_heap(run):
     source = """
         struct Big { double a[5]; char tag; };
         __device__ __noinline__ Big twice(Big b, int i) { b.a[i] *= 2; b.tag += 1; return b; }
@@ -55,10 +61,10 @@ def test_structs_virtual_functions_and_the_device_heap(pool):
             out[t] = shape->area() + 100 * big.a[t] + 10000 * big.tag;
             free(shape);
         }"""
-    assert run(pool, source, 1, 4)[0].tolist() == [80200, 80401, 80600, 80809]
+    assert run(source, 1, 4)[0].tolist() == [80200, 80401, 80600, 80809]
 
 
-def test_a_grid_wide_barrier(pool):
+def test_a_grid_wide_barrier(run):
     source = """#include <cooperative_groups.h>
         __global__ void k(int* x) {
             const auto grid = cooperative_groups::this_grid();
@@ -71,10 +77,10 @@ def test_a_grid_wide_barrier(pool):
                 x[i] = far;
             }
         }"""
-    assert run(pool, source, 9, 48)[1].tolist() == np.roll(np.arange(432), -300).tolist()
+    assert run(source, 9, 48)[1].tolist() == np.roll(np.arange(432), -300).tolist()
 
 
-def test_blocks_and_lanes_that_wait_for_each_other_make_progress(pool):
+def test_blocks_and_lanes_that_wait_for_each_other_make_progress(run):
     source = """#include <cuda/atomic>
         __device__ int turn, lock, count;
         __global__ void k(int* out) {
@@ -89,10 +95,10 @@ def test_blocks_and_lanes_that_wait_for_each_other_make_progress(pool):
             __syncthreads();
             if (threadIdx.x == 0) { out[blockIdx.x] = *(volatile int*)&count; next.fetch_add(1, cuda::memory_order_release); }
         }"""
-    assert run(pool, source, 8, 40)[0, :8].tolist() == list(range(320, 0, -40))
+    assert run(source, 8, 40)[0, :8].tolist() == list(range(320, 0, -40))
 
 
-def test_named_barriers_between_a_producer_and_a_consumer(pool):
+def test_named_barriers_between_a_producer_and_a_consumer(run):
     source = """__global__ void k(int* out) {
         __shared__ int box[32];
         int sum = 0;
@@ -108,10 +114,10 @@ def test_named_barriers_between_a_producer_and_a_consumer(pool):
         }
         out[threadIdx.x] = sum;
     }"""
-    assert run(pool, source, 1, 64)[0, 32:].tolist() == list(range(310, -1, -10))
+    assert run(source, 1, 64)[0, 32:].tolist() == list(range(310, -1, -10))
 
 
-def test_coalesced_groups_and_partial_warps(pool):
+def test_coalesced_groups_and_partial_warps(run):
     source = """#include <cooperative_groups.h>
         #include <cooperative_groups/reduce.h>
         namespace cg = cooperative_groups;
@@ -120,10 +126,10 @@ def test_coalesced_groups_and_partial_warps(pool):
             const auto active = cg::coalesced_threads();
             out[threadIdx.x] = 1000 * active.size() + cg::reduce(active, (int)threadIdx.x, cg::plus<int>());
         }"""
-    assert run(pool, source, 1, 40)[0, ::3].tolist() == [11165] * 11 + [3108] * 3
+    assert run(source, 1, 40)[0, ::3].tolist() == [11165] * 11 + [3108] * 3
 
 
-def test_cub_sorts(pool):
+def test_cub_sorts(run):
     source = """#include <cub/block/block_load.cuh>
         #include <cub/block/block_radix_sort.cuh>
         #include <cub/warp/warp_scan.cuh>
@@ -136,10 +142,10 @@ def test_cub_sorts(pool):
             for (int i = 0; i < 4; ++i) x[4 * threadIdx.x + i] = keys[i];
         }"""
     data = np.random.default_rng(1).normal(size=256).astype(np.float32)
-    np.testing.assert_array_equal(run(pool, source, 1, 64, data)[0], np.sort(data))
+    np.testing.assert_array_equal(run(source, 1, 64, data)[0], np.sort(data))
 
 
-def test_asynchronous_copies_to_shared_memory(pool):
+def test_asynchronous_copies_to_shared_memory(run):
     source = """#include <cooperative_groups.h>
         #include <cooperative_groups/memcpy_async.h>
         __global__ void k(int* x) {
@@ -149,10 +155,10 @@ def test_asynchronous_copies_to_shared_memory(pool):
             cooperative_groups::wait(block);
             x[threadIdx.x] = s[63 - threadIdx.x];
         }"""
-    assert run(pool, source, 1, 64, list(range(64)))[0].tolist() == list(range(63, -1, -1))
+    assert run(source, 1, 64, list(range(64)))[0].tolist() == list(range(63, -1, -1))
 
 
-def test_curand(pool):
+def test_curand(run):
     if not any((folder / "curand_kernel.h").exists() for folder in toolchain.cuda_include_dirs()):
         pytest.skip("cuRAND's headers are not installed")
     source = """#include <curand_kernel.h>
@@ -163,18 +169,18 @@ def test_curand(pool):
             curand_init(7, threadIdx.x, 0, &xorwow);
             out[threadIdx.x] = threadIdx.x ? curand_normal(&xorwow) : (double)curand(&philox);
         }"""
-    out = run(pool, source, 1, 256)[0]
+    out = run(source, 1, 256)[0]
     assert out[0] == 0x6627E8D5  # Philox's published answer for a zero key and counter
     assert (out[1:].mean(), out[1:].std()) == pytest.approx((0, 1), abs=0.2)
 
 
-def test_clocks_advance_over_a_sleep(pool):
+def test_clocks_advance_over_a_sleep(run):
     source = """__global__ void k(long long* out) {
         const long long before = clock64();
         __nanosleep(200000);
         *out = clock64() - before;
     }"""
-    assert (run(pool, source) > 0).all()
+    assert (run(source) > 0).all()
 
 
 def test_printf_formats(pool):
@@ -185,7 +191,7 @@ def test_printf_formats(pool):
     assert printed == "   -4|3   |0xff|-1099511627776|z|   2.500|1.000000e+10|0.1|ab|%|-2|7\n"
 
 
-def test_wide_integers_and_a_jump_table(pool):
+def test_wide_integers_and_a_jump_table(run):
     source = """__global__ void k(unsigned long long* out) {
         const unsigned t = threadIdx.x;
         unsigned __int128 wide = ((unsigned __int128)(t + 3) << 90) + 12345;
@@ -208,4 +214,4 @@ def test_wide_integers_and_a_jump_table(pool):
         ~w[4] % 2**128,
         w[5] - 99999,
     ]
-    assert run(pool, source, 1, 6)[0].tolist() == [(v ^ v >> 64) % 2**64 for v in wide]
+    assert run(source, 1, 6)[0].tolist() == [(v ^ v >> 64) % 2**64 for v in wide]

@@ -122,3 +122,11 @@ def test_fifty_edits_give_the_right_answer_with_flat_memory(notebook):
         sizes.append([process.memory_info().rss for process in processes])
     # A leaked module would be 200 KB an edit.
     assert max(after - before for before, after in zip(sizes[9], sizes[-1], strict=True)) < 5 << 20
+
+
+def test_check_is_a_flag_of_the_cell_or_of_the_pool(notebook):
+    racy = "%%cuda_kernel k<<<1, 2>>>() {}\n__global__ void k(int* x) {{ *x = threadIdx.x; }}"
+    notebook.run(racy.format(""))
+    assert "line 2: writes x[0]" in notebook.attempt(racy.format("--check --seed 3"))
+    assert "Every launch is checked" in notebook.run("%pes 2 --check")
+    assert "race" in notebook.attempt(racy.format(""))

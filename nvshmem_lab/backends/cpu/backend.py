@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from ...compiler import toolchain
 from ...compiler.options import arch_number
 from ...compiler.program import Program
+from ...support.notices import say_once
 from ..barrier import open_barrier
-from ..contract import Backend, Executable, Recipe
+from ..contract import CheckingBackend, Executable, Recipe
 from .arena import open_arena
 from .code import CpuCode
 from .handoff import make_device
@@ -23,24 +24,34 @@ _DEFAULT_PES = 2
 _NVSHMEM_VERSION = "3.4.5"
 
 
-class CpuBackend(Backend):
+class CpuBackend(CheckingBackend):
     name = "cpu"
-    arch = NEWEST_ARCH
     memory_outlives_workers = True
 
-    def __init__(self, pes: int | None) -> None:
+    def __init__(self, pes: int | None, arch: str = NEWEST_ARCH) -> None:
+        self.arch = arch
         self.pes = pes or _DEFAULT_PES
         self._arena = open_arena(self.pes)
         self._cleanup = contextlib.ExitStack()
 
     def prepare(self, program: Program) -> Executable:
+        return self._build(program, is_checked=False)
+
+    def prepare_checked(self, program: Program) -> Executable:
+        if _is_too_new(program):
+            say_once(
+                f"The check runs the source as compiled for {NEWEST_ARCH}, not {program.arch}, so "
+                "it does not see code that only newer GPUs take."
+            )
+        return self._build(program, is_checked=True)
+
+    def _build(self, program: Program, is_checked: bool) -> Executable:
         from .build import build_program, build_runtime  # LLVM takes a while to load
 
-        arch = (
-            program.arch if arch_number(program.arch) <= arch_number(NEWEST_ARCH) else NEWEST_ARCH
+        translation = program.portable(NEWEST_ARCH if _is_too_new(program) else program.arch)
+        code = CpuCode(
+            build_program(translation, program.unit, is_checked), build_runtime(is_checked)
         )
-        translation = program.portable(arch)
-        code = CpuCode(build_program(translation, program.unit, False), build_runtime(False))
         if any(kernel.problem for kernel in code.program.kernels.values()):
             program.check_image()  # code that no GPU would take either is a plain compile error
         return Executable(
@@ -63,3 +74,7 @@ class CpuBackend(Backend):
 
     def close(self) -> None:
         os.close(self._arena)
+
+
+def _is_too_new(program: Program) -> bool:
+    return arch_number(program.arch) > arch_number(NEWEST_ARCH)

@@ -18,6 +18,7 @@ from .code import ObjectCode
 from .layout import RUNTIME_FOLDER
 from .lowering.module import ModuleLowering
 from .lowering.plan import RUNTIME_STACK, Plan
+from .lowering.shells import HOST_FRAME
 from .ptx.parser import parse
 
 
@@ -62,6 +63,7 @@ def build_runtime(is_checked: bool) -> ObjectCode:
         roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
         lowering = ModuleLowering(Plan(module, roots, set(), True, False))
         assert not lowering.refusals, lowering.refusals
+        assert max(lowering.frames.values()) <= HOST_FRAME
         assert all(
             lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")
         )

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
+import pickle
 import socket
 import time
 
 from ...errors import Unsupported
 from ...support.memory import available_memory
 from ..barrier import HostBarrier
-from ..contract import Device, DeviceInfo, Launch, Limits, Status
+from ..contract import OUTPUT_LIMIT, Check, Device, DeviceInfo, Launch, Limits, Status
 from .arena import HEAP_BYTES, Arena
+from .checking import CheckedRunner, Verdict
 from .code import CpuCode
 from .layout import C, size_of
 from .loaded import CpuModule
@@ -20,6 +22,7 @@ from .reports import Reporter
 
 # After a fault the other PEs may run on for this long, so that all that have the same one say so.
 _FAULT_GRACE_SECONDS = 0.5
+_MAILBOX_BYTES = 2 * OUTPUT_LIMIT
 
 
 class CpuDevice(Device):
@@ -30,6 +33,10 @@ class CpuDevice(Device):
         self._arena = Arena(arena, pes)
         self._barrier = HostBarrier(barrier, pe)
         self._processor = Processor(pe, self._arena, version)
+        self._version = version
+        self._checked_runner: CheckedRunner | None = None
+        self._mailbox = self._arena.take_private(pe, _MAILBOX_BYTES) or 0
+        self._is_checking = False
         self._modules: dict[int, CpuModule] = {}
         self._heap_bytes = 0
         self._is_running = False
@@ -84,36 +91,62 @@ class CpuDevice(Device):
         return Limits(kernel.max_threads, MAX_SHARED - kernel.static_shared, resident)
 
     def launch(self, launch: Launch) -> Status:
-        module, processor = self._modules[launch.module], self._processor
+        module = self._modules[launch.module]
         self._is_running, self._barrier.is_called_off = True, False
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
-        processor.prepare(module, module.code, launch)
+        self._processor.prepare(module, module.code, launch)
         if not self._barrier.wait(2 * launch.serial):
             return Status("running")
-
-        start = time.perf_counter()
-        outcome = module.code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
-        status = Status("finished", 1000 * (time.perf_counter() - start))
-        self._is_running = False
-        if self._arena.peers[self._pe].has_faulted and not self._barrier.wait(
-            2 * launch.serial + 1, _FAULT_GRACE_SECONDS
-        ):
-            for peer in self._arena.peers:
-                peer.must_stop = True
-        self._barrier.wait(2 * launch.serial + 1)
-        if outcome != C.FINISHED:
-            status = Reporter(processor, launch, self._arena.peers).status(outcome)
-        processor.tidy()
-        if printed := processor.services.take_printed():
-            os.write(1, printed)
-        return status
+        self._is_checking = launch.check is not None
+        verdict = (
+            self._check(module, launch, launch.check) if launch.check else self._run(module, launch)
+        )
+        self._is_checking = False
+        if verdict.refusal:
+            raise Unsupported(verdict.refusal)
+        if verdict.printed:
+            os.write(1, verdict.printed)
+        return verdict.status
 
     def status(self) -> Status:
         return Status("running" if self._is_running else "finished")
 
     def call_off(self) -> bool:
-        self._barrier.is_called_off = self._arena.peers[self._pe].must_stop = True
+        self._arena.peers[self._pe].must_stop = True
+        self._barrier.is_called_off = not self._is_checking  # PE 0 still has a verdict for us
         return True
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         return self.read(offset, nbytes)
+
+    def _run(self, module: CpuModule, launch: Launch) -> Verdict:
+        processor, peers, stage = self._processor, self._arena.peers, 2 * launch.serial + 1
+        start = time.perf_counter()
+        outcome = module.code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
+        status = Status("finished", 1000 * (time.perf_counter() - start))
+        self._is_running = False
+        if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):
+            for peer in peers:
+                peer.must_stop = True
+        self._barrier.wait(stage)
+        if outcome != C.FINISHED:
+            status = Reporter(processor, launch, peers).status(outcome)
+        processor.tidy()
+        return Verdict(status, processor.services.take_printed())
+
+    def _check(self, module: CpuModule, launch: Launch, check: Check) -> Verdict:
+        """PE 0 runs them all, and leaves each its verdict in the arena."""
+        start = time.perf_counter()
+        if self._pe == 0:
+            self._checked_runner = self._checked_runner or CheckedRunner(self._arena, self._version)
+            code, arrays = self._modules[check.module].code, self._processor.arrays
+            for pe, verdict in enumerate(
+                self._checked_runner.run(module, code, launch, check, arrays)
+            ):
+                data = pickle.dumps(verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1]))
+                self._arena.view(pe, self._mailbox, len(data))[:] = data
+        self._barrier.wait(2 * launch.serial + 1)
+        own: Verdict = pickle.loads(self.read(self._mailbox, _MAILBOX_BYTES))
+        return own._replace(
+            status=own.status._replace(elapsed_ms=1000 * (time.perf_counter() - start))
+        )

@@ -63,6 +63,9 @@ class Names:
             )
         return None
 
-    def element(self, address: int, itemsize: int = 1) -> str:
+    def element(self, address: int, itemsize: int = 1, rounds: bool = False) -> str:
+        """With `rounds`, an address inside an element stands for that element."""
         array = self.array_at(address, itemsize)
+        if array and rounds:
+            address -= (address - array.origin) % array.itemsize
         return array.element(address) if array else f"address {address:#x}"

@@ -6,9 +6,10 @@ import ctypes
 import math
 import mmap
 import struct
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..contract import Launch, Pointer
+from ..contract import Buffer, Launch, Pointer
 from .arena import STRIDE, Arena, address_of, private_memory
 from .code import DYNAMIC, KernelCode, ObjectCode
 from .layout import STRUCTS, C, offset_of, round_up, size_of, slot_base
@@ -63,6 +64,7 @@ class Processor:
             (C.GRID_SLOT, self._grid_workspace),
         ]:
             self._regions[slot] = (slot_base(slot), len(memory), address_of(memory), False)
+        self.arrays: dict[int, Buffer] = {}
         self._module: CpuModule | None = None
         self._shared_variables: Any = None
         self.code: LoadedCode
@@ -111,14 +113,24 @@ class Processor:
         record.block_size = block_bytes(program, kernel, threads, launch.shared)
         record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
         record.blocks_made = record.blocks_started = record.resident = record.turn = 0
-        record.passes_since_retiring = 0
-        for report in (record.fault, record.waiters):
+        record.passes_since_retiring = record.doubtful_site = 0
+        record.outcome = C.RUNNING
+        for report in (record.fault, record.waiters, record.cautions):
             ctypes.memset(ctypes.addressof(report), 0, ctypes.sizeof(report))
 
     def tidy(self) -> None:
         """Give back what a launch with many resident blocks took."""
         if self.record.blocks_made * self.record.block_size > _KEPT_BLOCK_MEMORY:
-            self._memory.madvise(mmap.MADV_DONTNEED)
+            self.wipe()
+
+    def wipe(self) -> None:
+        self._memory.madvise(mmap.MADV_DONTNEED)
+
+    def adopt(self, arrays: Mapping[int, Buffer]) -> None:
+        """Know the same arrays as another processor, which has seen more launches."""
+        self._forget(self.arrays.keys() - arrays.keys())
+        for buffer in arrays.values():
+            self._know(buffer)
 
     def peek(self, address: int, nbytes: int) -> bytes:
         """Read global memory, for a report."""
@@ -126,8 +138,7 @@ class Processor:
         return _read(region, address, nbytes)
 
     def _map(self, module: CpuModule, launch: Launch) -> None:
-        for slot in launch.freed:
-            self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
+        self._forget(launch.freed)
         if module is not self._module:
             for index in range(len(self._module.offsets) if self._module else 0):
                 self._regions[C.FIRST_VARIABLE_SLOT + index] = (0, 0, 0, False)
@@ -142,15 +153,23 @@ class Processor:
             self._module = module
 
     def _pointer(self, pointer: Pointer) -> bytes:
-        buffer = pointer.buffer
-        slot = C.FIRST_ARRAY_SLOT + buffer.slot
-        self._regions[slot] = (
-            slot_base(slot),
-            buffer.nbytes,
-            self._arena.address(self._rank, buffer.offset),
-            True,
+        self._know(pointer.buffer)
+        return struct.pack(
+            "<Q", slot_base(C.FIRST_ARRAY_SLOT + pointer.buffer.slot) + pointer.start
         )
-        return struct.pack("<Q", slot_base(slot) + pointer.start)
+
+    def _know(self, buffer: Buffer) -> None:
+        self.arrays[buffer.slot] = buffer
+        slot, host = (
+            C.FIRST_ARRAY_SLOT + buffer.slot,
+            self._arena.address(self._rank, buffer.offset),
+        )
+        self._regions[slot] = (slot_base(slot), buffer.nbytes, host, True)
+
+    def _forget(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            self.arrays.pop(slot, None)
+            self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
 
     def _peek(self, block: int, thread: int, address: int, nbytes: int) -> bytes:
         region = STRUCTS.Region()

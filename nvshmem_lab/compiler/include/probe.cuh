@@ -6,28 +6,43 @@ namespace nvlab_probe {
 using Word = unsigned long long;
 constexpr int kMaxFields = 32;
 
-template <class T> struct Plain { using type = T; static constexpr bool is_const = false; };
-template <class T> struct Plain<const T> { using type = T; static constexpr bool is_const = true; };
+template <class T> struct Plain {
+    using type = T;
+    static constexpr bool is_const = false;
+};
+template <class T> struct Plain<const T> {
+    using type = T;
+    static constexpr bool is_const = true;
+};
 template <class T> struct Plain<volatile T> : Plain<T> {};
 template <class T> struct Plain<const volatile T> : Plain<const T> {};
 
 // A scalar's code is NumPy's letter for its kind, times 256, plus its size. Others have code 0.
-template <class T, bool = __is_enum(T)> struct Scalar { static constexpr Word code = 0; };
+template <class T, bool = __is_enum(T)> struct Scalar {
+    static constexpr Word code = 0;
+};
 template <class T> struct Scalar<T, true> : Scalar<__underlying_type(T)> {};
-template <class T> struct Scalar<T *, false> { static constexpr Word code = 'u' * 256 + 8; };
-#define NVLAB_SCALAR(T, kind) \
-    template <> struct Scalar<T, false> { static constexpr Word code = (kind) * 256 + sizeof(T); };
+template <class T> struct Scalar<T *, false> {
+    static constexpr Word code = 'u' * 256 + 8;
+};
+#define NVLAB_SCALAR(T, kind)                                                                      \
+    template <> struct Scalar<T, false> {                                                          \
+        static constexpr Word code = (kind) * 256 + sizeof(T);                                     \
+    };
 #define NVLAB_INTEGER(T) NVLAB_SCALAR(signed T, 'i') NVLAB_SCALAR(unsigned T, 'u')
-NVLAB_SCALAR(bool, 'b') NVLAB_SCALAR(float, 'f') NVLAB_SCALAR(double, 'f')
-NVLAB_SCALAR(char, char(-1) < 0 ? 'i' : 'u')
-NVLAB_SCALAR(char16_t, 'u') NVLAB_SCALAR(char32_t, 'u')
-NVLAB_INTEGER(char) NVLAB_INTEGER(short) NVLAB_INTEGER(int)
-NVLAB_INTEGER(long) NVLAB_INTEGER(long long)
+NVLAB_SCALAR(bool, 'b')
+NVLAB_SCALAR(float, 'f') NVLAB_SCALAR(double, 'f') NVLAB_SCALAR(char, char(-1) < 0 ? 'i' : 'u')
+    NVLAB_SCALAR(char16_t, 'u') NVLAB_SCALAR(char32_t, 'u') NVLAB_INTEGER(char) NVLAB_INTEGER(short)
+        NVLAB_INTEGER(int) NVLAB_INTEGER(long) NVLAB_INTEGER(long long)
 #undef NVLAB_INTEGER
 #undef NVLAB_SCALAR
 
-template <bool> struct OnlyIf {};
-template <> struct OnlyIf<true> { using type = int; };
+            template <bool>
+            struct OnlyIf {
+};
+template <> struct OnlyIf<true> {
+    using type = int;
+};
 
 // Converts to any scalar and notes which. Initialising a struct from a list of these visits its
 // fields in order, and brace elision flattens nested structs and arrays.
@@ -41,11 +56,16 @@ struct Field {
 };
 
 // Converts to anything, so it takes a nested struct whole.
-template <int> struct Member { template <class T> __host__ __device__ operator T() const; };
+template <int> struct Member {
+    template <class T> __host__ __device__ operator T() const;
+};
 
-struct Parameter { Word is_pointer, is_const, size, code, is_nested, fields[kMaxFields]; };
+struct Parameter {
+    Word is_pointer, is_const, size, code, is_nested, fields[kMaxFields];
+};
 
-// The indices are deduced. Given explicitly, the front end counts one too many while it substitutes.
+// The indices are deduced. Given explicitly, the front end counts one too many while it
+// substitutes.
 struct AnyIndices {};
 template <int... I> struct Indices : AnyIndices {};
 
@@ -71,8 +91,7 @@ template <class T, int... I> __host__ __device__ constexpr void list_fields(Para
     }
 }
 
-template <class T, int = sizeof(T)>
-__host__ __device__ constexpr Parameter describe_value(int) {
+template <class T, int = sizeof(T)> __host__ __device__ constexpr Parameter describe_value(int) {
     Parameter described{0, 0, sizeof(T), Scalar<T>::code, 0, {}};
     if constexpr (__is_class(T))
         if constexpr (__is_aggregate(T) && __is_literal_type(T)) list_fields<T>(described);
@@ -80,7 +99,9 @@ __host__ __device__ constexpr Parameter describe_value(int) {
 }
 template <class T> __host__ __device__ constexpr Parameter describe_value(long) { return {}; }
 
-template <class T> struct Element { using type = T; };
+template <class T> struct Element {
+    using type = T;
+};
 template <class T, decltype(sizeof(0)) N> struct Element<T[N]> : Element<T> {};
 
 template <class T> struct Describe {
@@ -97,7 +118,9 @@ template <class T> struct Describe<T *> {
     static constexpr Parameter value = pointer();
 };
 
-template <int N> struct Signature { Parameter parameters[N + 1]; };
+template <int N> struct Signature {
+    Parameter parameters[N + 1];
+};
 
 template <class... T>
 __host__ __device__ constexpr Signature<sizeof...(T)> layout_of(void (*)(T...)) {
@@ -109,9 +132,9 @@ template <int Id, class Kernel> __device__ char types_of = 1;
 
 }  // namespace nvlab_probe
 
-#define NVLAB_PROBE(id, ...)                                                                    \
-    extern "C" {                                                                                \
-    __device__ auto nvlab_probe_kernel_##id = __VA_ARGS__;                                      \
-    __device__ auto nvlab_probe_layout_##id = nvlab_probe::layout_of((decltype(__VA_ARGS__))0); \
-    __device__ char *nvlab_probe_types_##id = &nvlab_probe::types_of<id, decltype(__VA_ARGS__)>; \
+#define NVLAB_PROBE(id, ...)                                                                       \
+    extern "C" {                                                                                   \
+    __device__ auto nvlab_probe_kernel_##id = __VA_ARGS__;                                         \
+    __device__ auto nvlab_probe_layout_##id = nvlab_probe::layout_of((decltype(__VA_ARGS__))0);    \
+    __device__ char *nvlab_probe_types_##id = &nvlab_probe::types_of<id, decltype(__VA_ARGS__)>;   \
     }

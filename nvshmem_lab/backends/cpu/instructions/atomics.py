@@ -8,7 +8,7 @@ from ..lowering.builder import Builder, Value
 from ..lowering.step import Step, handles
 from ..ptx.syntax import bits_of
 from .arithmetic import combine_floats
-from .memory import SCOPES
+from .memory import SCOPES, note_release
 
 _COMMON = f"relaxed|acquire|release|acq_rel? {SCOPES}? global|shared|shared::cta? L2::cache_hint?"
 _OPERATIONS = ("and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max")
@@ -29,6 +29,8 @@ def atomic(step: Step) -> None:
     ir, first = step.ir, int(step.name == "atom")
     size, operands = bits_of(step.type) // 8, step.parts(first + 1)
     values = [ir.as_integer(step.read(operand)) for operand in operands]
+    if step.has("release", "acq_rel"):
+        note_release(step)
     access = C.READS | C.WRITES | C.IS_ATOMIC
     pointer = step.function.addresses.pointer(
         step.operands[first], step.instruction, size * len(values), access

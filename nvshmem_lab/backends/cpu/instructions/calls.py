@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Sequence
 
 from ....compiler.demangle import demangle
@@ -11,6 +12,7 @@ from ..lowering.addresses import copy_bytes
 from ..lowering.builder import Value, constant
 from ..lowering.context import BLOCK, NEXT_FRAME, THREAD, status
 from ..lowering.externals import SLEEP, External, external
+from ..lowering.latches import digest
 from ..lowering.step import Refused, Step, handles
 from ..ptx import effects
 from ..ptx.syntax import Group, Operand, Symbol
@@ -83,10 +85,27 @@ def nanosleep(step: Step) -> None:
 
 
 def _call_runtime(step: Step, target: External, arguments: Sequence[Value]) -> None:
-    values = [constant("i64", target.variant), *arguments]
+    function, variant = step.function, target.variant
+    if function.plan.is_checked:
+        is_used = target.entry == "call_signal_wait" and _is_result_used(step)
+        variant |= (is_used or function.latches.polls_with(step.instruction)) << 24 + C.F_POLLS
+        identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)
+        function.context.tell("result", digest(step.ir, [identity, *arguments]))
+    values = [constant("i64", variant), *arguments]
     for value, offset in zip(values, frames.parameter_offsets(0, [8] * len(values)), strict=False):
         step.ir.store(value, NEXT_FRAME, offset)
     _invoke(step, lambda: _call_directly(step, target.entry))
+
+
+def _is_result_used(step: Step) -> bool:
+    block, flow = step.function.block, step.function.flow
+    position = block.instructions.index(step.instruction) + 1
+    loads = [
+        each for each in block.instructions[position : position + 1] if "param" in each.modifiers
+    ]
+    return any(
+        flow.live_around(block, position + 1).intersection(effects.written(each)) for each in loads
+    )
 
 
 def _invoke(step: Step, emit_call: Callable[[], Value]) -> None:

@@ -56,6 +56,8 @@ def load(step: Step) -> None:
 def store(step: Step) -> None:
     ir, size = step.ir, bits_of(step.type) // 8
     values = [step.read(source) for source in step.parts(1)]
+    if step.has("release"):
+        note_release(step)
     parameter = step.function.addresses.parameter(step.operands[0])
     pointer = parameter[1] if parameter else _pointer(step, 0, len(values), C.WRITES)
     for lane, value in enumerate(values):
@@ -73,6 +75,7 @@ def store(step: Step) -> None:
 
 @handles(f"fence sc|acq_rel|acquire|release? {SCOPES}", "membar cta|gl|sys")
 def fence(step: Step) -> None:
+    note_release(step)
     # All threads of a block run on one thread of the host.
     step.ir.statement(
         'fence syncscope("singlethread") seq_cst' if step.has("cta") else "fence seq_cst"
@@ -102,6 +105,12 @@ def copy_async(step: Step) -> None:
 )
 def nothing_to_do(step: Step) -> None:
     """Copies have been done already, and there is no cache to fill."""
+
+
+def note_release(step: Step) -> None:
+    if step.function.plan.is_checked:
+        step.function.introduce()
+        step.function.context.native("fence", "i64")
 
 
 def _bytes_to_copy(step: Step, nbytes: int) -> Value:

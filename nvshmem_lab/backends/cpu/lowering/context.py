@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..layout import C, offset_of
+from ..layout import STRUCTS, C, offset_of
 from .builder import Builder, Value, constant
 
 BLOCK, THREAD, FRAME = Value("ptr", "%block"), Value("ptr", "%thread"), Value("ptr", "%frame")
@@ -34,7 +34,7 @@ class Context:
 
     def tell(self, name: str, value: Value | int) -> None:
         """Set a field of the Thread."""
-        bits = 32 if offset_of(f"Thread.{name}") < offset_of("Thread.a") else 64
+        bits = 8 * getattr(STRUCTS.Thread, name).size
         wide = (
             constant(f"i{bits}", value) if isinstance(value, int) else self._ir.resize(value, bits)
         )

@@ -6,13 +6,14 @@ threads run, and tells the scheduler whether this turn differed from the last.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..layout import C
 from ..ptx.flow import Block
 from ..ptx.loops import Loop
-from ..ptx.syntax import Address, bits_of, is_type
-from .builder import Value, constant
+from ..ptx.syntax import Address, Instruction, bits_of, is_type
+from .builder import Builder, Value, constant
 from .context import FRAME
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class Latches:
         function = self._function
         is_called = not function.source.is_kernel
         return function.block in self._polling or (is_called and function.plan.has_polling)
+
+    def polls_with(self, instruction: Instruction) -> bool:
+        return any(loop.poll is instruction for loop in self._by_header.values())
 
     def edge(self, source: Block, target: Block) -> str:
         loop = self._by_header.get(target)
@@ -98,12 +102,7 @@ class Latches:
         ir.jump(header)
 
     def _digest(self, loop: Loop) -> Value:
-        ir, digest = self._ir, constant("i64", 0)
-        for register in loop.state:
-            bits = ir.resize(self._function.read(register, register.type), 64)
-            mixed = ir.binary("mul", ir.binary("xor", digest, bits), _MIXER)
-            digest = ir.intrinsic("fshl", mixed, mixed, 29)
-        return digest
+        return digest(self._ir, [self._function.read(each, each.type) for each in loop.state])
 
     def _describe(self, loop: Loop) -> None:
         """Leave the address that is polled, for the report. An NVSHMEM call has done so itself."""
@@ -122,3 +121,12 @@ class Latches:
         )
         ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
         function.context.tell("c", ord("u") << 8 | bits_of(ptx_type) // 8)
+
+
+def digest(ir: Builder, values: Iterable[Value]) -> Value:
+    """64 bits that all but certainly differ if the values do."""
+    total = constant("i64", 0)
+    for value in values:
+        mixed = ir.binary("mul", ir.binary("xor", total, ir.resize(value, 64)), _MIXER)
+        total = ir.intrinsic("fshl", mixed, mixed, 29)
+    return total

@@ -35,7 +35,7 @@ class ModuleLowering:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.refusals: dict[str, Refusal] = {}
-        self._frames: dict[str, int] = {}
+        self.frames: dict[str, int] = {}
         self._saved: dict[str, int] = {}
         self._depths: dict[str, int] = {}
         definitions = [self._lower(function) for function in plan.functions.values()]
@@ -44,7 +44,7 @@ class ModuleLowering:
             for name, f in plan.functions.items()
             if plan.is_trusted and name.startswith("native_")
         ]
-        definitions += [native_export(function, self.depth(function.name)) for function in natives]
+        definitions += [native_export(function) for function in natives]
         declarations = [
             text for name, text in plan.declarations.items() if name not in plan.functions
         ]
@@ -56,8 +56,9 @@ class ModuleLowering:
             return 0 if self.plan.is_trusted else RUNTIME_STACK
         if name not in self._depths:
             self._depths[name] = 0  # in a cycle of calls, `_RECURSION_BYTES` stands for the rest
-            callees = [self.depth(callee) for callee in self.plan.callees[name]]
-            self._depths[name] = self._frames[name] + max(callees, default=0)
+            uses_hosts_stack = self.plan.is_trusted and name not in self.plan.suspending
+            callees = [] if uses_hosts_stack else map(self.depth, self.plan.callees[name])
+            self._depths[name] = self.frames[name] + max(callees, default=0)
         return self._depths[name]
 
     def kernel(self, function: Function, spell: Callable[[Place], str]) -> KernelCode:
@@ -98,7 +99,7 @@ class ModuleLowering:
             signature = f'@"{function.name}"({BLOCK}, {THREAD}, {FRAME})'
             return f"define internal i32 {signature} {{ unreachable }}"
         finally:
-            self._frames[function.name] = lowering.frame.size
+            self.frames[function.name] = lowering.frame.size
             self._saved[function.name] = lowering.shell.saved.size
 
     def _first_refusal(self, name: str, caller: Place | None, seen: set[str]) -> Refusal | None:

@@ -13,6 +13,8 @@ from .context import BLOCK, FRAME, NEXT_FRAME, SAVED, THREAD
 if TYPE_CHECKING:
     from .function import FunctionLowering
 
+# The largest frame that a function of the runtime may have.
+HOST_FRAME = 512
 ATTRIBUTES = 'nounwind "frame-pointer"="none"'
 
 
@@ -84,7 +86,11 @@ class DeviceShell(Shell):
         function, ir = self._function, self._ir
         ir.begin("start")
         ir.statement(f"{SAVED.ref} = bitcast {FRAME} to ptr")
-        self._find_next_frame()
+        if function.plan.is_trusted and not function.suspends:
+            # Nothing here outlasts a suspension, so the host's stack will do, and LLVM can inline.
+            self._head.statement(f"{NEXT_FRAME.ref} = alloca [{HOST_FRAME} x i8], align 16")
+        else:
+            self._find_next_frame()
         if function.plan.recursive and not function.plan.is_trusted:
             self._check_stack()
         if function.suspends:
@@ -207,11 +213,11 @@ def device_parameter_offsets(function: Function) -> list[int]:
     return frames.parameter_offsets(result_size, [each.size for each in function.parameters])
 
 
-def native_export(function: Function, stack_size: int) -> str:
+def native_export(function: Function) -> str:
     """`nvlab_X(block, thread, …)` for the runtime's `native_X`. It gives 0 after a fault."""
     ir, offsets = Builder({}), device_parameter_offsets(function)[:-1]
     arguments = [BLOCK, THREAD, *(Value("i64", f"%a{n}") for n in range(len(offsets) - 2))]
-    ir.statement(f"{FRAME.ref} = alloca [{stack_size} x i8], align 16")
+    ir.statement(f"{FRAME.ref} = alloca [{HOST_FRAME} x i8], align 16")
     for value, offset in zip(
         [constant("i64", 0), *arguments], [frames.RESULT, *offsets], strict=True
     ):

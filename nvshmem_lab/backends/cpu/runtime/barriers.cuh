@@ -1,4 +1,5 @@
-// A block's sixteen barriers. As on a GPU they count whole warps, and exited threads count as there.
+// A block's sixteen barriers. As on a GPU they count whole warps, and exited threads count as
+// there.
 #pragma once
 #include "warps.cuh"
 
@@ -12,15 +13,17 @@ INLINE void spell_out_sync(Thread *thread) {
 INLINE bool arrive(const Warp &warp) {
     const u32 syncing = warp.with_status(SYNC), lanes = syncing | warp.with_status(BARRIER);
     if (!lanes || ~(lanes | warp.with_status(DONE))) return false;
-    FOR_EACH_LANE(lane, syncing) spell_out_sync(warp[lane]);
+    FOR_EACH_LANE (lane, syncing) spell_out_sync(warp[lane]);
     const Thread *first = warp[__ffs(lanes) - 1];
     Barrier &barrier = warp.block->barriers[first->a % BARRIERS];
     barrier.arrived += 32;
     barrier.expected = first->b;
     bool has_released = false;
-    FOR_EACH_LANE(lane, lanes) {
+    FOR_EACH_LANE (lane, lanes) {
         Thread *thread = warp[lane];
         thread->a = first->a % BARRIERS;
+        if (CHECKED && barrier.expected)
+            check_arrival(warp.block, warp.first + lane, barrier.pooled);
         barrier.voters += 1;
         barrier.votes += thread->c;
         warp.status(lane) = thread->request == BAR_ARRIVE ? READY : PARKED;
@@ -32,6 +35,7 @@ INLINE bool arrive(const Warp &warp) {
 INLINE void open(Block *block, u32 id) {
     const Barrier barrier = block->barriers[id];
     block->barriers[id] = {};
+    if (CHECKED && !barrier.expected) check_full_barrier(block, 0, block->pe->threads);
 #pragma unroll 1
     for (u32 index = 0; index < block->pe->threads; ++index) {
         Thread *thread = thread_of(block, index);
@@ -39,6 +43,7 @@ INLINE void open(Block *block, u32 id) {
         thread->result = thread->request == BAR_POPC  ? barrier.votes
                          : thread->request == BAR_AND ? barrier.votes == barrier.voters
                                                       : barrier.votes != 0;
+        if (CHECKED && barrier.expected) check_departure(block, index, barrier.pooled);
         block->status[index] = READY;
     }
 }
@@ -48,7 +53,8 @@ INLINE bool open_full_barriers(Block *block, u32 live_warps) {
 #pragma unroll 1
     for (u32 id = 0; id < BARRIERS; ++id) {
         const Barrier &barrier = block->barriers[id];
-        if (barrier.arrived && barrier.arrived >= (barrier.expected ? barrier.expected : 32 * live_warps)) {
+        if (barrier.arrived &&
+            barrier.arrived >= (barrier.expected ? barrier.expected : 32 * live_warps)) {
             open(block, id);
             has_released = true;
         }

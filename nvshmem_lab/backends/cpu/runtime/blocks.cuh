@@ -30,6 +30,9 @@ INLINE void start(Block *block) {
     block->index[0] = number - row * pe->grid[0];
     block->index[1] = row % pe->grid[1];
     block->index[2] = row / pe->grid[1];
+    block->number = number;
+    block->now = 1;
+    block->barrier_time = 0;
     pe->has_progressed = true;
     if (!pe->suspends) return;
     // The statuses, and after them the points to resume at.
@@ -66,7 +69,8 @@ INLINE void wake(Block *block, Status status) {
     u64 *words = (u64 *)block->status;
 #pragma unroll 1
     for (u32 word = 0; word < padded_threads(block->pe) / 8; ++word) {
-        const u64 differs = ((words[word] ^ kEveryByte * status) + 0x7f * kEveryByte) >> 7 & kEveryByte;
+        const u64 differs =
+            ((words[word] ^ kEveryByte * status) + 0x7f * kEveryByte) >> 7 & kEveryByte;
         words[word] &= differs * 0xff;
     }
 }
@@ -74,6 +78,7 @@ INLINE void wake(Block *block, Status status) {
 // True if any thread can go on.
 OUTLINE bool release(Block *block, u32 seen) {
     if ((seen & ~(1 << DONE)) == 1 << SYNC && !block->barriers[0].arrived) {
+        if (CHECKED) check_full_barrier(block, 0, block->pe->threads);
         wake(block, SYNC);
         return true;
     }
@@ -95,7 +100,8 @@ INLINE Outcome advance(Block *block) {
     while (!fresh(*pe->must_stop) && !(u32)host(pe->run_block, (u64)block)) {
         const u32 seen = pe->suspends ? census(block) : 1 << DONE;
         if (seen == 1 << DONE) return FINISHED;
-        if ((seen & ~(1 << DONE)) == 1 << POLL || !release(block, seen) || seen & 1 << POLL) return RUNNING;
+        if ((seen & ~(1 << DONE)) == 1 << POLL || !release(block, seen) || seen & 1 << POLL)
+            return RUNNING;
     }
     return STOPPED;
 }

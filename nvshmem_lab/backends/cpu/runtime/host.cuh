@@ -20,7 +20,9 @@ __device__ u64 nvlab_host(void *function, u64 a, u64 b, u64 c, u64 d, u64 e);
 #define NATIVE(result, name) extern "C" __device__ result native_##name
 
 template <class T> INLINE T fresh(const T &shared) { return *(const volatile T *)&shared; }
-template <class T, class U> INLINE void publish(T &shared, U value) { *(volatile T *)&shared = value; }
+template <class T, class U> INLINE void publish(T &shared, U value) {
+    *(volatile T *)&shared = value;
+}
 
 INLINE u64 host(void *function, u64 a = 0, u64 b = 0, u64 c = 0, u64 d = 0, u64 e = 0) {
     return nvlab_host(function, a, b, c, d, e);

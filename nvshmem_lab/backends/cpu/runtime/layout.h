@@ -8,8 +8,8 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 
 // A kernel's addresses are virtual: [peer + 1: 8 bits][slot: 17 bits][offset: 36 bits]. Each slot
-// holds one array, so an address tells which bounds apply. Shared and local memory have a slot each,
-// divided into one window a variable.
+// holds one array, so an address tells which bounds apply. Shared and local memory have a slot
+// each, divided into one window a variable.
 enum Layout {
     SLOT_SHIFT = 36,
     PEER_SHIFT = 53,
@@ -27,6 +27,7 @@ enum Layout {
     TEAMS = 4,
     BARRIERS = 16,
     WAITERS = 8,
+    CAUTIONS = 8,
 };
 
 // Why a thread is not running. A lowered function returns one, and READY if it has simply returned.
@@ -44,21 +45,28 @@ enum Request {
 enum Problem {
     NONE, OUT_OF_BOUNDS, MISALIGNED, NOT_SYMMETRIC, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL,
     INVALID_COMPARISON, FAILED_ASSERT, TRAP, STACK_OVERFLOW, BAD_FUNCTION, BAD_FREE,
-    CALLED_OFF,
+    CALLED_OFF, RACE, NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE, CHECKER_FULL,
 };
+
+// Why a call works only between GPUs that can reach each other's memory.
+enum Caution { LOCAL_OPERAND = 1, STRIDED = 2 };
 
 enum Outcome { RUNNING, FINISHED, STOPPED, DEADLOCKED };
 
 enum Service { PRINT, MALLOC, FREE };
 
-// An access: one of these, or'ed together.
-enum Access { READS = 1, WRITES = 2, IS_ATOMIC = 4 };
+// An access: some of these, or'ed together. A remote one is an NVSHMEM call's on another PE's copy.
+// A put is under way until a fence or a quiet, and a non-blocking one until a quiet.
+enum Access {
+    READS = 1, WRITES = 2, IS_ATOMIC = 4, IS_REMOTE = 8, IS_PUT = 16, IS_NONBLOCKING = 32,
+};
 
-// A primitive of the device API passes its variant as [flags][scope: 8 bits][kind: 8][size: 8].
+// A primitive of the device API passes its variant as [traits][scope: 8 bits][kind: 8][size: 8].
 enum Scope { THREAD_SCOPE, WARP_SCOPE, BLOCK_SCOPE };
-enum Flag {
+enum Trait {
     F_NBI, F_ALL, F_ANY, F_SOME, F_VECTOR, F_FETCH, F_SET, F_SWAP, F_COMPARE, F_INC, F_ADD, F_AND,
     F_OR, F_XOR, F_MAX, F_MIN, F_SUM, F_PROD, F_BARRIER, F_TEAM, F_SYNC, F_ALLTOALL, F_FCOLLECT,
+    F_POLLS,
 };
 
 struct Region {
@@ -83,6 +91,13 @@ struct Thread {
     u64 b;
     u64 c;
     u64 result;
+
+    // For the checker. `call` sums up the warp or block call that the thread is in.
+    u64 owner;
+    void *known;
+    u32 warp_time;
+    u32 call;
+    u64 padding;
 };
 
 struct Barrier {
@@ -90,11 +105,12 @@ struct Barrier {
     u32 expected;
     u32 voters;
     u32 votes;
+    void *pooled;
 };
 
-// Each of its threads has a `status`, the kernel's `saved` registers, and a `resume` word: where to go
-// on, and in the high half the site if that is a __syncthreads() of the kernel itself. They are kept
-// apart from the stacks so that a pass over the block stays in the first-level cache.
+// Each of its threads has a `status`, the kernel's `saved` registers, and a `resume` word: where to
+// go on, and in the high half the site if that is a __syncthreads() of the kernel itself. They are
+// kept apart from the stacks so that a pass over the block stays in the first-level cache.
 struct Block {
     struct Pe *pe;
     struct Block *next;
@@ -104,6 +120,9 @@ struct Block {
     u32 *resume;
     char *saved;
     u32 index[3];
+    u32 number;
+    u32 now;
+    u32 barrier_time;
     Barrier barriers[BARRIERS];
 };
 
@@ -118,6 +137,37 @@ struct Peer {
     char padding[64];
 };
 
+// The other side of a race or of a mismatch. Blocks are numbered in the order of their indices.
+struct Party {
+    u32 pe;
+    u32 block;
+    u32 thread;
+    u32 site;
+    u32 access;
+};
+
+// One PE's last two collectives on one team.
+struct Agenda {
+    u64 calls;
+    u64 what[2];
+    void *brought[2];
+    Party callers[2];
+    u32 ended_at;
+};
+
+struct Checker {
+    char *memory;
+    u64 used;
+    u64 limit;
+    u32 *tables;
+    Agenda *agendas;
+    void *pes;
+    u64 serial;
+    u64 random;
+    u32 spare;
+    u32 watches_stacks;
+};
+
 struct Fault {
     u32 problem;
     u32 site;
@@ -129,6 +179,7 @@ struct Fault {
     u64 nbytes;
     u64 value;
     Region region;
+    Party earlier;
 };
 
 // Threads that wait at one line, and the first of them.
@@ -179,6 +230,11 @@ struct Pe {
     u32 version[3];
     u32 is_muted;
     u64 turn;
+
+    Checker *checker;
+    u32 outcome;
+    u32 doubtful_site;
+    u32 cautions[CAUTIONS];
 
     Fault fault;
     Waiter waiters[WAITERS];

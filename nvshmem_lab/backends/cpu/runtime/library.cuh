@@ -12,7 +12,11 @@ ENTRY(int, vprintf)(u64, u64 format, u64 arguments) {
 
 ENTRY(void, __assertfail)(u64, u64 message) { fail(FAILED_ASSERT, 0, message); }
 
-ENTRY(u64, malloc)(u64, u64 nbytes) { return serve(MALLOC, nbytes); }
+ENTRY(u64, malloc)(u64, u64 nbytes) {
+    const u64 address = serve(MALLOC, nbytes);
+    if (CHECKED && address) check_allocation(here(address, nbytes, 1, 0), nbytes);
+    return address;
+}
 
 ENTRY(void, free)(u64, u64 address) {
     if (address && !serve(FREE, address)) fail(BAD_FREE, 0, address);

@@ -1,23 +1,7 @@
 // From a kernel's virtual addresses to the host's, or to a fault.
 #pragma once
-#include "host.cuh"
-
-INLINE Fault &fault(Problem problem) {
-    const Block *block = nvlab_block();
-    Fault &fault = block->pe->fault;
-    fault.problem = problem;
-    fault.site = nvlab_thread()->site;
-    fault.thread = nvlab_thread()->index;
-    for (int axis = 0; axis < 3; ++axis) fault.block[axis] = block->index[axis];
-    return fault;
-}
-
-OUTLINE void fail(Problem problem, u64 value = 0, u64 address = 0) {
-    Fault &record = fault(problem);
-    record.value = value;
-    record.address = address;
-    nvlab_stop();
-}
+#include "checker/flags.cuh"
+#include "faults.cuh"
 
 INLINE Region shared_region(const Block *block, u64 address) {
     const Pe *pe = block->pe;
@@ -76,14 +60,20 @@ OUTLINE void refuse(Problem problem, Range range, int pe) {
 
 INLINE char *within(const Region &region, const Range &range, int pe) {
     const u64 offset = range.address - region.base;
-    if (offset > region.size || range.nbytes > region.size - offset) refuse(OUT_OF_BOUNDS, range, pe);
+    if (offset > region.size || range.nbytes > region.size - offset)
+        refuse(OUT_OF_BOUNDS, range, pe);
     if (range.address & (range.alignment - 1)) refuse(MISALIGNED, range, pe);
+    if (CHECKED) check_access(region.host + offset, range.address, range.nbytes, range.access, pe);
     return region.host + offset;
+}
+
+INLINE int owner_of(u64 address) {
+    return address >> PEER_SHIFT ? (address >> PEER_SHIFT) - 1 : this_pe()->rank;
 }
 
 OUTLINE char *here(u64 address, u64 nbytes, u32 alignment, u32 access, u64 hint = 0) {
     const Region region = region_of(nvlab_block(), nvlab_thread(), address);
-    return within(region, {address, nbytes, alignment, access, hint}, this_pe()->rank);
+    return within(region, {address, nbytes, alignment, access, hint}, owner_of(address));
 }
 
 INLINE void require_pe(int pe) {
@@ -93,7 +83,7 @@ INLINE void require_pe(int pe) {
 // The same place in another PE's copy of a symmetric array.
 OUTLINE char *there(u64 address, u64 nbytes, u32 alignment, u32 access, int pe) {
     require_pe(pe);
-    const Range range{address, nbytes, alignment, access};
+    const Range range{address, nbytes, alignment, access ? access | IS_REMOTE : 0};
     const Region region = region_of(nvlab_block(), nvlab_thread(), address);
     if (!region.is_symmetric) refuse(NOT_SYMMETRIC, range, pe);
     return within(on_peer(region, this_pe(), pe), range, pe);
@@ -108,7 +98,9 @@ INLINE u64 load_bits(const char *from, u32 size) {
     }
 }
 
-INLINE u64 low_bytes(u64 bits, u32 size) { return size < 8 ? bits & ((1ull << 8 * size) - 1) : bits; }
+INLINE u64 low_bytes(u64 bits, u32 size) {
+    return size < 8 ? bits & ((1ull << 8 * size) - 1) : bits;
+}
 
 // Only a real change counts as progress, or a loop that keeps sending the same value would hide
 // a deadlock.
@@ -130,10 +122,14 @@ OUTLINE void copy(char *to, const char *from, u64 nbytes) {
 }
 
 // A kernel's own access comes here when the bounds that it tried first did not fit.
-NATIVE(char *, locate)(Block *, Thread *thread, u32 index, u32 site, u64 address, u32 nbytes, u32 access, u64 hint) {
+NATIVE(char *,
+       locate)(Block *, Thread *thread, u32 index, u32 site, u64 address, u32 nbytes, u32 access,
+             u64 hint) {
     thread->index = index;
     if (site) thread->site = site;
-    return here(address, nbytes, nbytes, access, hint);
+    char *host = here(address, nbytes, nbytes, access, hint);
+    if (CHECKED && access & IS_ATOMIC) check_own_atomic(host, address, access, owner_of(address));
+    return host;
 }
 
 NATIVE(void, fail)(Block *, Thread *, Problem problem) { fault(problem); }

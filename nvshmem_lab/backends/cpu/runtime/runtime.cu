@@ -5,3 +5,7 @@
 #include "library.cuh"
 #include "stalls.cuh"
 #include "waits.cuh"
+
+#if CHECKED
+#include "checker/run.cuh"
+#endif

@@ -55,8 +55,11 @@ INLINE void note_waiter(Block *block, u32 index) {
     thread->site = site_of(block, index);
     const u32 status = block->status[index] == PARKED ? SYNC : block->status[index];
     Waiter *waiter = block->pe->waiters, *end = waiter + WAITERS;
-    while (waiter < end && waiter->count && (waiter->thread.site != thread->site || waiter->status != status)) ++waiter;
+    while (waiter < end && waiter->count &&
+           (waiter->thread.site != thread->site || waiter->status != status))
+        ++waiter;
     if (waiter == end || waiter->count++) return;
+    if (CHECKED) own(block, thread, index);
     waiter->status = status;
     waiter->thread = *thread;
     waiter->thread.index = index;
@@ -72,7 +75,8 @@ OUTLINE void note_waiters(Pe *pe) {
     for (Block *block = pe->suspends ? pe->resident : nullptr; block; block = block->next)
 #pragma unroll 1
         for (u32 index = 0; index < pe->threads; ++index)
-            if (block->status[index] > DONE && block->status[index] != STOP) note_waiter(block, index);
+            if (block->status[index] > DONE && block->status[index] != STOP)
+                note_waiter(block, index);
 }
 
 INLINE void end(Pe *pe, Outcome outcome) {
@@ -93,7 +97,8 @@ NATIVE(Outcome, run)(Block *, Thread *, Pe *pe) {
             pe->has_progressed = false;
             publish(self.progress, self.progress + 1);
             stall = {};
-            if (passes % 64 == 0) host(pe->yield);  // a loop that counts its turns may be waiting too
+            if (passes % 64 == 0)
+                host(pe->yield);  // a loop that counts its turns may be waiting too
         } else if (idle(pe, stall)) {
             outcome = DEADLOCKED;
             break;

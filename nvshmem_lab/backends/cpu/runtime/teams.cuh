@@ -33,7 +33,9 @@ ENTRY(u64, ptr)(Variant, u64 address, int pe) {
 }
 
 // There is no multicast, as on GPUs without an NVSwitch.
-ENTRY(u64, mc_ptr)(Variant, int, u64) { return 0; }
+ENTRY(u64, mc_ptr)(Variant, int, u64) {
+    return 0;
+}
 
 INLINE void store_int(u64 address, int value) { store_bits(here(address, 4, 4, WRITES), 4, value); }
 
@@ -60,6 +62,7 @@ OUTLINE void meet(Team team) {
     Pe *pe = this_pe();
     u64 &own = pe->peers[pe->rank].meetings[team.id];
     const u64 number = own + 1;
+    if (CHECKED) check_joining(team.id, number);
     __threadfence_system();
     publish(own, number);
     pe->has_progressed = true;
@@ -72,6 +75,7 @@ OUTLINE void meet(Team team) {
             thread->b = number;
             nvlab_yield();
         }
+        if (CHECKED) learn(brought_to_meeting(rank, team.id, number));
     }
     __threadfence_system();
 }

@@ -1,5 +1,6 @@
 // Which member of a family of NVSHMEM calls was made.
 #pragma once
+#include "checker/calls.cuh"
 #include "memory.cuh"
 
 struct Variant {
@@ -8,7 +9,8 @@ struct Variant {
     __device__ u32 size() const { return (u8)bits; }
     __device__ char kind() const { return (u8)(bits >> 8); }
     __device__ u32 scope() const { return (u8)(bits >> 16); }
-    __device__ bool has(Flag flag) const { return bits >> 24 >> flag & 1; }
+    __device__ bool has(Trait trait) const { return bits >> 24 >> trait & 1; }
+    __device__ bool only_fetches() const { return (bits >> 24 & ~(1 << F_POLLS)) == 1 << F_FETCH; }
 
     // An element's bits, extended so that it can be compared as a long long.
     __device__ long long ordered(u64 value) const {
@@ -26,12 +28,26 @@ INLINE void join_group(Variant variant) {
     if (variant.scope() == BLOCK_SCOPE) __syncthreads();
 }
 
+// To the checker, each call is an event of its own.
+template <class Work> INLINE void as_one_call(Work work) {
+    if (CHECKED) tick();
+    work();
+    if (CHECKED) tick();
+}
+
 // The whole group meets, one thread does its work, and the group meets again.
 template <class Work> INLINE void as_group(Variant variant, Work work) {
-    const u32 index = nvlab_thread()->index;
+    const u32 index = nvlab_thread()->index, scope = variant.scope();
+    // The caller has left a digest of the call in `result`.
+    if (CHECKED && scope != THREAD_SCOPE) self()->call = nvlab_thread()->result | 1;
     join_group(variant);
-    if (variant.scope() == THREAD_SCOPE || (variant.scope() == WARP_SCOPE ? index % 32 : index) == 0) work();
+    if (CHECKED && scope != THREAD_SCOPE) {
+        check_group_call(scope == WARP_SCOPE);
+        join_group(variant);
+    }
+    if (scope == THREAD_SCOPE || (scope == WARP_SCOPE ? index % 32 : index) == 0) as_one_call(work);
     join_group(variant);
+    if (CHECKED) self()->call = 0;
 }
 
 // A polling loop that gets stuck is reported with what it last looked at.

@@ -2,17 +2,12 @@
 #pragma once
 #include "variant.cuh"
 
-INLINE u64 observe(Variant variant, u64 address) {
+INLINE const char *watch(Variant variant, u64 address) {
     note_poll(address, variant);
-    const u64 bits = load_bits(here(address, variant.size(), variant.size(), READS | IS_ATOMIC), variant.size());
-    __threadfence_block();
-    return bits;
+    return here(address, variant.size(), variant.size(), READS | IS_ATOMIC);
 }
 
-INLINE bool holds(Variant variant, u64 found, int comparison, u64 wanted) {
-    Thread *thread = nvlab_thread();
-    thread->mask = comparison;
-    thread->b = wanted;
+OUTLINE bool compares(Variant variant, u64 found, int comparison, u64 wanted) {
     const long long left = variant.ordered(found), right = variant.ordered(wanted);
     switch (comparison) {
         case NVSHMEM_CMP_EQ: return left == right;
@@ -26,25 +21,66 @@ INLINE bool holds(Variant variant, u64 found, int comparison, u64 wanted) {
     return false;
 }
 
+// How much lower the value could be, and still do.
+INLINE u64 spare(Variant variant, u64 found, int comparison, u64 wanted) {
+    const long long left = variant.ordered(found), right = variant.ordered(wanted);
+    if (left <= right || comparison == NVSHMEM_CMP_LE || comparison == NVSHMEM_CMP_LT) return 0;
+    return (u64)left - right - (comparison != NVSHMEM_CMP_GE);
+}
+
+// Leaves the value that it saw in the thread's `result`.
+OUTLINE bool holds(Variant variant, u64 address, int comparison, u64 wanted) {
+    Thread *thread = nvlab_thread();
+    const char *host = watch(variant, address);
+    const u64 found = thread->result = load_bits(host, variant.size());
+    thread->mask = comparison;
+    thread->b = wanted;
+    const auto would_do = [&](u64 value) { return compares(variant, value, comparison, wanted); };
+    if (!would_do(found)) return false;
+    __threadfence();
+    if (CHECKED)
+        check_condition(host, address, spare(variant, found, comparison, wanted), would_do);
+    return true;
+}
+
+// The checker lets the other PEs get ahead first, to see what else could have ended the wait.
+INLINE void hang_back() {
+#pragma unroll 1
+    for (int turn = 0; CHECKED && turn < 3; ++turn) {
+        nvlab_thread()->request = SLEEPING;
+        nvlab_yield();
+    }
+}
+
 INLINE void keep_waiting() {
     nvlab_thread()->request = WAITING;
     nvlab_yield();
 }
 
-ENTRY(u64, signal_fetch)(Variant variant, u64 address) { return observe(variant, address); }
-
-ENTRY(int, test)(Variant variant, u64 address, int comparison, u64 wanted) {
-    return holds(variant, observe(variant, address), comparison, wanted);
-}
-
-ENTRY(u64, wait)(Variant variant, u64 address, int comparison, u64 wanted) {
-    u64 found;
-    while (!holds(variant, found = observe(variant, address), comparison, wanted)) keep_waiting();
+ENTRY(u64, signal_fetch)(Variant variant, u64 address) {
+    const char *host = watch(variant, address);
+    if (CHECKED) check_observation(host, address, this_pe()->rank);
+    const u64 found = load_bits(host, variant.size());
+    __threadfence();
     return found;
 }
 
+ENTRY(int, test)(Variant variant, u64 address, int comparison, u64 wanted) {
+    return holds(variant, address, comparison, wanted);
+}
+
+ENTRY(u64, wait)(Variant variant, u64 address, int comparison, u64 wanted) {
+    hang_back();
+    while (!holds(variant, address, comparison, wanted)) keep_waiting();
+    return nvlab_thread()->result;
+}
+
 ENTRY(u64, signal_wait)(Variant variant, u64 address, int comparison, u64 wanted) {
-    return call_wait(variant, address, comparison, wanted);
+    const u64 found = call_wait(variant, address, comparison, wanted);
+    // A caller that uses the value may act on all of it.
+    if (CHECKED && variant.has(F_POLLS))
+        check_observation(watch(variant, address), address, this_pe()->rank);
+    return found;
 }
 
 // The arguments of an _all, _any or _some call. Only _some has `indices`.
@@ -53,12 +89,16 @@ struct Many {
     u64 variables, count, indices, status, wanted;
     int comparison;
 
-    __device__ bool includes(u64 i) const { return !status || !*(int *)here(status + 4 * i, 4, 4, READS); }
+    __device__ bool includes(u64 i) const {
+        return !status || !*(int *)here(status + 4 * i, 4, 4, READS);
+    }
 
     __device__ __noinline__ bool holds_at(u64 i) const {
         const u32 size = variant.size();
-        const u64 value = variant.has(F_VECTOR) ? load_bits(here(wanted + i * size, size, size, READS), size) : wanted;
-        return holds(variant, observe(variant, variables + i * size), comparison, value);
+        const u64 value = variant.has(F_VECTOR)
+                              ? load_bits(here(wanted + i * size, size, size, READS), size)
+                              : wanted;
+        return holds(variant, variables + i * size, comparison, value);
     }
 };
 

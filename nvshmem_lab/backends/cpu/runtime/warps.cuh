@@ -1,9 +1,10 @@
 // Completes the warp-wide instructions for which every lane that is asked for has arrived.
 #pragma once
-#include "host.cuh"
+#include "checker/ordering.cuh"
 
-#define FOR_EACH_LANE(lane, mask) \
-    for (u32 rest_##lane = (mask), lane; lane = __ffs(rest_##lane) - 1, rest_##lane; rest_##lane &= rest_##lane - 1)
+#define FOR_EACH_LANE(lane, mask)                                                                  \
+    for (u32 rest_##lane = (mask), lane; lane = __ffs(rest_##lane) - 1, rest_##lane;               \
+         rest_##lane &= rest_##lane - 1)
 
 struct Warp {
     Block *block;
@@ -16,7 +17,8 @@ struct Warp {
         u32 mask = 0;
 #pragma unroll 1
         for (int word = 0; word < 4; ++word) {
-            // Statuses fit in three bits, so adding 0x7f carries into a byte's top bit unless it is 0.
+            // Statuses fit in three bits, so adding 0x7f carries into a byte's top bit unless it is
+            // 0.
             const u64 differs = ((u64 *)&status(0))[word] ^ 0x0101010101010101ull * wanted;
             const u64 equal = ~(differs + 0x7f7f7f7f7f7f7f7full) & 0x8080808080808080ull;
             mask |= (u32)(equal * 0x0002040810204081ull >> 56) << 8 * word;
@@ -46,7 +48,7 @@ INLINE u64 shuffle(const Warp &warp, u32 group, int lane) {
 // The operands of min and max arrive extended to 64 bits, so one comparison serves both signs.
 INLINE u64 reduce(const Warp &warp, u32 group, u32 request) {
     long long total = warp[__ffs(group) - 1]->a;
-    FOR_EACH_LANE(lane, group & (group - 1)) {
+    FOR_EACH_LANE (lane, group & (group - 1)) {
         const long long value = warp[lane]->a;
         total = request == REDUX_ADD   ? total + value
                 : request == REDUX_MIN ? min(total, value)
@@ -60,7 +62,7 @@ INLINE u64 reduce(const Warp &warp, u32 group, u32 request) {
 
 INLINE u32 lanes_offering(const Warp &warp, u32 group, u64 value) {
     u32 mask = 0;
-    FOR_EACH_LANE(lane, group) mask |= (u32)(warp[lane]->a == value) << lane;
+    FOR_EACH_LANE (lane, group) mask |= (u32)(warp[lane]->a == value) << lane;
     return mask;
 }
 
@@ -79,10 +81,21 @@ INLINE u64 shared_result(const Warp &warp, u32 group, u32 request) {
     }
 }
 
+// Of the warp's instructions, only __syncwarp orders memory.
+INLINE void check_warp_barrier(const Warp &warp, u32 group) {
+    if (!~(group | warp.with_status(DONE)))
+        return check_full_barrier(warp.block, warp.first,
+                                  min(warp.first + 32, warp.block->pe->threads));
+    void *pooled = nullptr;
+    FOR_EACH_LANE (lane, group) check_arrival(warp.block, warp.first + lane, pooled);
+    FOR_EACH_LANE (lane, group) check_departure(warp.block, warp.first + lane, pooled);
+}
+
 OUTLINE void complete(Warp warp, u32 group) {
     const u32 leader = __ffs(group) - 1, request = warp[leader]->request;
+    if (CHECKED && request == WARP_SYNC) check_warp_barrier(warp, group);
     const u64 same = shared_result(warp, group, request);
-    FOR_EACH_LANE(lane, group) {
+    FOR_EACH_LANE (lane, group) {
         u64 result = same;
         if (request >= SHFL_UP && request <= SHFL_IDX) result = shuffle(warp, group, lane);
         if (request == MATCH_ANY) result = lanes_offering(warp, group, warp[lane]->a);
@@ -100,8 +113,9 @@ INLINE bool release_lanes(const Warp &warp) {
     while (waiting) {
         const Thread *first = warp[__ffs(waiting) - 1];
         u32 alike = 0;
-        FOR_EACH_LANE(lane, waiting)
-            alike |= (u32)(warp[lane]->request == first->request && warp[lane]->mask == first->mask) << lane;
+        FOR_EACH_LANE (lane, waiting)
+            alike |= (u32)(warp[lane]->request == first->request && warp[lane]->mask == first->mask)
+                     << lane;
         waiting &= ~alike;
         if (first->request == ACTIVEMASK) {
             asking_who_is_active = asking_who_is_active ? asking_who_is_active : alike;

@@ -1,0 +1,96 @@
+"""A checked launch, in which one worker runs every PE."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ...support.memory import available_memory
+from ...support.wording import byte_size
+from ..contract import Buffer, Check, Launch, Status
+from .arena import Arena, address_of, private_memory
+from .check_reports import CheckReporter
+from .layout import STRUCTS, C
+from .loaded import CpuModule, LoadedCode
+from .processor import Processor
+
+# The checker's links are 32 bits and count words.
+_MOST_MEMORY = 15 << 30
+_HEADROOM = 1 << 30
+_TABLES = 1 << 17
+
+
+class Verdict(NamedTuple):
+    """`refusal` says why there is none."""
+
+    status: Status
+    printed: bytes
+    refusal: str = ""
+
+
+class CheckedRunner:
+    def __init__(self, arena: Arena, version: tuple[int, ...]) -> None:
+        self._arena = arena
+        self._processors = [Processor(rank, arena, version) for rank in range(arena.pes)]
+
+    def run(
+        self,
+        module: CpuModule,
+        code: LoadedCode,
+        launch: Launch,
+        check: Check,
+        arrays: Mapping[int, Buffer],
+    ) -> list[Verdict]:
+        launches = [launch._replace(arguments=arguments, freed=()) for arguments in check.arguments]
+        records = [processor.record for processor in self._processors]
+        addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
+        tables, agendas = (
+            (ctypes.c_uint32 * _TABLES)(),
+            (STRUCTS.Agenda * (len(records) * C.TEAMS))(),
+        )
+        limit = _memory_limit()
+        with private_memory(limit + _HEADROOM) as memory:
+            state = STRUCTS.Checker(
+                memory=address_of(memory),
+                used=8,  # a link of 0 leads nowhere
+                limit=limit,
+                tables=ctypes.addressof(tables),
+                agendas=ctypes.addressof(agendas),
+                pes=ctypes.addressof(addresses),
+                serial=launch.serial % (2**14 - 1) + 1,
+                random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
+            )
+            for processor, own in zip(self._processors, launches, strict=True):
+                processor.adopt(arrays)
+                processor.prepare(module, code, own)
+                processor.record.checker = ctypes.addressof(state)
+            stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))
+            code.runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
+        refusal = ""
+        if state.used > limit:
+            refusal = (
+                f"the checker needs more than the {byte_size(limit)} that it may use. Check a "
+                "smaller launch."
+            )
+        verdicts = [
+            Verdict(
+                Status("running")
+                if refusal
+                else CheckReporter(processor, own, self._arena.peers).verdict(),
+                processor.services.take_printed(),
+                refusal,
+            )
+            for processor, own in zip(self._processors, launches, strict=True)
+        ]
+        for processor in self._processors:
+            processor.wipe()  # its threads point into the memory that has just gone
+        return verdicts
+
+
+def _memory_limit() -> int:
+    megabytes = os.environ.get("NVSHMEM_LAB_CHECK_MB", "")
+    return min(
+        _MOST_MEMORY, int(megabytes) << 20 if megabytes.isdecimal() else available_memory() * 3 // 4
+    )
