@@ -133,7 +133,7 @@ def slow_source(stage):
     if stage == "llvm":
         step, turns = "if (x[i] > 0) x[i + 1] = x[x[i]] + x[i + 2];", 300
     else:
-        step, turns = "x[i] = __float_as_int(sinf(x[i + 1]) + powf(x[i], x[i + 2]));", 250
+        step, turns = "x[i] = __float_as_int(sinf(x[i + 1]) + powf(x[i], x[i + 2]));", 120
     return f"""__global__ void k(int* x) {{
     #pragma unroll
     for (int i = 0; i < {turns}; ++i) {{ {step} }}
