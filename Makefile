@@ -6,6 +6,9 @@ VENV := .venv-$(CUDA)
 # The tests also run against the oldest releases that are supported.
 OLDEST := .venv-oldest
 OLDEST_PINS := 'nvidia-nvshmem-cu13==3.4.5' 'cuda-toolkit[nvcc,nvvm,curand]==13.0.*' 'cuda-python==13.0.*'
+# And against a bare install of the newest, which has no NVSHMEM.
+BARE := .venv-bare
+ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/notebook/test_tutorials.py
 PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
 
 .PHONY: demo lab test test-full lint bench notebooks
@@ -18,9 +21,10 @@ lab: $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),lab]'
 	$(VENV)/bin/jupyter lab notebooks
 
-test: $(VENV)/ready $(OLDEST)/ready
+test: $(VENV)/ready $(OLDEST)/ready $(BARE)/ready
 	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
-	$(VENV)/bin/python $(PYTEST) $(FLAGS) tests/compiler -k 'not nvcc'
+	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) tests/compiler
+	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py
 
 test-full:
 	$(MAKE) test FLAGS=--exhaustive
@@ -48,4 +52,9 @@ $(VENV)/ready: pyproject.toml
 $(OLDEST)/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint]' $(OLDEST_PINS)
+	touch $@
+
+$(BARE)/ready: pyproject.toml
+	$(PYTHON) -m venv $(BARE)
+	$(BARE)/bin/pip install --quiet --editable '.[test]'
 	touch $@

@@ -10,6 +10,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -105,9 +106,25 @@ def growth():
             )
 
 
+def deadlocks():
+    source = "#include <nvshmem.h>\n__global__ void k(int* x) { nvshmem_int_wait_until(x, 0, 1); }"
+    for pes, shape in [(2, (1, 1)), (4, (1056, 256)), (64, (1, 32))]:
+        with nl.Pool(pes, "cpu") as pool:
+            launch, x = pool.compile(source)["k"][shape], pool.zeros(1, "int32")
+            start = time.perf_counter()
+            try:
+                launch(x)
+            except nl.KernelFault as fault:
+                report(
+                    f"{fault.kind} of {shape[0] * shape[1]} threads on each of {pes} PEs",
+                    time.perf_counter() - start,
+                )
+
+
 if __name__ == "__main__":
     describe_machine()
     with tempfile.TemporaryDirectory() as name:
         kernels(Path(name))
         edits(Path(name))
     growth()
+    deadlocks()

@@ -8,7 +8,7 @@ from . import diagnostics, ptx_text, real_headers, toolchain
 from .cache import Entry, cache_key, user_cache
 from .options import Options
 from .tools import Link, compiler_named
-from .tools.children import run_in_child
+from .tools.steps import run_step
 from .translation import Translation
 from .unit import Unit
 from .wrappers import wrapper_objects
@@ -31,7 +31,7 @@ def link(translation: Translation, unit: Unit, options: Options) -> bytes:
     def build() -> Entry:
         step = functools.partial(compiler.link, request)
         is_slow = compiler.is_slow or len(request.ptx) > _LONG_PTX
-        output = run_in_child(step) if is_slow else step()
+        output = run_step(step, is_slow)
         if not output.code:
             raise diagnostics.compile_error(diagnostics.from_linker(output.log, request.ptx, unit))
         return (output.code,)

@@ -23,6 +23,7 @@ _BYTE_ORDER_MARKS = {
 }
 # Slides end lines with a vertical tab, and word processors with a Unicode separator.
 _LINE_END = re.compile("\r+\n|[\r\v\x85\u2028\u2029]")
+_TERMINAL_COLOUR = re.compile("\x1b\\[[0-9;]*[mK]")
 _ODD_SPACES = str.maketrans(
     dict.fromkeys([0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
     | dict.fromkeys([0x1A, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF], "")
@@ -68,7 +69,7 @@ def read_source(source: str | os.PathLike[str]) -> SourceFile:
             f"source must be CUDA C++ text or a path to a .cu file, not {type(source).__name__}"
         )
     path = Path(source.strip() if isinstance(source, str) else source).expanduser()
-    if path.suffix in _BINARY_SUFFIXES and path.exists():
+    if path.suffix.lower() in _BINARY_SUFFIXES and path.exists():
         raise Unsupported(f"{path}: only CUDA C++ source can be compiled, not {path.suffix} files")
     return read_file(path)
 
@@ -90,7 +91,8 @@ def from_text(name: str, text: str, folder: Path | None = None) -> SourceFile:
     if "\0" in text:
         raise CompileError(f"{name} holds NUL bytes: it is a binary file, or not saved as UTF-8")
     text = _LINE_END.sub("\n", text.encode(errors="replace").decode())
-    return SourceFile(name, text if text.isascii() and "\x1a" not in text else _plain(text), folder)
+    is_plain = text.isascii() and "\x1a" not in text and "\x1b" not in text
+    return SourceFile(name, text if is_plain else _plain(text), folder)
 
 
 def blanked(text: str) -> str:
@@ -101,7 +103,7 @@ def blanked(text: str) -> str:
 def _looks_like_path(source: str) -> bool:
     line = source.strip()
     is_code = any(mark in line for mark in ("\n", ";", "{")) or line.startswith(("//", "#"))
-    return not is_code and line.endswith((".cu", *_BINARY_SUFFIXES))
+    return not is_code and line.lower().endswith((".cu", *_BINARY_SUFFIXES))
 
 
 def _decode(data: bytes) -> str:
@@ -115,8 +117,9 @@ def _decode(data: bytes) -> str:
 
 
 def _plain(text: str) -> str:
-    """Make odd spaces plain, except in literals, where they are data."""
+    """Drop a terminal's colours, and make odd spaces plain except in literals."""
     parts, position = [], 0
+    text = _TERMINAL_COLOUR.sub("", text)
     for match in _COMMENT_OR_LITERAL.finditer(text):
         parts += [text[position : match.start()].translate(_ODD_SPACES), match[0]]
         position = match.end()

@@ -129,6 +129,17 @@ def test_coalesced_groups_and_partial_warps(run):
     assert run(source, 1, 40)[0, ::3].tolist() == [11165] * 11 + [3108] * 3
 
 
+def test_tiles_of_several_warps(run):
+    source = """#include <cooperative_groups.h>
+        #include <cooperative_groups/reduce.h>
+        namespace cg = cooperative_groups;
+        __global__ void k(int* out) {
+            const auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+            out[threadIdx.x] = cg::reduce(tile, (int)threadIdx.x, cg::plus<int>());
+        }"""
+    assert run(source, 1, 128)[0].tolist() == [2016] * 64 + [6112] * 64
+
+
 def test_cub_sorts(run):
     source = """#include <cub/block/block_load.cuh>
         #include <cub/block/block_radix_sort.cuh>

@@ -26,11 +26,12 @@ def assert_stores(program, value):
         SOURCE.replace(" ", "\xa0").encode("cp1252"),
         SOURCE.replace("out", "o\u200but").replace("\n", "\v").encode(),
         SOURCE.encode() + b"\x1a",
+        SOURCE.replace("void", "\x1b[1;32mvoid\x1b[0m").encode(),
     ],
-    ids="crlf cr bom utf16 latin1 nbsp ansi-nbsp slide ctrl-z".split(),
+    ids="crlf cr bom utf16 latin1 nbsp ansi-nbsp slide ctrl-z colours".split(),
 )
 def test_a_file_compiles_however_it_was_saved(data, tmp_path):
-    path = tmp_path / "my kernel (1).cu"
+    path = tmp_path / "my kernel (1).CU"
     path.write_bytes(data)
     assert_stores(nl.compile(path), 42)
     assert_stores(nl.compile(str(path)), 42)
@@ -110,6 +111,7 @@ def test_standard_headers_and_libraries_mix(order):
     body = """struct S { char a; std::uint64_t b; };
         static_assert(offsetof(S, b) == 8 && INT64_MAX == std::numeric_limits<int64_t>::max(), "");
         static_assert(UINT32_MAX == UINT_MAX && std::is_same<size_t, std::size_t>::value, "");
+        static_assert(INFINITY > FLT_MAX && HUGE_VAL > DBL_MAX && NAN != NAN, "");
         __global__ void k(float* x, int* out) {
             *x = std::min(std::sqrt(*x), FLT_MAX) + M_PI + (*x < INFINITY) + std::abs(*x);
             std::printf("%" PRIu64, uint64_t(1));

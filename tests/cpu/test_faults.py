@@ -165,13 +165,20 @@ def test_a_slow_pe_is_no_deadlock(cpu, slow_part):
     assert result["x"][0, 1] == 1
 
 
-def test_an_endless_loop_is_stopped_with_its_line_and_the_workers_stay(cpu):
+@pytest.mark.parametrize(
+    ("loop", "text"),
+    [
+        ("for (float v = 0; v >= 0; v = v * 0.5f + n) *x = v;", "was still running"),
+        (
+            "for (volatile int* v = x; !v[0];) ++*(volatile uint64_t*)flag;",
+            r"spins on x\[0\], which is 0",
+        ),
+    ],
+)
+def test_an_endless_loop_is_stopped_with_its_line_and_the_workers_stay(cpu, loop, text):
     pool = cpu()
-    pids, kernel = (
-        pool.pids,
-        pool.compile(PREAMBLE + "for (float v = 0; v >= 0; v = v * 0.5f + n) *x = v;}")["k"],
-    )
-    with pytest.raises(nl.LaunchTimeout, match="PEs 0 and 1, line 6: was still running"):
+    pids, kernel = pool.pids, pool.compile(PREAMBLE + loop + "}")["k"]
+    with pytest.raises(nl.LaunchTimeout, match=f"PEs 0 and 1, line 6: {text}"):
         kernel[1, 1].options(timeout=0.2)(n=1)
     assert pool.pids == pids
 

@@ -19,6 +19,7 @@ from .layout import RUNTIME_FOLDER
 from .lowering.module import ModuleLowering
 from .lowering.plan import RUNTIME_STACK, Plan
 from .lowering.shells import HOST_FRAME
+from .lowering.variables import RESERVED
 from .ptx.parser import parse
 
 
@@ -28,6 +29,7 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
 
     def build() -> ObjectCode:
         module = parse(translation.ptx, lambda name: unit.file_named(name) is not None)
+        module.variables[RESERVED.name] = RESERVED
         kernels = [module.functions[kernel.symbol] for kernel in translation.kernels.values()]
         pointers = {
             declared.name

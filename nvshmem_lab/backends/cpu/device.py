@@ -22,6 +22,7 @@ from .reports import Reporter
 
 # After a fault the other PEs may run on for this long, so that all that have the same one say so.
 _FAULT_GRACE_SECONDS = 0.5
+_ANSWER_SECONDS = 0.02
 _MAILBOX_BYTES = 2 * OUTPUT_LIMIT
 
 
@@ -39,7 +40,7 @@ class CpuDevice(Device):
         self._is_checking = False
         self._modules: dict[int, CpuModule] = {}
         self._heap_bytes = 0
-        self._is_running = False
+        self._launch: Launch | None = None
 
     def invitation(self) -> bytes:
         return b""
@@ -92,7 +93,7 @@ class CpuDevice(Device):
 
     def launch(self, launch: Launch) -> Status:
         module = self._modules[launch.module]
-        self._is_running, self._barrier.is_called_off = True, False
+        self._launch, self._barrier.is_called_off = launch, False
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
         self._processor.prepare(module, module.code, launch)
         if not self._barrier.wait(2 * launch.serial):
@@ -101,7 +102,7 @@ class CpuDevice(Device):
         verdict = (
             self._check(module, launch, launch.check) if launch.check else self._run(module, launch)
         )
-        self._is_checking = False
+        self._launch, self._is_checking = None, False
         if verdict.refusal:
             raise Unsupported(verdict.refusal)
         if verdict.printed:
@@ -109,7 +110,15 @@ class CpuDevice(Device):
         return verdict.status
 
     def status(self) -> Status:
-        return Status("running" if self._is_running else "finished")
+        launch, record = self._launch, self._processor.record
+        if launch and not launch.check:
+            # The scheduler answers between two passes, which a long computation may put off.
+            record.is_asked_for_waiters, deadline = True, time.monotonic() + _ANSWER_SECONDS
+            while self._launch and time.monotonic() < deadline:
+                if not record.is_asked_for_waiters:
+                    return Reporter(self._processor, launch, self._arena.peers).status(C.RUNNING)
+                time.sleep(0.001)
+        return Status("running" if self._launch else "finished")
 
     def call_off(self) -> bool:
         self._arena.peers[self._pe].must_stop = True
@@ -124,7 +133,7 @@ class CpuDevice(Device):
         start = time.perf_counter()
         outcome = module.code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
         status = Status("finished", 1000 * (time.perf_counter() - start))
-        self._is_running = False
+        self._launch = None
         if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):
             for peer in peers:
                 peer.must_stop = True

@@ -72,7 +72,7 @@ class Reporter:
             late = [pe for pe, peer in enumerate(self._peers) if peer.meetings[thread.a] < thread.b]
             return f"waits in a barrier or collective for {name_pes(late)}"
         if thread.request == C.SLEEPING:
-            return "sleeps, in a loop that only another thread can end"
+            return "sleeps"
         size, is_signed = thread.c & 0xFF or 1, chr(thread.c >> 8 & 0xFF) == "i"
         element = self._names.element(thread.a, size)
         if thread.request == C.WAITING:

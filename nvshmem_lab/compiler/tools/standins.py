@@ -13,7 +13,7 @@ from collections.abc import Mapping
 _WIDTHS = {8: "char", 16: "short", 32: "int", 64: "long long"}
 
 _FROM_LIBCUDACXX = """algorithm array atomic bit chrono complex concepts functional iterator
-    limits numeric optional ratio span tuple type_traits utility variant version""".split()
+    limits numeric optional ratio span tuple type_traits utility variant""".split()
 
 _MATH_FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf
     erfc exp exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint
@@ -38,10 +38,10 @@ _LIMITS = {
 } | {f"{name}_MIN": f"(-{name}_MAX - 1)" for name in ("SHRT", "INT", "LONG", "LLONG")}
 
 _MATH_CONSTANTS = {
-    "INFINITY": "__builtin_huge_valf()",
-    "HUGE_VALF": "__builtin_huge_valf()",
-    "HUGE_VAL": "__builtin_huge_val()",
-    "NAN": '__builtin_nanf("")',
+    "INFINITY": "__builtin_bit_cast(float, 0x7f800000)",
+    "HUGE_VALF": "__builtin_bit_cast(float, 0x7f800000)",
+    "HUGE_VAL": "__builtin_bit_cast(double, 0x7ffull << 52)",
+    "NAN": "__builtin_bit_cast(float, 0x7fc00000)",
     "M_E": math.e,
     "M_LOG2E": math.log2(math.e),
     "M_LOG10E": math.log10(math.e),
@@ -88,6 +88,7 @@ def standin_headers() -> Mapping[str, str]:
         **{name: _from_libcudacxx(name) for name in _FROM_LIBCUDACXX},
         "initializer_list": "",
         "new": "",
+        "version": "",  # libcu++ includes it first of all, so it cannot lead back there
     }
 
 

@@ -18,6 +18,7 @@ from .builder import Builder, Value, constant
 from .context import FRAME, THREAD
 from .shells import device_parameter_offsets
 from .step import Refused
+from .variables import RESERVED
 
 if TYPE_CHECKING:
     from .function import FunctionLowering
@@ -143,6 +144,10 @@ class Addresses:
         guess = self._guess(operand.base)
         hint = guess.base if guess else constant("i64", 0)
         if self._plan.is_checked:
+            # There, every lane of a tile stores the same result, which the library knows to be
+            # safe.
+            if guess is self._guess(Symbol(RESERVED.name)) and guess and not access & C.IS_ATOMIC:
+                access = 0
             return self._locate(address, nbytes, access, hint)
         region = guess or self._region_at(ir, address)
         offset, shift = ir.binary("sub", address, region.base), nbytes.bit_length() - 1

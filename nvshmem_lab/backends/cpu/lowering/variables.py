@@ -9,6 +9,8 @@ from ..layout import C, round_up, shared_window, slot_base, slot_start
 from ..ptx.syntax import Variable
 
 _MAX_VARIABLES = 4000
+# A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.
+RESERVED = Variable("%reserved_smem_offset_1", "shared", 512, 16)
 
 
 class Variables:

@@ -96,12 +96,14 @@ OUTLINE bool release(Block *block, u32 seen) {
 // Runs a block until it ends or has to wait for something outside of itself.
 INLINE Outcome advance(Block *block) {
     Pe *pe = block->pe;
+    if (fresh(*pe->must_stop)) return STOPPED;  // while its threads still show what they wait for
     if (pe->suspends) wake(block, POLL);
-    while (!fresh(*pe->must_stop) && !(u32)host(pe->run_block, (u64)block)) {
+    while (!(u32)host(pe->run_block, (u64)block)) {
         const u32 seen = pe->suspends ? census(block) : 1 << DONE;
         if (seen == 1 << DONE) return FINISHED;
         if ((seen & ~(1 << DONE)) == 1 << POLL || !release(block, seen) || seen & 1 << POLL)
             return RUNNING;
+        if (fresh(*pe->must_stop)) break;
     }
     return STOPPED;
 }

@@ -236,6 +236,7 @@ struct Pe {
     u32 doubtful_site;
     u32 cautions[CAUTIONS];
 
+    u32 is_asked_for_waiters;
     Fault fault;
     Waiter waiters[WAITERS];
 };

@@ -64,6 +64,7 @@ INLINE void note_waiter(Block *block, u32 index) {
     waiter->thread = *thread;
     waiter->thread.index = index;
     for (int axis = 0; axis < 3; ++axis) waiter->block[axis] = block->index[axis];
+    waiter->has_seen = false;
     if (status != POLL || thread->request == MEETING) return;
     const Region region = region_of(block, thread, thread->a);
     const u64 offset = thread->a - region.base, size = (u8)thread->c;
@@ -72,6 +73,7 @@ INLINE void note_waiter(Block *block, u32 index) {
 }
 
 OUTLINE void note_waiters(Pe *pe) {
+    for (Waiter &waiter : pe->waiters) waiter.count = 0;
     for (Block *block = pe->suspends ? pe->resident : nullptr; block; block = block->next)
 #pragma unroll 1
         for (u32 index = 0; index < pe->threads; ++index)
@@ -93,6 +95,10 @@ NATIVE(Outcome, run)(Block *, Thread *, Pe *pe) {
     Stall stall{};
     Outcome outcome;
     for (u32 passes = 1; (outcome = pass(pe)) == RUNNING; ++passes) {
+        if (fresh(pe->is_asked_for_waiters)) {
+            note_waiters(pe);
+            publish(pe->is_asked_for_waiters, false);
+        }
         if (pe->has_progressed) {
             pe->has_progressed = false;
             publish(self.progress, self.progress + 1);
