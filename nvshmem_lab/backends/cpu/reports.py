@@ -85,7 +85,7 @@ class Reporter:
         """'writes 8 bytes at x[3] on PE 1'."""
         fault = self._fault
         verb = {C.READS: "reads", C.READS | C.WRITES: "updates"}.get(
-            fault.access & ~C.IS_ATOMIC, "writes"
+            fault.access & (C.READS | C.WRITES), "writes"
         )
         array = self._array()
         where = array.element(fault.address) if array else f"address {fault.address:#x}"
