@@ -29,7 +29,11 @@ if TYPE_CHECKING:
     from .api.per_pe import PerPE, per_pe
     from .api.pool import Pool
     from .api.result import Result
+    from .api.timing import Timing
     from .compiler.program import Program, compile  # noqa: A004
+    from .experiments.interact import Interaction, interact
+    from .experiments.plot import plot
+    from .experiments.sweep import Sweep, sweep
     from .notebook.extension import load_ipython_extension, unload_ipython_extension
 
 __version__ = "0.1.0"
@@ -40,6 +44,7 @@ __all__ = [
     "Cmp",
     "CompileError",
     "Diagnostic",
+    "Interaction",
     "Kernel",
     "KernelFault",
     "LabError",
@@ -51,16 +56,21 @@ __all__ = [
     "Program",
     "Result",
     "Signal",
+    "Sweep",
     "SymmetricArray",
+    "Timing",
     "Unsupported",
     "array",
     "compile",
     "current_pool",
     "empty",
     "full",
+    "interact",
     "load_ipython_extension",
     "per_pe",
+    "plot",
     "scatter",
+    "sweep",
     "unload_ipython_extension",
     "zeros",
 ]
@@ -75,7 +85,11 @@ _HOMES = {
     "api.per_pe": "PerPE per_pe",
     "api.pool": "Pool",
     "api.result": "Result",
+    "api.timing": "Timing",
     "compiler.program": "Program compile",
+    "experiments.interact": "Interaction interact",
+    "experiments.plot": "plot",
+    "experiments.sweep": "Sweep sweep",
     "notebook.extension": "load_ipython_extension unload_ipython_extension",
 }
 

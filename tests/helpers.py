@@ -1,9 +1,11 @@
 import contextlib
 import os
+import re
 import signal
 import threading
 import time
 
+import ipywidgets
 import psutil
 import pytest
 
@@ -66,3 +68,18 @@ def signal_after(seconds, number=signal.SIGINT, pid=None):
         yield
     finally:
         timer.cancel()
+
+
+def widgets_in(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from widgets_in(child)
+
+
+def html_in(widget):
+    return "".join(each.value for each in widgets_in(widget) if isinstance(each, ipywidgets.HTML))
+
+
+def cells_in(html):
+    """The texts of a table's data cells."""
+    return re.findall(r"<td[^>]*>([^<]*)</td>", html)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def bind(
     kernel: Signature, positional: Sequence[Any], named: Mapping[str, Any], pool: Pool, threads: int
 ) -> list[Binding]:
-    given = _by_name(kernel, positional, named)
+    given = by_name(kernel, positional, named)
     bindings: list[Binding] = []
     for parameter in kernel.parameters:
         what = f"{kernel.name}: `{parameter}`"
@@ -40,7 +40,15 @@ def can_be_omitted(parameter: Parameter) -> bool:
     return parameter.is_pointer and not parameter.is_const and parameter.dtype is not None
 
 
-def _by_name(
+def what_to_pass(parameter: Parameter) -> str:
+    dtype = parameter.dtype
+    kind = "any" if dtype is None else "record" if dtype.type is np.void else dtype.name
+    if parameter.is_pointer:
+        return f"{kind} array" + ", or nothing" * can_be_omitted(parameter)
+    return kind if parameter.lanes == 1 else f"{parameter.lanes} of {kind}"
+
+
+def by_name(
     kernel: Signature, positional: Sequence[Any], named: Mapping[str, Any]
 ) -> dict[str, Any]:
     names = [parameter.name for parameter in kernel.parameters]

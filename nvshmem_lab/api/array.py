@@ -5,30 +5,38 @@ from __future__ import annotations
 import math
 import operator
 import weakref
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from ..backends.contract import Pointer
 from ..errors import ArgumentError
-from ..workers.commands import Fill
+from ..support.wording import count
+from ..views.summary import EDGE, SHOWN_WHOLE, Column, pe_table
+from ..views.window import Source
+from ..workers.commands import Fill, Read
 from . import values
 from .per_pe import PerPE
+from .sampling import Sampler
 from .session import Session
 from .values import Array
 
 if TYPE_CHECKING:
+    import ipywidgets
+
     from .pool import Pool
 
 
-class _Memory:
+class Memory:
     """An array and its views share one of these. The allocation goes when it does."""
 
     def __init__(self, session: Session, nbytes: int) -> None:
         self.session = session
         self.allocation = session.allocate(nbytes)
+        self.changes = 0  # how often it may have been written
         self.free = weakref.finalize(self, session.drop, self.allocation)
 
 
@@ -41,7 +49,7 @@ class SymmetricArray:
     def __init__(
         self,
         pool: Pool,
-        memory: _Memory,
+        memory: Memory,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         start: int = 0,
@@ -54,7 +62,7 @@ class SymmetricArray:
 
     @classmethod
     def allocate(cls, pool: Pool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> SymmetricArray:
-        return cls(pool, _Memory(pool.session, math.prod(shape) * dtype.itemsize), shape, dtype)
+        return cls(pool, Memory(pool.session, math.prod(shape) * dtype.itemsize), shape, dtype)
 
     @property
     def size(self) -> int:
@@ -92,6 +100,7 @@ class SymmetricArray:
         chosen = range(self.pool.pes) if pe is None else [self._checked_pe(pe)]
         raw = [values.raw_bytes(rows[n, ...]) if n in chosen else None for n in range(len(rows))]
         with self._turn():
+            self.note_change()
             self._memory.session.upload(self._offset(), raw)
 
     def fill(self, value: Any) -> None:
@@ -103,12 +112,37 @@ class SymmetricArray:
 
     def fill_bytes(self, pattern: bytes) -> None:
         with self._turn() as workers:
+            self.note_change()
             if self.nbytes:
                 workers.ask(Fill(self._offset(), self.nbytes, pattern))
 
     def free(self) -> None:
         """Release the memory now, with every view of it. Otherwise the last reference does."""
         self._memory.free()
+
+    def widget(self) -> ipywidgets.Widget:
+        """Every PE's values side by side, to page through and slice."""
+        from ..views.widgets import array_widget
+
+        return array_widget(self.source())
+
+    def source(self, name: str = "array") -> Source:
+        return Source(name, self.shape, self.dtype, self.pool.pes, self._sampler())
+
+    def note_change(self) -> None:
+        self._memory.changes += 1
+
+    def edges(self) -> list[Read]:
+        """The parts that a table shows."""
+        offset, edge = self._offset(), EDGE * self.dtype.itemsize
+        if self.size <= SHOWN_WHOLE:
+            return [Read(offset, self.nbytes)]
+        return [Read(offset, edge), Read(offset + self.nbytes - edge, edge)]
+
+    def column(self, name: str, edges: Sequence[NDArray[np.uint8]]) -> Column:
+        """From every PE's bytes for each of the `edges`."""
+        shown = np.concatenate(edges, axis=1).view(self.dtype)
+        return Column(name, self.shape, shown, self._sampler())
 
     def whole(self) -> SymmetricArray:
         """The bytes of the array that this is a view of."""
@@ -168,6 +202,17 @@ class SymmetricArray:
         fate = self._memory.allocation.fate
         where = f"gone: {fate}" if fate else f"on {self.pool.pes} PEs"
         return f"<SymmetricArray {self.dtype}{list(self.shape)}, {where}>"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        if self._memory.allocation.fate:
+            return {}
+        everyone = range(self.pool.pes)
+        edges = [self._memory.session.download(*part, everyone) for part in self.edges()]
+        kind = f"{self.dtype}{list(self.shape)} on {count(self.pool.pes, 'PE')}"
+        return pe_table("SymmetricArray", kind, [self.column("values", edges)]).forms()
+
+    def _sampler(self) -> Sampler:
+        return Sampler(self._memory, self._start, self.dtype)
 
     def _offset(self) -> int:
         return self._memory.allocation.buffer.offset + self._start

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..backends.contract import Pointer
 from ..errors import KernelFault
 from ..support.wording import count, name_pes
-from ..views.summary import EDGE, SHOWN_WHOLE, Column
+from ..views.summary import Column
 from ..workers.commands import Command, Fill, Read
 from . import values
 from .array import SymmetricArray
@@ -74,19 +74,17 @@ class Resident(Binding):
         super().__init__(name)
         self.value = self._array = array
 
+    def stage(self, session: Session) -> None:
+        self._array.note_change()
+
     def argument(self, pe: int) -> Pointer:
         return self._array.pointer(self.name)
 
     def after(self) -> list[Read]:
-        array, pointer = self._array, self._array.pointer(self.name)
-        offset, edge = pointer.buffer.offset + pointer.start, EDGE * array.dtype.itemsize
-        if array.size <= SHOWN_WHOLE:
-            return [Read(offset, array.nbytes)]
-        return [Read(offset, edge), Read(offset + array.nbytes - edge, edge)]
+        return self._array.edges()
 
     def finish(self, session: Session, read: list[Rows]) -> None:
-        shown = np.concatenate(read, axis=1).view(self._array.dtype)
-        self.column = Column(self.name, self._array.shape, shown)
+        self.column = self._array.column(self.name, read)
 
 
 class _Temporary(Binding):

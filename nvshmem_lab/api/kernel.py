@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..backends.choice import as_checking
 from ..compiler.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
 from ..support.wording import listed
-from .arguments import bind
+from ..views.tables import Table
+from .arguments import bind, what_to_pass
 from .geometry import Extent, Geometry
 from .launch import LaunchOptions, launch
 from .result import Result
+from .timing import Timing
 
 if TYPE_CHECKING:
+    from ..compiler.resources import Resources
     from .module import Module
 
 
@@ -32,6 +37,26 @@ class Kernel:
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return self.signature.parameters
+
+    @property
+    def ptx(self) -> str:
+        """That of the kernel's whole module."""
+        return self.module.program.ptx
+
+    @property
+    def registers(self) -> int:
+        """How many a thread takes on a GPU, with the functions that it calls."""
+        return self._resources.registers
+
+    @property
+    def shared_bytes(self) -> int:
+        """A block's static shared memory."""
+        return self._resources.shared_bytes
+
+    @property
+    def local_bytes(self) -> int | None:
+        """A thread's stack, spills included. None where recursion leaves it unknown."""
+        return self._resources.local_bytes
 
     def __getitem__(self, shape: Any) -> Launcher:
         if not isinstance(shape, tuple) or len(shape) not in (2, 3):
@@ -53,6 +78,19 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<Kernel {self.signature}>"
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        program, names = self.module.program, ", ".join(p.name for p in self.parameters)
+        setting = f"NVSHMEM, {program.build} build, " * program.uses_nvshmem + program.format
+        rows = [[p.name, p.c_type, what_to_pass(p)] for p in self.parameters]
+        usage = f"Launch it with {unqualified(self.name)}[grid, block]({names})"
+        return Table(self.name, setting, ["parameter", "type", "takes"], rows, [usage]).forms()
+
+    @functools.cached_property
+    def _resources(self) -> Resources:
+        from ..compiler.resources import resources
+
+        return resources(self.module.program.cubin, self.module.program.symbol(self.name))
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Launcher:
@@ -68,6 +106,9 @@ class Launcher:
         timeout: the seconds after which the launch is stopped. By default there is no limit.
         check: look for races and mismatched calls, under NVSHMEM's memory model.
         seed: picks the order in which a check runs the PEs.
+        reset: arrays to zero before the launch, and so before each repeat of `time`.
+        repeats, warmup: how many launches `time` measures, and how many it makes before those.
+        inline: whether `time` takes the full build, or else the kernel as it was compiled.
         """
         known = [field.name for field in dataclasses.fields(LaunchOptions)]
         for name in options.keys() - set(known):
@@ -78,19 +119,48 @@ class Launcher:
         return Launcher(self.kernel, self.geometry, dataclasses.replace(self.settings, **options))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Result:
+        is_checked = self.settings.check or self.kernel.module.pool.check
+        return self._launch(arguments, named, is_checked)
+
+    def time(self, /, *arguments: Any, **named: Any) -> Timing:
+        """Launch it again and again, with a barrier before each, and measure the kernel alone."""
+        module, settings = self.kernel.module, self.settings
+        if settings.check or module.pool.check:
+            self(*arguments, **named)
+        kernel = (module.in_full_build() if settings.inline else module)[self.kernel.name]
+        timed = Launcher(kernel, self.geometry, dataclasses.replace(settings, trace=False))
+        run = functools.partial(timed._launch, arguments, named, is_checked=False, is_timed=True)
+        return Timing.of(run, settings.warmup, settings.repeats)
+
+    def _launch(
+        self,
+        arguments: Sequence[Any],
+        named: Mapping[str, Any],
+        is_checked: bool,
+        is_timed: bool = False,
+    ) -> Result:
         pool = self.kernel.module.pool
         module = self.kernel.module.loaded_on(pool.session)
         signature = module.program.kernels[self.kernel.name]
         threads = self.geometry.blocks * self.geometry.block_size
         bindings = bind(signature, arguments, named, pool, threads)
+        for array in self.settings.reset:
+            array.fill_bytes(b"\0")
         checked = None
-        if self.settings.check or pool.check:
+        if is_checked:
             if backend := as_checking(pool.session.backend):
                 checked = self.kernel.module.checked_on(pool.session, backend)
             else:
                 pool.rehearsal.run(self, arguments, named)
         return launch(
-            pool.session, module, signature, self.geometry, bindings, self.settings, checked
+            pool.session,
+            module,
+            signature,
+            self.geometry,
+            bindings,
+            self.settings,
+            checked,
+            is_timed,
         )
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..compiler.signatures import Signature
 from ..errors import ArgumentError, Unsupported
 from ..views.summary import Summary
 from ..workers.commands import AskLimits, Command, Report, Run
+from .array import SymmetricArray
 from .bindings import Binding
 from .failures import raise_if_failed, warn_of_findings
 from .geometry import Geometry
@@ -28,12 +30,22 @@ class LaunchOptions:
     check: bool = False
     seed: int = 0
     trace: bool = False
+    repeats: int = 20
+    warmup: int = 3
+    reset: Sequence[SymmetricArray] = ()
+    inline: bool = True
 
     def __post_init__(self) -> None:
         if self.trace:
             raise Unsupported("this release cannot trace a launch")
         if not isinstance(self.seed, int | np.integer):
             raise ArgumentError(f"seed must be an int, not {self.seed!r}")
+        for name, value, least in [("repeats", self.repeats, 1), ("warmup", self.warmup, 0)]:
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ArgumentError(f"{name} must be an int of at least {least}, not {value!r}")
+        is_list = isinstance(self.reset, list | tuple)
+        if not is_list or not all(isinstance(each, SymmetricArray) for each in self.reset):
+            raise ArgumentError(f"reset must be a list of SymmetricArrays, not {self.reset!r}")
         is_number = isinstance(self.timeout, int | float | np.number)
         if self.timeout is not None and not (is_number and self.timeout > 0):
             raise ArgumentError(
@@ -49,6 +61,7 @@ def launch(
     bindings: list[Binding],
     options: LaunchOptions,
     checked: Loaded | None = None,
+    is_timed: bool = False,
 ) -> Result:
     """With the module's `checked` build, the launch is a checked one."""
     with session.turn() as workers, contextlib.ExitStack() as staged:
@@ -69,6 +82,7 @@ def launch(
             kernel.synchronises,
             (),
             session.take_freed_slots(),
+            is_timed=is_timed,
         )
         if checked:
             everyone = tuple(_arguments(bindings, pe) for pe in range(session.backend.pes))

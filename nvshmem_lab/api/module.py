@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ class Module:
         self._loaded: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
         self._checked: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
         self._instances: dict[str, Module] = {}
+        self._full: Module | None = None
         self._retirement = ""
 
     @property
@@ -62,8 +64,20 @@ class Module:
         self._retirement = reason
         self._loaded.clear()
         self._checked.clear()
+        self._full = None
         for instance in self._instances.values():
             instance.retire(reason)
+
+    def in_full_build(self) -> Module:
+        """The same source with NVSHMEM's calls inlined, and `__device__` variables of its own."""
+        if not self.program.uses_nvshmem or self.program.build == "full":
+            return self
+        if self._retirement:
+            raise CompileError(self._retirement)
+        if self._full is None:
+            options = dataclasses.replace(self.program.options, build="full")
+            self._full = Module(Program(self.program.unit, options), self._get_pool)
+        return self._full
 
     def template(self, name: str) -> KernelTemplate:
         return KernelTemplate(self, name)

@@ -15,7 +15,8 @@ from ..backends.contract import Backend
 from ..compiler.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
 from ..errors import ArgumentError
-from ..support.wording import count
+from ..support.wording import byte_size, count
+from ..views.tables import Table
 from . import values
 from .array import SymmetricArray
 from .module import Module
@@ -146,6 +147,23 @@ class Pool:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        if self.closed:
+            return {}
+        with self.session.turn() as workers:
+            places = zip(workers.crew.devices, workers.crew.pids, strict=True)
+        rows = [[str(pe), d.name, d.host, str(pid)] for pe, (d, pid) in enumerate(places)]
+        setting = f"of {count(self.pes, 'PE')} on the {self.backend} backend"
+        headings = ["PE", "device", "host", "process"]
+        return Table("Pool", setting, headings, rows, self.remarks()).forms()
+
+    def remarks(self) -> list[str]:
+        """Sentences on what it holds, and on how it launches."""
+        arrays = self.session.heap.arrays()
+        size = byte_size(sum(allocation.nbytes for allocation in arrays))
+        holding = f"It holds {count(len(arrays), 'array')}, {size} a PE."
+        return ["Every launch is checked."] * self.check + [holding] * bool(arrays)
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else count(len(self.session.heap.arrays()), "array")

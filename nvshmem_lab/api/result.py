@@ -9,22 +9,27 @@ import numpy as np
 
 from ..errors import UnknownName
 from ..support.wording import listed
-from ..views.html import result_html
 from ..views.summary import Summary
-from ..views.text import result_text
 from .array import SymmetricArray
 from .per_pe import PerPE
 
 if TYPE_CHECKING:
     import ipywidgets
 
+    from .trace import Trace
+
 
 class Result:
     """`result[name]` is an array argument. It displays the values as they were after its launch."""
 
     def __init__(
-        self, values: Mapping[str, PerPE | SymmetricArray], summary: Summary, backend: str
+        self,
+        values: Mapping[str, PerPE | SymmetricArray],
+        summary: Summary,
+        backend: str,
+        trace: Trace | None = None,
     ) -> None:
+        self.trace = trace
         self.backend = backend
         self.summary = summary
         self._values = values
@@ -40,7 +45,7 @@ class Result:
         return np.array(self.summary.elapsed_ms).view(PerPE)
 
     def widget(self) -> ipywidgets.Widget:
-        """A card for each PE."""
+        """A card for each PE, and the arrays side by side."""
         from ..views.widgets import result_widget
 
         return result_widget(self.summary)
@@ -63,7 +68,7 @@ class Result:
         return list(self._values)
 
     def __repr__(self) -> str:
-        return result_text(self.summary)
+        return repr(self.summary.table())
 
     def _repr_html_(self) -> str:
-        return result_html(self.summary)
+        return self.summary.table()._repr_html_()

@@ -58,6 +58,7 @@ class Launch(NamedTuple):
     arguments: tuple[bytes | Pointer, ...]
     freed: tuple[int, ...] = ()
     check: Check | None = None
+    is_timed: bool = False
 
 
 class Limits(NamedTuple):
@@ -97,8 +98,11 @@ class Status(NamedTuple):
 
 
 class DeviceInfo(NamedTuple):
+    """The `caveat` is what to bear in mind about times that were taken on it."""
+
     host: str
     name: str
+    caveat: str = ""
 
 
 class Device(Protocol):
@@ -123,6 +127,10 @@ class Device(Protocol):
     def fill(self, offset: int, nbytes: int, pattern: bytes) -> None: ...
 
     def read(self, offset: int, nbytes: int) -> memoryview: ...
+
+    def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
+        """Read `count` pieces of `nbytes` each, which start `stride` bytes apart."""
+        return b"".join(self.read(offset + n * stride, nbytes) for n in range(count))
 
     def load(self, module: int, code: Any) -> None: ...
 

@@ -40,6 +40,6 @@ def unload_ipython_extension(shell: Any) -> None:
 
 
 def _widget_line() -> StatusLine:
-    from .display import widget_line  # on first use, so that the extension loads at once
+    from ..views.live import widget_line  # on first use, so that the extension loads at once
 
     return widget_line()

@@ -95,6 +95,17 @@ def cuda_kernel_flags() -> Flags:
         metavar="N",
         help="picks the order in which a check runs the PEs",
     )
+    add("--trace", action="store_true", help="record every NVSHMEM call, and show them")
+    add("--time", action="store_true", help="launch the full build repeatedly, and show its time")
+    add("--repeats", type=int, default=20, metavar="N", help="how many launches --time measures")
+    add(
+        "--reset",
+        action="append",
+        default=[],
+        type=_variable,
+        metavar="ARRAY",
+        help="zero this array before each launch",
+    )
     return flags
 
 

@@ -6,31 +6,37 @@ import argparse
 from collections.abc import MutableMapping
 from typing import Any
 
+from IPython.display import display
+
 from ..api.arguments import can_be_omitted
 from ..api.current import current_pool, notebook_pool
 from ..api.module import Module
+from ..api.result import Result
+from ..api.timing import Timing
 from ..compiler.options import CompileKeywords
 from ..compiler.program import Program, translate_source
 from ..compiler.source import CELL_NAME, from_text
 from ..errors import ArgumentError
-from .display import Page
+from .display import Page, progress_on_page
 from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
 from .names import KernelNames
 
+_LAUNCH_FLAGS = ("timeout", "check", "seed", "trace", "repeats")
+
 
 class KernelCells:
-    def __init__(self, namespace: MutableMapping[str, Any], has_widgets: bool) -> None:
+    def __init__(self, namespace: MutableMapping[str, Any], page: Page) -> None:
         self._namespace = namespace
         self._flags = cuda_kernel_flags()
         self._names = KernelNames()
-        self._page = Page(has_widgets)
+        self._page = page
 
     def run(self, line: str, source: str, cell: str | None, headers: dict[str, str]) -> None:
         launch, rest = split_launch(line)
         flags = self._flags.parse(rest)
         pool = notebook_pool.require(flags.pes, flags.backend)  # it starts while we compile
-        with self._page.progress():
+        with progress_on_page():
             try:
                 keywords = _compile_keywords(flags, launch, headers)
                 module = Module(
@@ -58,12 +64,28 @@ class KernelCells:
     ) -> None:
         kernel = module[launch.kernel]
         shape, positional, named = launch.evaluate(self._namespace)
-        launcher = kernel[shape].options(timeout=flags.timeout, check=flags.check, seed=flags.seed)
-        result = launcher(*positional, **named)
+        if missing := [name for name in flags.reset if name not in self._namespace]:
+            raise ArgumentError(f"--reset {missing[0]}: the notebook has no such variable")
+        options = {name: getattr(flags, name) for name in _LAUNCH_FLAGS}
+        reset = [self._namespace[name] for name in flags.reset]
+        launcher = kernel[shape].options(**options, reset=reset)
+        outcomes: list[Result | Timing] = []
+        if flags.trace or not flags.time:
+            outcomes.append(launcher(*positional, **named))
+        if flags.time:
+            outcomes.append(launcher.time(*positional, **named))
         if flags.result_name:
-            self._namespace[flags.result_name] = result
-        if not flags.quiet:
-            self._page.show(result, cell, with_widget=not flags.no_widget)
+            self._namespace[flags.result_name] = outcomes[0]
+        for outcome in [] if flags.quiet else outcomes:
+            self._show(outcome, cell, with_widget=not flags.no_widget)
+
+    def _show(self, outcome: Result | Timing, cell: str | None, with_widget: bool) -> None:
+        display(outcome)
+        if isinstance(outcome, Result):
+            if with_widget:
+                self._page.add_live_view(outcome, cell)
+            if outcome.trace is not None:
+                display(outcome.trace, outcome.trace.timeline())
 
 
 def _compile_keywords(

@@ -12,6 +12,7 @@ from .cells import RunningCell
 from .flags import cuda_kernel_flags, pes_flags
 
 if TYPE_CHECKING:
+    from .display import Page
     from .kernel_cell import KernelCells
 
 
@@ -63,11 +64,24 @@ class LabMagics(Magics):
 
         print(run_pes(line))
 
+    def add_live_view(self, execution: Any) -> None:
+        """After a cell whose value is one of ours, as in `shift[4, 256](y, x)`."""
+        value: Any = getattr(execution, "result", None)
+        kind = type(value)
+        if kind.__module__.startswith("nvshmem_lab.api.") and hasattr(kind, "widget"):
+            self._page.add_live_view(value, getattr(execution.info, "cell_id", None))
+
+    @functools.cached_property
+    def _page(self) -> Page:
+        from .display import Page
+
+        return Page()
+
     @functools.cached_property
     def _kernel_cells(self) -> KernelCells:
         from .kernel_cell import KernelCells
 
-        return KernelCells(self.shell.user_ns, has_widgets=hasattr(self.shell, "kernel"))
+        return KernelCells(self.shell.user_ns, self._page)
 
 
 for _magic, _flags in [(LabMagics.cuda_kernel, cuda_kernel_flags()), (LabMagics.pes, pes_flags())]:

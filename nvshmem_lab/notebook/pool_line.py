@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..api.current import current_pool, notebook_pool
 from ..api.pool import Pool
-from ..support.wording import byte_size, count, listed, name_pes
+from ..support.wording import count, listed, name_pes
 from .flags import pes_flags
 
 
@@ -32,12 +32,10 @@ def run_pes(line: str) -> str:
 
 def _describe(pool: Pool) -> str:
     with pool.session.turn() as workers:
-        devices, arrays = workers.crew.devices, pool.session.heap.arrays()
+        devices = workers.crew.devices
     places = [
         f"{name_pes(pe for pe, other in enumerate(devices) if other == device)} on {device.name}"
         for device in dict.fromkeys(devices)
     ]
-    size = byte_size(sum(allocation.nbytes for allocation in arrays))
-    holding = f" It holds {count(len(arrays), 'array')}, {size} a PE." if arrays else ""
-    checking = " Every launch is checked." * pool.check
-    return f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)}).{checking}{holding}"
+    state = f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)})."
+    return " ".join([state, *pool.remarks()])

@@ -1,4 +1,4 @@
-"""The HTML of a result.
+"""The pieces that our HTML is made of.
 
 Styles are inline, because an untrusted notebook loses its <style> elements. Colours are inherited
 or translucent, so that they suit light and dark themes alike.
@@ -6,13 +6,14 @@ or translucent, so that they suit light and dark themes alike.
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence
 from html import escape
 
-from .summary import Summary
-
-_MONO = "font-family:var(--jp-code-font-family,monospace);white-space:pre"
-_RULE = "1px solid rgba(128,128,128,0.35)"
-_CELL = f"{_MONO};text-align:right;padding:2px 10px"
+MONO = "font-family:var(--jp-code-font-family,monospace);white-space:pre"
+RULE = "1px solid rgba(128,128,128,0.35)"
+FAINT = "opacity:0.7"
+MARKED = "background:rgba(255,160,0,0.3)"
+_CELL = f"{MONO};text-align:right;padding:2px 10px"
 
 
 def element(tag: str, style: str, *children: str) -> str:
@@ -28,39 +29,15 @@ def text(tag: str, style: str, content: object) -> str:
     return element(tag, style, escaped)
 
 
-def result_html(summary: Summary) -> str:
-    title = text("b", _MONO, summary.launch) + " " + text("span", "opacity:0.7", summary.setting)
-    parts = [element("div", "margin-bottom:4px", title)]
-    if summary.columns:
-        parts.append(_table(summary))
-    lines = [f"[PE {pe}] {line}" for pe in range(summary.pes) for line in summary.printed(pe)]
-    if lines:
-        parts.append(text("pre", "margin:4px 0 0", "\n".join(lines)))
-    return element("div", "overflow-x:auto", *parts)
-
-
-def card_html(summary: Summary, pe: int, cells: list[str]) -> str:
-    host, device = summary.devices[pe]
-    facts = f"{device} on {host}, {summary.elapsed_ms[pe]:.3f} ms"
-    parts = [
-        text("b", "", f"PE {pe} of {summary.pes}"),
-        text("div", "opacity:0.7;font-size:85%", facts),
-    ]
-    for column, cell in zip(summary.columns, cells, strict=True):
-        parts.append(text("div", _MONO, f"{column.heading} = {cell.strip()}"))
-    if lines := summary.printed(pe):
-        parts.append(text("pre", f"margin:4px 0 0;border-top:{_RULE}", "\n".join(lines)))
-    frame = f"border:{_RULE};border-radius:6px;padding:6px 10px;line-height:1.5;overflow-x:auto"
-    return element("div", frame, *parts)
-
-
-def _table(summary: Summary) -> str:
-    headings = ["PE", *(column.heading for column in summary.columns)]
-    head = element("tr", f"border-bottom:{_RULE}", *(text("th", _CELL, name) for name in headings))
-    rows = zip(*(column.cells() for column in summary.columns), strict=True)
-    body = [
-        element("tr", "", text("th", _CELL, pe), *(text("td", _CELL, cell) for cell in row))
-        for pe, row in enumerate(rows)
-    ]
+def grid(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], marked: Container[tuple[int, int]] = ()
+) -> str:
+    """A table. Each row begins with its name, and `marked` counts columns from the cell after."""
+    head = element("tr", f"border-bottom:{RULE}", *(text("th", _CELL, name) for name in headings))
+    body = []
+    for y, (name, *cells) in enumerate(rows):
+        styles = (f"{_CELL};{MARKED}" if (y, x) in marked else _CELL for x in range(len(cells)))
+        data = (text("td", style, cell) for style, cell in zip(styles, cells, strict=True))
+        body.append(element("tr", "", text("th", _CELL, name), *data))
     sections = element("thead", "", head), element("tbody", "", *body)
     return element("table", "border-collapse:collapse;margin:0;table-layout:auto", *sections)

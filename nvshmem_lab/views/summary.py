@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..backends.contract import DeviceInfo
 from ..support.wording import count
+from .tables import Table
+from .window import Reader, Source
 
 SHOWN_WHOLE = 16
 EDGE = 3
@@ -20,25 +23,36 @@ _SHOWN_CHARACTERS = 4000
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`shown` has a row a PE: all elements of a small array, or the first and last few."""
+    """`shown` has a row a PE: all elements of a small array, or the first and last few.
+
+    `rest` is the whole array, or a way to read it.
+    """
 
     name: str
     shape: tuple[int, ...]
     shown: NDArray[Any]
+    rest: NDArray[Any] | Reader
 
     @classmethod
     def of(cls, name: str, rows: NDArray[Any]) -> Column:
         flat = np.asarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
         parts = [flat] if flat.shape[1] <= SHOWN_WHOLE else [flat[:, :EDGE], flat[:, -EDGE:]]
-        return cls(name, rows.shape[1:], np.concatenate(parts, axis=1))
+        return cls(name, rows.shape[1:], np.concatenate(parts, axis=1), rows)
 
     @property
     def heading(self) -> str:
         return self.name + "".join(f"[{size}]" for size in self.shape if math.prod(self.shape) != 1)
 
+    def source(self) -> Source:
+        if math.prod(self.shape) <= SHOWN_WHOLE:
+            return Source.of(self.name, self.shown.reshape(len(self.shown), *self.shape))
+        if isinstance(self.rest, np.ndarray):
+            return Source.of(self.name, self.rest)
+        return Source(self.name, self.shape, self.shown.dtype, len(self.shown), self.rest)
+
     def cells(self) -> list[str]:
         """One for each PE, with elements lined up from one PE to the next."""
-        texts = [[_number(value) for value in row] for row in self.shown]
+        texts = [[number_text(value) for value in row] for row in self.shown]
         widths = [max(map(len, same)) for same in zip(*texts, strict=True)]
         rows = [list(map(str.rjust, row, widths)) for row in texts]
         if math.prod(self.shape) > SHOWN_WHOLE:
@@ -56,7 +70,7 @@ class Summary:
     columns: Sequence[Column]
     stdout: Sequence[str]
     elapsed_ms: Sequence[float]
-    devices: Sequence[tuple[str, str]]
+    devices: Sequence[DeviceInfo]
 
     @property
     def pes(self) -> int:
@@ -66,6 +80,10 @@ class Summary:
     def setting(self) -> str:
         return f"on {count(self.pes, 'PE')}, {'NVSHMEM, ' * self.uses_nvshmem}{self.format}"
 
+    def table(self) -> Table:
+        printed = [f"[PE {pe}] {line}" for pe in range(self.pes) for line in self.printed(pe)]
+        return pe_table(self.launch, self.setting, self.columns, printed)
+
     def printed(self, pe: int) -> list[str]:
         """The first lines of a PE's output."""
         text = self.stdout[pe]
@@ -74,13 +92,22 @@ class Summary:
         return lines[:_SHOWN_LINES] + [f"... the rest is in result.stdout[{pe}]"] * is_cut
 
 
-def _number(value: Any) -> str:
+def pe_table(
+    title: str, subtitle: str, columns: Sequence[Column], notes: Sequence[str] = ()
+) -> Table:
+    """A row for each PE."""
+    rows = zip(*(column.cells() for column in columns), strict=True)
+    headings = ["PE", *(column.heading for column in columns)]
+    return Table(title, subtitle, headings, [[str(pe), *row] for pe, row in enumerate(rows)], notes)
+
+
+def number_text(value: Any) -> str:
     if isinstance(value, np.void):
         if value.dtype.names:
-            return f"({', '.join(_number(value[name]) for name in value.dtype.names)})"
+            return f"({', '.join(number_text(value[name]) for name in value.dtype.names)})"
         return "0x" + value.tobytes()[:16].hex() + "..." * (value.nbytes > 16)
     if isinstance(value, np.ndarray):
-        return f"[{' '.join(map(_number, value.flat[:SHOWN_WHOLE]))}]"
+        return f"[{' '.join(map(number_text, value.flat[:SHOWN_WHOLE]))}]"
     if isinstance(value, np.bool_ | np.integer | np.complexfloating):
         return str(value)
     number = float(value)

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import ipywidgets
 
-from .html import card_html
+from .browser import ArrayBrowser
+from .cards import cards_html
 from .summary import Summary
+from .window import Source
 
 
 def result_widget(summary: Summary) -> ipywidgets.Widget:
-    """A card for each PE."""
-    columns = [column.cells() for column in summary.columns]
+    """A card for each PE, and then the arrays."""
     # Every widget costs the browser a message, so the cards share their layout and style.
     layout, style = ipywidgets.Layout(max_width="100%"), ipywidgets.widget_string.HTMLStyle()
-    cards = [
-        ipywidgets.HTML(
-            card_html(summary, pe, [cells[pe] for cells in columns]), layout=layout, style=style
-        )
-        for pe in range(summary.pes)
-    ]
-    box = ipywidgets.Box(cards, layout=ipywidgets.Layout(flex_flow="row wrap"))
-    box.add_class("nvshmem-lab")
-    return box
+    cards = [ipywidgets.HTML(card, layout=layout, style=style) for card in cards_html(summary)]
+    browsers = [ArrayBrowser(c.source()) for c in summary.columns if math.prod(c.shape) > 1]
+    rows = [side_by_side(cards, max_height="320px", overflow="auto")]
+    return ours(ipywidgets.VBox(rows + ([side_by_side(browsers)] if browsers else [])))
+
+
+def array_widget(array: Source) -> ipywidgets.Widget:
+    return ours(ArrayBrowser(array) if math.prod(array.shape) else ipywidgets.Box())
+
+
+def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidgets.Widget:
+    return ipywidgets.Box(widgets, layout={"flex_flow": "row wrap", **layout})
+
+
+def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
+    widget.add_class("nvshmem-lab")
+    return widget
 
 
 def close_widget(widget: ipywidgets.Widget) -> None:

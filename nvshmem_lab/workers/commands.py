@@ -86,6 +86,16 @@ class Read(NamedTuple):
         return PickleBuffer(device.read(*self))
 
 
+class Gather(NamedTuple):
+    offset: int
+    nbytes: int
+    pieces: int
+    stride: int
+
+    def run(self, device: Device) -> bytes:
+        return bytes(device.gather(*self))
+
+
 class Load(NamedTuple):
     module: int
     code: Any

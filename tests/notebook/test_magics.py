@@ -130,3 +130,12 @@ def test_check_is_a_flag_of_the_cell_or_of_the_pool(notebook):
     assert "line 2: writes x[0]" in notebook.attempt(racy.format("--check --seed 3"))
     assert "Every launch is checked" in notebook.run("%pes 2 --check")
     assert "race" in notebook.attempt(racy.format(""))
+
+
+def test_time_shows_a_timing_and_resets_between_repeats(notebook):
+    notebook.run("x = nl.zeros(1, 'int32')")
+    cell = "%%cuda_kernel k<<<1, 1>>>(x) --time --repeats 3 --reset NAME --as t\n__global__ void k(int* x) { ++*x; }"
+    assert "the median of 3 repeats" in notebook.run(cell.replace("NAME", "x"))
+    assert notebook.names["t"].samples_ms.shape == (2, 3)
+    assert notebook.names["x"].numpy().tolist() == [[1], [1]]
+    assert "--reset y: the notebook has no such" in notebook.attempt(cell.replace("NAME", "y"))

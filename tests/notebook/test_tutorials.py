@@ -59,11 +59,13 @@ def test_the_first_minute():
     assert static.data["text/plain"].endswith(" 3      3      4")
     assert "<table" in static.data["text/html"]
     models = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"]
+
+    def children(model):
+        return [models[child.removeprefix("IPY_MODEL_")] for child in model["state"]["children"]]
+
     box = models[live.data["application/vnd.jupyter.widget-view+json"]["model_id"]]
-    cards = [
-        models[child.removeprefix("IPY_MODEL_")]["state"]["value"]
-        for child in box["state"]["children"]
-    ]
+    (row,) = children(box)
+    cards = [card["state"]["value"] for card in children(row)]
     assert [f"my_pe = {pe}" in card and "n_pes = 4" in card for pe, card in enumerate(cards)] == [
         True
     ] * 4

@@ -46,7 +46,8 @@ class CpuDevice(Device):
         return b""
 
     def join(self, invitation: bytes) -> DeviceInfo:
-        return DeviceInfo(socket.gethostname(), "the CPU")
+        caveat = "These times say nothing of a GPU or of NVLink."
+        return DeviceInfo(socket.gethostname(), "the CPU", caveat)
 
     def room(self) -> int:
         usable = available_memory() * 3 // 4 + self._arena.resident_bytes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import math
 import socket
@@ -17,8 +18,9 @@ from ...compiler.device_api import TEAMS
 from ..barrier import HostBarrier
 from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from . import litter
-from .driver import CudaError, checked, cuda
+from .driver import CudaError, checked, cuda, device_attribute
 from .flight import Flight
+from .gate import GATE_SECONDS, Gate
 from .handoff import GpuCode
 from .memory import GpuMemory
 from .module import GpuModule
@@ -62,7 +64,8 @@ class GpuDevice(Device):
         litter.unlink_mapped()
         self._reaches_all_peers = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"]) == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
-        return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}")
+        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._sharers > 1)
+        return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
 
     def room(self) -> int:
         free, _ = checked(cuda.cuMemGetInfo())
@@ -83,6 +86,11 @@ class GpuDevice(Device):
 
     def read(self, offset: int, nbytes: int) -> memoryview:
         return self._memory.read(offset, nbytes, self._stream)
+
+    def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
+        if stride > device_attribute("MAX_PITCH"):
+            return super().gather(offset, nbytes, count, stride)
+        return self._memory.gather(offset, nbytes, count, stride, self._stream)
 
     def load(self, module: int, code: GpuCode) -> None:
         self._modules[module] = GpuModule(code)
@@ -125,24 +133,32 @@ class GpuDevice(Device):
         checked(cuda.cuCtxSetCurrent(self._context))
         return self._memory.read(offset, nbytes, self._side_stream)
 
+    @functools.cached_property
+    def _gate(self) -> Gate:
+        return Gate()
+
     def _fly(self, flight: Flight, module: GpuModule, launch: Launch) -> Status:
         # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
         is_fragile = flight.exchanges or not self._reaches_all_peers
-        if module.uses_nvshmem and not self._meet(2 * launch.serial):
+        ready, queued, done = range(3 * launch.serial, 3 * launch.serial + 3)
+        if (module.uses_nvshmem or launch.is_timed) and not self._meet(ready):
             return Status("running", spoiled=is_fragile)
         flight.is_airborne = True
-        checked(cuda.cuEventRecord(self._started, self._stream))
-        self._enqueue(module.function(launch.symbol), launch)
-        checked(cuda.cuEventRecord(self._ended, self._stream))
+        if launch.is_timed:
+            with self._gate.shut(self._stream):
+                self._enqueue(module.function(launch.symbol), launch)
+                self._barrier.wait(queued, GATE_SECONDS)
+        else:
+            self._enqueue(module.function(launch.symbol), launch)
         if not flight.land(self._stream):
             return flight.status()._replace(spoiled=True)
         if self._watch.alarm.is_abandoned:
-            self._barrier.wait(2 * launch.serial + 1, seconds=0)  # lets finished PEs return
+            self._barrier.wait(done, seconds=0)  # lets finished PEs return
             return flight.status()._replace(spoiled=is_fragile)
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
         flight.ending = Status("finished", elapsed_ms)
         if module.uses_nvshmem:
-            self._meet(2 * launch.serial + 1)
+            self._meet(done)
         return flight.ending
 
     def _meet(self, stage: int) -> bool:
@@ -160,10 +176,12 @@ class GpuDevice(Device):
         starts = itertools.accumulate(map(len, values), initial=ctypes.addressof(packed))
         addresses = (ctypes.c_void_p * (len(values) + 1))(*starts)
         shape = (*launch.grid, *launch.block, launch.shared, self._stream)
+        checked(cuda.cuEventRecord(self._started, self._stream))
         if launch.cooperative:
             checked(cuda.cuLaunchCooperativeKernel(function, *shape, ctypes.addressof(addresses)))
         else:
             checked(cuda.cuLaunchKernel(function, *shape, ctypes.addressof(addresses), 0))
+        checked(cuda.cuEventRecord(self._ended, self._stream))
 
     def _value(self, argument: bytes | Pointer) -> bytes:
         if isinstance(argument, Pointer):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import ctypes
 from typing import Any
 
 import nvshmem.bindings as shmem
@@ -55,5 +56,16 @@ class GpuMemory:
     def read(self, offset: int, nbytes: int, stream: Any) -> memoryview:
         data = bytearray(nbytes)
         checked(cuda.cuMemcpyDtoHAsync(data, self.address(offset), nbytes, stream))
+        checked(cuda.cuStreamSynchronize(stream))
+        return memoryview(data)
+
+    def gather(self, offset: int, nbytes: int, count: int, stride: int, stream: Any) -> memoryview:
+        data = (ctypes.c_char * (nbytes * count))()
+        copy = cuda.CUDA_MEMCPY2D()
+        copy.srcMemoryType, copy.srcPitch = cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE, stride
+        copy.dstMemoryType, copy.dstPitch = cuda.CUmemorytype.CU_MEMORYTYPE_HOST, nbytes
+        copy.srcDevice, copy.dstHost = self.address(offset), ctypes.addressof(data)
+        copy.WidthInBytes, copy.Height = nbytes, count
+        checked(cuda.cuMemcpy2DAsync(copy, stream))
         checked(cuda.cuStreamSynchronize(stream))
         return memoryview(data)

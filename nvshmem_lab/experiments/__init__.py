@@ -1,0 +1,1 @@
+"""Tools for looking into a kernel: sliders, sweeps over sizes, and plots."""

@@ -1,0 +1,26 @@
+"""A picture of an array on every PE."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..api.array import SymmetricArray
+from ..errors import ArgumentError
+from ..views.pictures import Picture, array_picture
+from ..views.window import Source
+
+
+def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
+    """A PE-by-index heat map, or for a 2-D array an image of each PE's copy.
+
+    `array` is a SymmetricArray, or has a row for each PE. `index` picks a part, as in "8:24".
+    Unlike a widget, the picture stays in a saved notebook.
+    """
+    if isinstance(array, SymmetricArray):
+        return array_picture(array.source(name), index)
+    rows = np.asarray(array)
+    if not rows.ndim or not rows.size or rows.dtype.kind in "OSU":
+        raise ArgumentError(f"plot needs numbers with a row for each PE, not {array!r:.60}")
+    return array_picture(Source.of(name, rows), index)

@@ -1,0 +1,46 @@
+"""A titled table, as plain text and as HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .html import FAINT, MONO, element, grid, text
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """The first cell of a row names it."""
+
+    title: str
+    subtitle: str
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+
+    def forms(self) -> dict[str, str]:
+        """For the `_repr_mimebundle_` of an object whose own `repr` is one line."""
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def __repr__(self) -> str:
+        rows = [self.headings, *self.rows] if self.rows else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([f"{self.title} {self.subtitle}".strip(), *lines, *self.notes])
+
+    def _repr_html_(self) -> str:
+        title = text("b", MONO, self.title) + " " + text("span", FAINT, self.subtitle)
+        parts = [element("div", "margin-bottom:4px", title)]
+        if self.rows:
+            parts.append(grid(self.headings, self.rows))
+        if self.notes:
+            parts.append(text("pre", "margin:4px 0 0", "\n".join(self.notes)))
+        return element("div", "overflow-x:auto", *parts)
+
+
+def duration(milliseconds: float) -> str:
+    """Three digits, in the unit that suits."""
+    rounded = float(f"{milliseconds:.3g}")
+    value, unit = (1000 * rounded, "µs") if rounded < 1 else (rounded, "ms")
+    value, unit = (value / 1000, "s") if value >= 1000 else (value, unit)
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"

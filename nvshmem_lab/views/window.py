@@ -1,0 +1,140 @@
+"""The part of an array that is on show, and the ways to move it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ArgumentError
+
+_ZOOM = 4
+# A window of at most this many rows and columns is shown as numbers.
+READABLE = 16
+
+
+class Sample(NamedTuple):
+    """`values` has shape (PEs, rows, columns). A `remark` says if they are not what was asked."""
+
+    values: NDArray[Any]
+    remark: str = ""
+
+
+# Takes the flat index at which each row starts, and the columns to take from each.
+Reader = Callable[[Sequence[int], range], Sample]
+
+
+class Source(NamedTuple):
+    """An array on every PE, of which a view reads only what it shows."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pes: int
+    read: Reader
+
+    @classmethod
+    def of(cls, name: str, rows: NDArray[Any]) -> Source:
+        """From an array that has a row for each PE."""
+        flat = np.asarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
+
+        def read(starts: Sequence[int], columns: range) -> Sample:
+            return Sample(flat[:, np.add.outer(starts, columns)])
+
+        return cls(name, rows.shape[1:], rows.dtype, len(rows), read)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A range on each axis. All but the last two hold one index."""
+
+    shape: tuple[int, ...]
+    axes: tuple[range, ...]
+
+    @classmethod
+    def parse(cls, shape: tuple[int, ...], text: str = "") -> Window:
+        """As NumPy would index it. Axes that are left out are whole, or at 0 if they lead."""
+        shape = shape or (1,)
+        parts = [part for part in text.strip().strip("[]").split(",") if part.strip()]
+        if len(parts) > len(shape):
+            raise ArgumentError(f"{len(parts)} indices are too many for shape {shape}")
+        parts += [":"] * (len(shape) - len(parts))
+        axes = [_range(part, size) for part, size in zip(parts, shape, strict=True)]
+        return cls(shape, (*(axis[:1] for axis in axes[:-2]), *axes[-2:]))
+
+    @property
+    def rows(self) -> range:
+        return self.axes[-2] if len(self.axes) > 1 else range(1)
+
+    @property
+    def columns(self) -> range:
+        return self.axes[-1]
+
+    @property
+    def is_readable(self) -> bool:
+        return max(len(self.rows), len(self.columns)) <= READABLE
+
+    def thinned(self, most: int) -> Window:
+        """Evenly spaced indices, at most this many on an axis."""
+        return replace(self, axes=tuple(a[:: math.ceil(len(a) / most)] for a in self.axes))
+
+    def read_from(self, source: Source) -> Sample:
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        plane = sum(axis[0] * stride for axis, stride in zip(self.axes[:-2], strides, strict=False))
+        return source.read([plane + row * self.shape[-1] for row in self.rows], self.columns)
+
+    def paged(self, direction: int) -> Window:
+        """The next window in reading order, or with -1 the one before. It stops at the ends."""
+        axes = list(self.axes)
+        for number, size in reversed(list(enumerate(self.shape))):
+            axis = axes[number]
+            span = len(axis) * axis.step
+            if axis.start + span < size if direction > 0 else axis.start >= axis.step:
+                axes[number] = _moved(axis, axis.start + direction * span, size)
+                return replace(self, axes=tuple(axes))
+            axes[number] = _moved(axis, 0 if direction > 0 else size, size)
+        return self
+
+    def zoomed(self, direction: int) -> Window:
+        """A smaller window with the same corner, or with -1 a larger one."""
+        axes = list(self.axes)
+        for number in range(len(axes))[-2:]:
+            axis, size = axes[number], self.shape[number]
+            span = axis[-1] - axis[0] + 1
+            wanted = min(span, max(READABLE, span // _ZOOM)) if direction > 0 else span * _ZOOM
+            axes[number] = _moved(range(min(wanted, size)), axis.start, size)
+        return replace(self, axes=tuple(axes))
+
+    def __str__(self) -> str:
+        return ", ".join(map(_spelled, self.axes))
+
+
+def _range(text: str, size: int) -> range:
+    try:
+        numbers = [int(part) if part.strip() else None for part in text.split(":")]
+        chosen = range(size)[slice(*numbers) if ":" in text else int(text)]
+    except IndexError:
+        raise ArgumentError(f"{text.strip()} is outside an axis of {size}") from None
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{text.strip()!r} is not an index or a slice such as 8:24") from None
+    chosen = chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
+    if not chosen or chosen.step < 0:
+        raise ArgumentError(f"{text.strip()} is empty or runs backwards on an axis of {size}")
+    return chosen
+
+
+def _moved(axis: range, start: int, size: int) -> range:
+    """As many indices, as near to `start` as fits."""
+    extent = axis[-1] - axis[0] + 1
+    start = max(0, min(start, size - extent))
+    return range(start, start + extent, axis.step)
+
+
+def _spelled(axis: range) -> str:
+    if len(axis) == 1:
+        return str(axis[0])
+    return f"{axis[0]}:{axis[-1] + 1}" + f":{axis.step}" * (axis.step > 1)

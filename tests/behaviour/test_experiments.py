@@ -1,0 +1,122 @@
+"""Timing, sweeps and sliders."""
+
+import ipywidgets
+import numpy as np
+import pytest
+
+import nvshmem_lab as nl
+from tests.helpers import html_in
+
+COUNT = "__global__ void count(int* x, int by) { atomicAdd(x, by); }"
+PAUSE = """\
+#include <nvshmem.h>
+__global__ void pause(int who, unsigned long long nanoseconds) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (nvshmem_my_pe() == who && now - start < nanoseconds);
+}
+"""
+
+
+@pytest.fixture
+def count(pool):
+    return pool.compile(COUNT)["count"]
+
+
+@pytest.fixture
+def x(pool):
+    return pool.zeros(1, "int32")
+
+
+def test_a_timing_has_a_sample_for_each_pe_and_repeat(pool):
+    timing = pool.compile(PAUSE)["pause"][1, 1].options(repeats=5).time(2, 20_000_000)
+    assert timing.samples_ms.shape == (4, 5)
+    assert (timing.samples_ms[2] > 19).all()  # the kernel itself sees to that
+    assert timing.median_ms == max(np.median(np.asarray(timing.samples_ms), axis=1))
+    assert "on the slowest of 4 PEs" in repr(timing)
+    is_shared = len({*pool.session.supervisor.crew.devices}) < 4
+    assert ("say nothing of" in timing.label) == is_shared
+
+
+def test_reset_zeroes_arrays_before_each_repeat(count, x):
+    count[1, 1].options(repeats=4, warmup=2).time(x, 1)
+    assert x.numpy().tolist() == [[6]] * 4
+    count[1, 1].options(repeats=4, reset=[x]).time(x, 1)
+    assert x.numpy().tolist() == [[1]] * 4
+
+
+@pytest.mark.parametrize(
+    "bad", [{"repeats": 0}, {"warmup": 1.5}, {"reset": [np.zeros(1)]}, {"reset": 1}]
+)
+def test_a_bad_timing_option_is_named(count, bad):
+    with pytest.raises(nl.ArgumentError, match=next(iter(bad))):
+        count[1, 1].options(**bad)
+
+
+def test_a_checked_timing_finds_the_race(pool, x):
+    kernel = pool.compile("__global__ void k(int* x) { *x = threadIdx.x; }")["k"]
+    with pytest.raises(nl.KernelFault, match="race"):
+        kernel[1, 64].options(check=True).time(x)
+
+
+def test_a_sweep_times_every_combination(count, x):
+    swept = nl.sweep(
+        count, x, by=[1, 10, 100], block=[2, 3], grid=lambda block: block * 2,
+        nbytes=lambda by: 4 * by, repeats=1, warmup=0,
+    )  # fmt: skip
+    assert x.pe(0) == 111 * (2 * 4 + 3 * 6)
+    table = swept.to_pandas()
+    assert table[["by", "block", "nbytes"]].values.tolist() == [
+        [by, block, 4 * by] for by in (1, 10, 100) for block in (2, 3)
+    ]
+    assert np.allclose(table.gb_per_s * 1e9, table.nbytes / (table.median_ms / 1e3))
+    (axes,) = swept.plot().figure.axes
+    assert [line.get_label() for line in axes.lines] == ["block=2", "block=3"]
+    assert np.allclose(axes.lines[1].get_ydata(), table.gb_per_s[1::2] * 1e9)
+    assert np.allclose(
+        swept.plot("latency").figure.axes[0].lines[0].get_ydata(), table.median_ms[::2] / 1e3
+    )
+
+
+@pytest.mark.parametrize(
+    ("named", "cause"),
+    [
+        ({"by": 1}, "needs a list"),
+        ({"by": []}, "needs a list"),
+        ({"by": [1], "gird": 2}, "no parameter 'gird'"),
+        ({"by": [1], "grid": lambda m: m}, "function for grid takes m"),
+        ({"by": [1], "nbytes": "4"}, "nbytes must be"),
+        ({"by": 1, "block": [1, 2000]}, "with block=2000: block.x"),
+    ],
+)
+def test_a_bad_sweep_is_named(count, x, named, cause):
+    with pytest.raises(nl.ArgumentError, match=cause):
+        nl.sweep(count, x, **named)
+
+
+def test_sliders_launch_again_as_they_move(count):
+    live = nl.interact(count, by=5, block=(1, 32))
+    assert list(live.sliders) == ["block", "grid", "by"]
+    assert live.result["x"][:, 0].tolist() == [5 * 32] * 4
+    live.sliders["by"].value, live.sliders["grid"].value = 2, 3
+    assert live.result["x"][:, 0].tolist() == [2 * 32 * 3] * 4
+    assert "count&lt;&lt;&lt;3, 32&gt;&gt;&gt;" in html_in(live.widget)
+
+
+def test_a_slider_shows_a_failure_and_carries_on(count):
+    live = nl.interact(count, by=ipywidgets.fixed(1), block=[4, 2000], grid=lambda block: 1)
+    assert list(live.sliders) == ["block"]
+    live.sliders["block"].value = 2000
+    assert "ArgumentError: block.x must be" in html_in(live.widget)
+    live.sliders["block"].value = 4
+    assert (live.error, live.result["x"][0, 0]) == (None, 4)
+
+
+def test_a_slider_suits_its_parameter(pool):
+    source = "__global__ void k(float* y, float a, bool on, int n) { *y = on ? a * n : -1; }"
+    live = nl.interact(pool.compile(source)["k"][1, 1], a=2)
+    live.sliders["a"].value, live.sliders["on"].value, live.sliders["n"].value = 0.5, True, 3
+    assert live.result["y"].tolist() == [[1.5]] * 4
+    with pytest.raises(nl.ArgumentError, match="a needs a number"):
+        nl.interact(pool.compile(source)["k"][1, 1], a=(3, 1))
