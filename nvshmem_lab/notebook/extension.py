@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from ..support.notices import StatusLine, status_line_makers
+from .completion import completing
 from .magics import LabMagics
 from .tracebacks import TrimmedTracebacks
 
@@ -24,10 +25,12 @@ def load_ipython_extension(shell: Any) -> None:
     for event, callback in [
         ("pre_run_cell", magics.cell.begin),
         ("post_run_cell", magics.cell.end),
+        ("post_run_cell", magics.add_live_view),
     ]:
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     undo.callback(TrimmedTracebacks(shell).remove)
+    undo.enter_context(completing(shell))
     if hasattr(shell, "kernel"):
         status_line_makers.append(_widget_line)
         undo.callback(status_line_makers.remove, _widget_line)

@@ -1,0 +1,67 @@
+"""Connects Tab and Shift-Tab to what we know of the magics and of NVSHMEM."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import IPython
+from IPython.core import completer
+
+_MAGICS = ("%%cuda_", "%pes")
+
+
+@contextlib.contextmanager
+def completing(shell: Any) -> Iterator[None]:
+    """Completes for as long as the block lasts."""
+    with contextlib.ExitStack() as undo:
+        if IPython.version_info >= (8, 6):  # earlier matchers see one line, and not its cell
+            shell.Completer.custom_matchers.append(completer.context_matcher()(_match))
+            undo.callback(shell.Completer.custom_matchers.remove, _match)
+        if kernel := getattr(shell, "kernel", None):
+            undo.enter_context(_inspecting(kernel))
+        yield
+
+
+def _match(context: completer.CompletionContext) -> completer.SimpleMatcherResult:
+    if not any(magic in context.full_text for magic in _MAGICS):
+        return {"completions": []}
+    from .completion_cursor import offer  # on first use, so that the extension loads at once
+
+    above = context.full_text.split("\n")[: context.cursor_line]
+    cursor = sum(len(line) + 1 for line in above) + context.cursor_position
+    fragment, choices = offer(context.full_text, cursor)
+    # Front ends show a completion's type beside it, and nothing else, so the note goes there.
+    completions = [completer.SimpleCompletion(text, type=note) for text, note in choices.items()]
+    return {
+        "completions": completions,
+        "matched_fragment": fragment,
+        "ordered": True,
+        "suppress": True,
+    }
+
+
+@contextlib.contextmanager
+def _inspecting(kernel: Any) -> Iterator[None]:
+    """IPython looks up a bare Python name, so this goes in front, where the cell can be seen."""
+    previous, was_wrapped = kernel.do_inspect, "do_inspect" in vars(kernel)
+
+    @functools.wraps(previous)
+    def do_inspect(code: str, cursor_pos: int, *arguments: Any, **keywords: Any) -> Any:
+        if any(magic in code for magic in _MAGICS):
+            from .completion_cursor import explain
+
+            if text := explain(code, cursor_pos):
+                return {"status": "ok", "found": True, "data": {"text/plain": text}, "metadata": {}}
+        return previous(code, cursor_pos, *arguments, **keywords)
+
+    kernel.do_inspect = do_inspect
+    try:
+        yield
+    finally:
+        if was_wrapped:
+            kernel.do_inspect = previous
+        else:
+            del kernel.do_inspect
