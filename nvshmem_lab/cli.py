@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from . import __version__
 from .errors import LabError
@@ -16,6 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     doctor = commands.add_parser("doctor", help="report what is installed, and how to get the rest")
     doctor.set_defaults(run=_doctor)
+    tutorials = commands.add_parser("tutorials", help="copy the course's notebooks to a folder")
+    tutorials.add_argument("folder", type=Path, metavar="DIR", help="files in it are left alone")
+    tutorials.set_defaults(run=_tutorials)
     cache = commands.add_parser("cache", help="show or clear the compile cache")
     cache.add_argument("action", nargs="?", choices=["clear"])
     cache.set_defaults(run=_cache)
@@ -34,6 +38,14 @@ def _doctor(options: argparse.Namespace) -> int:
     for check in checks:
         print(f"{check.name:<9} {'ok' if check.is_ok else '--'}  {check.text}")
     return int(any(check.is_required and not check.is_ok for check in checks))
+
+
+def _tutorials(options: argparse.Namespace) -> int:
+    from .tutorials import copy_to
+
+    for path, outcome in copy_to(options.folder):
+        print(f"{path}: {outcome}")
+    return 0
 
 
 def _cache(options: argparse.Namespace) -> int:

@@ -1,5 +1,11 @@
+from pathlib import Path
+
+import pytest
+
 import nvshmem_lab as nl
 from nvshmem_lab.cli import main
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
 def test_doctor_reports_each_part_and_the_fix_for_what_is_missing(capsys, monkeypatch):
@@ -20,3 +26,29 @@ def test_the_cache_can_be_shown_and_cleared(capsys, empty_cache):
     assert f"{empty_cache}: 2 files" in capsys.readouterr().out
     assert main(["cache", "clear"]) == 0
     assert not list(empty_cache.iterdir())
+
+
+def test_the_tutorials_are_copied_and_a_changed_copy_is_kept(capsys, tmp_path):
+    folder = tmp_path / "new" / "course"
+    assert main(["tutorials", str(folder)]) == 0
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {
+        path.name: path.read_bytes() for path in NOTEBOOKS
+    }
+    assert capsys.readouterr().out.count(": copied\n") == len(NOTEBOOKS)
+
+    (mine := folder / NOTEBOOKS[0].name).write_text("my answers")
+    assert main(["tutorials", str(folder)]) == 0
+    assert mine.read_text() == "my answers"
+    first, *others = capsys.readouterr().out.splitlines()
+    assert first.startswith(f"{mine}: differs, so it was kept")
+    assert others == [f"{folder / path.name}: already there" for path in NOTEBOOKS[1:]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("file", "is a file"), ("file/sub", "Not a directory")]
+)
+def test_the_tutorials_need_a_folder(capsys, tmp_path, name, cause):
+    (tmp_path / "file").write_text("kept")
+    assert main(["tutorials", str(tmp_path / name)]) == 1
+    assert cause in capsys.readouterr().err
+    assert (tmp_path / "file").read_text() == "kept"
