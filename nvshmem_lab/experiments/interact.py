@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 from typing import Any
 
@@ -30,7 +31,7 @@ class Interaction:
         self.sliders = sliders
         self.error: LabError | None = None
         self._trial = trial
-        self.result = self._first = self._launch()
+        self.result = self._launch()
         self._view = ipywidgets.VBox([self.result.widget()])
         self._heading = ipywidgets.HTML(self._heading_html())
         self.widget = ours(
@@ -46,7 +47,9 @@ class Interaction:
         close_widget(self.widget)
 
     def _ipython_display_(self) -> None:
-        display(self._first)  # what is left when the notebook is opened with no kernel
+        # The table is what is left when the notebook is opened with no kernel.
+        table = self.result.summary.table()
+        display(dataclasses.replace(table, subtitle=f"{table.subtitle}, before any slider moved"))
         if has_widgets():
             show_live(self.widget)
 

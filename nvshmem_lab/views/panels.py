@@ -14,6 +14,7 @@ from .html import FAINT, MONO, element, grid, text
 from .summary import number_text
 from .window import READABLE, Source, Window
 
+_READ_WHOLE = 1 << 16  # elements, over all PEs
 _MAP_COLUMNS = 256
 _MAP_WIDTH = 512
 _MAP_HEIGHT = 320
@@ -30,10 +31,11 @@ def first_window(source: Source) -> Window:
 
 
 def panel_html(source: Source, window: Window) -> str:
-    """It reads only as many elements as it shows, however large the window."""
+    """A large window is only sampled, so that it takes no longer than a small one."""
     is_flat = len(window.rows) == 1
-    side = 96 if source.pes <= _FEW_PES else 48
-    shown = window.thinned(_MAP_COLUMNS if is_flat else side)
+    most = _MAP_COLUMNS if is_flat else 96 if source.pes <= _FEW_PES else 48
+    is_small = source.pes * len(window.rows) * len(window.columns) <= _READ_WHOLE
+    shown = window if is_small else window.thinned(most)
     shown = _readable(window) if source.dtype.type is np.void else shown
     values, remark = shown.read_from(source)
     is_odd, numbers = odd_ones_out(values), as_numbers(values)
@@ -43,7 +45,7 @@ def panel_html(source: Source, window: Window) -> str:
     else:
         scale = Scale.of(numbers)
         draw = _heat_map if is_flat else _images
-        body = draw(numbers, scale, is_odd, shown) + _legend(scale, numbers)
+        body = draw(*_shrunk(numbers, is_odd, most), scale, shown) + _legend(scale, numbers)
     if shown != window:
         remarks.insert(0, f"Showing [{shown}].")
     scrolled = element("div", "max-height:440px;overflow:auto", body)
@@ -59,6 +61,14 @@ def odd_ones_out(values: NDArray[Any]) -> NDArray[np.bool_]:
     is_odd: NDArray[np.bool_] = bits != np.sort(bits, axis=0)[len(bits) // 2]
     is_odd |= 2 * is_odd.sum(axis=0) >= len(bits)
     return is_odd
+
+
+def _shrunk(numbers: NDArray[Any], is_odd: NDArray[Any], most: int) -> tuple[Any, Any]:
+    """At most this many pixels a side. A pixel is marked if any element behind it is."""
+    for axis in (1, 2):
+        starts = np.arange(0, numbers.shape[axis], math.ceil(numbers.shape[axis] / most))
+        numbers, is_odd = numbers.take(starts, axis), np.logical_or.reduceat(is_odd, starts, axis)
+    return numbers, is_odd
 
 
 def _readable(window: Window) -> Window:
@@ -92,7 +102,7 @@ def _tables(values: NDArray[Any], is_odd: NDArray[np.bool_], window: Window) -> 
     return element("div", _WRAPPED, *tables)
 
 
-def _heat_map(numbers: NDArray[Any], scale: Scale, is_odd: NDArray[Any], window: Window) -> str:
+def _heat_map(numbers: NDArray[Any], is_odd: NDArray[Any], scale: Scale, window: Window) -> str:
     pes, width = len(numbers), f"{_MAP_WIDTH}px"
     lane = max(3, min(_LANE_HEIGHT, _MAP_HEIGHT // pes))
     step = 1 << max(0, math.ceil(math.log2(_LABEL_HEIGHT / lane)))
@@ -115,7 +125,7 @@ def _heat_map(numbers: NDArray[Any], scale: Scale, is_odd: NDArray[Any], window:
     )
 
 
-def _images(numbers: NDArray[Any], scale: Scale, is_odd: NDArray[Any], window: Window) -> str:
+def _images(numbers: NDArray[Any], is_odd: NDArray[Any], scale: Scale, window: Window) -> str:
     side = 144 if len(numbers) <= _FEW_PES else 72
     spans = [axis[-1] - axis[0] + 1 for axis in (window.columns, window.rows)]
     width, height = (f"{max(side // 4, side * span // max(spans))}px" for span in spans)

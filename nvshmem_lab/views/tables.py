@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from .html import FAINT, MONO, element, grid, text
 
+_UNSCROLLED_ROWS = 16
+
 
 @dataclass(frozen=True, repr=False)
 class Table:
@@ -32,10 +34,11 @@ class Table:
         title = text("b", MONO, self.title) + " " + text("span", FAINT, self.subtitle)
         parts = [element("div", "margin-bottom:4px", title)]
         if self.rows:
-            parts.append(grid(self.headings, self.rows))
+            scrolls = "max-height:26em;overflow:auto" * (len(self.rows) > _UNSCROLLED_ROWS)
+            parts.append(element("div", scrolls, grid(self.headings, self.rows)))
         if self.notes:
             parts.append(text("pre", "margin:4px 0 0", "\n".join(self.notes)))
-        return element("div", "overflow-x:auto", *parts)
+        return element("div", "overflow-x:auto;line-height:1.4", *parts)
 
 
 def duration(milliseconds: float) -> str:

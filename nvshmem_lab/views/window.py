@@ -80,7 +80,8 @@ class Window:
 
     def thinned(self, most: int) -> Window:
         """Evenly spaced indices, at most this many on an axis."""
-        return replace(self, axes=tuple(a[:: math.ceil(len(a) / most)] for a in self.axes))
+        # The step is odd, or a pattern whose period is a power of two could look constant.
+        return replace(self, axes=tuple(a[:: math.ceil(len(a) / most) | 1] for a in self.axes))
 
     def read_from(self, source: Source) -> Sample:
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]

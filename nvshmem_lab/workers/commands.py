@@ -93,6 +93,8 @@ class Gather(NamedTuple):
     stride: int
 
     def run(self, device: Device) -> bytes:
+        if self.stride == self.nbytes:
+            return bytes(device.read(self.offset, self.pieces * self.nbytes))
         return bytes(device.gather(*self))
 
 

@@ -18,6 +18,8 @@ def test_a_view_reads_the_right_elements(pool, dtype):
     source = (x := pool.scatter(data))[1:].source()
     values, _ = Window.parse(source.shape, "1, 3::7, 5::9").read_from(source)
     assert np.array_equal(values, x.numpy()[:, 2, 3::7, 5::9])
+    values, _ = Window.parse(source.shape, "0, 8:, 5:9").read_from(source)
+    assert np.array_equal(values, x.numpy()[:, 1, 8:, 5:9])
 
 
 def test_a_results_widget_says_when_an_array_has_changed_since(pool):

@@ -51,6 +51,13 @@ def test_a_heat_map_has_a_row_a_pe_and_a_strip_of_differences():
     assert np.flatnonzero(strip[0, :, 3] == 255).tolist() == [40]
 
 
+def test_one_odd_element_among_thousands_is_marked():
+    rows = np.zeros((3, 4096))
+    rows[1, 1001] = 1
+    _, strip = images_in(panel(rows))
+    assert np.flatnonzero(strip[0, :, 3] == 255).tolist() == [1001 // 16]
+
+
 def test_a_matrix_is_an_image_for_each_pe_on_one_scale():
     *images, _ = images_in(panel([np.full((20, 30), pe) for pe in range(3)]))
     assert [image.shape for image in images] == [(20, 30, 3)] * 3
