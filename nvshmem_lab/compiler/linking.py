@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 
-from . import diagnostics, ptx_text, real_headers, toolchain
+from . import device_api, diagnostics, ptx_text, real_headers, recording, toolchain
 from .cache import Entry, cache_key, user_cache
 from .options import Options
-from .tools import Link, compiler_named
+from .tools import Compiler, Link, compiler_named
 from .tools.steps import run_step
 from .translation import Translation
 from .unit import Unit
-from .wrappers import wrapper_objects
+from .wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
 
 # Assembling more PTX than this takes seconds, so it runs where it can be interrupted.
 _LONG_PTX = 400_000
@@ -24,7 +24,7 @@ def link(translation: Translation, unit: Unit, options: Options) -> bytes:
     if nvshmem:
         request = request._replace(
             ptx=real_headers.with_library_names(request.ptx.encode()).decode(),
-            objects=wrapper_objects(ptx_text.primitives(request.ptx), compiler, options.arch),
+            objects=_objects(request.ptx, compiler, options.arch),
             library=nvshmem.device_library,
         )
 
@@ -38,3 +38,11 @@ def link(translation: Translation, unit: Unit, options: Options) -> bytes:
 
     settings = (compiler.identity(), nvshmem, request.arch, request.flags)
     return user_cache().fetch(cache_key("link", settings, request.ptx, *request.objects), build)[0]
+
+
+def _objects(ptx: str, compiler: Compiler, arch: str) -> tuple[bytes, ...]:
+    primitives = ptx_text.primitives(ptx)
+    if recording.RECORD not in ptx:
+        return wrapper_objects(primitives, compiler, arch)
+    primitives += [device_api.calls()[name] for name in RECORDER_NEEDS]
+    return (*wrapper_objects(primitives, compiler, arch), recorder_object(compiler, arch))

@@ -24,9 +24,9 @@ _VARIABLES = (
 _WAITS = ("wait", "signal_wait", "wait_many", "test", "test_many")
 _BARRIERS = ("barrier", "barrier_all")
 
+LOC = r"^\s*\.loc\s(?P<loc>.*)"
 _USE = re.compile(
-    r"^\s*\.loc\s(?P<loc>.*)"
-    r"|(?P<head>(?:(?P<extern>^\.extern \.func)|\bcall(?:\.uni)?)\s+(?:\([^)]*\)[\s,]*)?"
+    LOC + r"|(?P<head>(?:(?P<extern>^\.extern \.func)|\bcall(?:\.uni)?)\s+(?:\([^)]*\)[\s,]*)?"
     r"(?P<symbol>nvlab_\w+)[\s,]*\()(?P<list>[^)]*)\)",
     re.MULTILINE,
 )
@@ -72,9 +72,9 @@ def with_sites(ptx: str, unit: Unit) -> tuple[str, Sites]:
     waits = {name for name, call in primitives.items() if call.family.operation in _WAITS}
     exchanges = {name for name, call in primitives.items() if _is_exchange(call)}
     waiting, exchanging = (ptx_text.reaching(ptx, names) for names in (waits, exchanges))
-    numberer = _Numberer(ptx, unit, primitives)
+    numberer = _Numberer(Locator(ptx, unit), primitives)
     ptx = _USE.sub(numberer.rewrite, _guarded(ptx, waiting))
-    ptx = re.sub(r"^\.address_size 64", rf"\g<0>{_VARIABLES}", ptx, count=1, flags=re.MULTILINE)
+    ptx = ptx_text.with_declarations(ptx, _VARIABLES)
     return ptx, Sites(tuple(numberer.numbers), frozenset(waiting), frozenset(exchanging))
 
 
@@ -92,32 +92,43 @@ def _guarded(ptx: str, waiting: set[str]) -> str:
     )
 
 
+class Locator:
+    """Follows the `.loc` directives of some PTX, in order. `place` is a file and a line."""
+
+    def __init__(self, ptx: str, unit: Unit) -> None:
+        self.place = ("", 0)
+        self._files = {n: name for n, name in ptx_text.FILE.findall(ptx) if unit.file_named(name)}
+        self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}
+
+    def move_to(self, operands: str) -> None:
+        """Inlined library code takes the line of the user's call."""
+        chain = _POSITION.findall(operands)
+        own = [(self._files[file], int(line)) for file, line, _ in chain if file in self._files]
+        inherited = self._inlined.get(chain[-1]) if len(chain) > 1 else None
+        place = own[0] if own else inherited or ("", 0)
+        self._inlined[chain[0]] = place
+        if place[1] or not place[0]:  # line 0 of a file marks code that the optimiser merged
+            self.place = place
+
+    def pass_over(self, ptx: str) -> None:
+        for operands in re.findall(LOC, ptx, re.MULTILINE):
+            self.move_to(operands)
+
+
 class _Numberer:
     """Goes through the PTX in order, and gives each call its site as one more argument."""
 
-    def __init__(self, ptx: str, unit: Unit, primitives: Mapping[str, Call]) -> None:
+    def __init__(self, locator: Locator, primitives: Mapping[str, Call]) -> None:
         self.numbers: dict[Site, int] = {}
-        self._primitives = primitives
-        self._files = {n: name for n, name in ptx_text.FILE.findall(ptx) if unit.file_named(name)}
-        self._place = ("", 0)
-        self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}
+        self._locator, self._primitives = locator, primitives
 
     def rewrite(self, use: re.Match[str]) -> str:
         if use["loc"]:
-            self._move_to(_POSITION.findall(use["loc"]))
+            self._locator.move_to(use["loc"])
         if use["symbol"] not in self._primitives:
             return use[0]
         added = ".param .b32 nvlab_site" if use["extern"] else self._number(use["symbol"])
         return f"{use['head']}{use['list']}{', ' if use['list'].strip() else ''}{added})"
 
     def _number(self, symbol: str) -> int:
-        return self.numbers.setdefault(Site(symbol, *self._place), len(self.numbers) + 1)
-
-    def _move_to(self, chain: list[tuple[str, ...]]) -> None:
-        """Inlined library code takes the line of the user's call."""
-        own = [(self._files[file], int(line)) for file, line, _ in chain if file in self._files]
-        inherited = self._inlined.get(chain[-1]) if len(chain) > 1 else None
-        place = own[0] if own else inherited or ("", 0)
-        self._inlined[chain[0]] = place
-        if place[1] or not place[0]:  # line 0 of a file marks code that the optimiser merged
-            self._place = place
+        return self.numbers.setdefault(Site(symbol, *self._locator.place), len(self.numbers) + 1)

@@ -16,10 +16,11 @@ from ..errors import CompileError
 from ..support.notices import report_progress
 from ..support.wording import listed
 from . import device_api, real_headers, toolchain
-from .cache import cache_key, user_cache
+from .cache import Entry, cache_key, user_cache
 from .device_api import Call
 from .tools import Compiler, Job
 from .tools.children import run_in_children
+from .tools.steps import run_step
 from .wrapper_text import wrapper
 
 _POINT_TO_POINT = "point-to-point calls"
@@ -31,6 +32,10 @@ _GROUPS = {
 # A wrapper's registers count against its caller's __launch_bounds__, which can allow as few as 32.
 _FLAGS = ("-maxrregcount=32",)
 _EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
+_INCLUDE = Path(__file__).parent / "include"
+
+# The primitives that include/recorder.cu calls.
+RECORDER_NEEDS = ("nvshmem_team_n_pes", "nvshmem_team_translate_pe")
 
 
 def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -> tuple[bytes, ...]:
@@ -58,6 +63,20 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
     return tuple(objects[group] for group in jobs)
 
 
+def recorder_object(compiler: Compiler, arch: str) -> bytes:
+    """The relocatable cubin that a traced build calls."""
+    headers = {"recorder.cuh": (_INCLUDE / "recorder.cuh").read_text()}
+    job = Job((_INCLUDE / "recorder.cu").read_text(), headers, arch, "cubin", True, (), _FLAGS)
+
+    def build() -> Entry:
+        output = run_step(functools.partial(compiler.compile, job), compiler.is_slow)
+        if not output.code:
+            raise CompileError(f"the trace recorder did not build for {arch}:\n{output.log}")
+        return (output.code,)
+
+    return user_cache().fetch(cache_key("recorder", compiler.identity(), job), build)[0]
+
+
 def _group(primitive: Call) -> str:
     transfers = _POINT_TO_POINT if primitive.scope == "thread" else "warp and block transfers"
     own = primitive.name if primitive.family.is_collective else transfers
@@ -73,7 +92,7 @@ def _job(group: str, arch: str) -> Job:
 def _source(group: str) -> str:
     table = device_api.calls()
     members = [call for call in table.values() if _group(call) == group and call.primitive == call]
-    watch = (Path(__file__).parent / "include" / "watch.cuh").read_text()
+    watch = (_INCLUDE / "watch.cuh").read_text()
     return "\n".join([real_headers.PRELUDE, _includes(members[0]), watch, *map(wrapper, members)])
 
 

@@ -86,5 +86,6 @@ def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:
 def _own_version() -> str:
     here = Path(__file__).parent
     files = sorted(path for path in here.rglob("*") if path.suffix in (".py", ".h", ".cu", ".cuh"))
-    table = here.parents[1] / "compiler" / "device_api.py"
-    return cache_key(machine.describe_host(), *(path.read_bytes() for path in [*files, table]))
+    compiler = here.parents[1] / "compiler"
+    files += [compiler / "device_api.py", compiler / "include" / "recorder.cuh"]
+    return cache_key(machine.describe_host(), *(path.read_bytes() for path in files))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ....compiler.device_api import SCOPES, Call, primitive_of
+from ....compiler.recording import FUNCTIONS as RECORDER
 from ..layout import C
 
 _LIBRARY = ("vprintf", "__assertfail", "malloc", "free")
@@ -26,6 +27,8 @@ SLEEP = External("call_nanosleep", suspends=True)
 def external(name: str) -> External | None:
     if name in _LIBRARY:
         return External(f"call_{name}")
+    if name in RECORDER:
+        return External(name.replace("nvlab_", "call_"))
     if call := primitive_of(name):
         family = call.family
         suspends = family.blocks or call.scope != "thread"

@@ -231,6 +231,7 @@ struct Pe {
     u32 is_muted;
     u64 turn;
 
+    void *trace_log;
     Checker *checker;
     u32 outcome;
     u32 doubtful_site;

@@ -1,0 +1,43 @@
+"""The traced build of a program."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..errors import Unsupported
+from ..support.wording import listed
+from .program import Program
+from .recording import with_recorder
+from .sites import Site
+from .translation import Translation
+
+
+class TracedProgram(Program):
+    """Always a quick build, since a call that has been inlined cannot be found again."""
+
+    def __init__(self, untraced: Program) -> None:
+        if reasons := untraced._needs_real_headers:
+            raise Unsupported(
+                f"the source uses {listed(reasons)}, which only NVSHMEM's own "
+                "headers provide, so its calls cannot be traced"
+            )
+        super().__init__(untraced.unit, dataclasses.replace(untraced.options, build="quick"))
+        self._untraced = untraced
+        self._numbers: dict[Site, int] = {}
+        self._outline = self._recorded(self._outline)
+
+    @property
+    def recorded_sites(self) -> tuple[Site, ...]:
+        """The recorder's site n is at n - 1, in every translation that has been made so far."""
+        return tuple(self._numbers)
+
+    def portable(self, arch: str) -> Translation:
+        return self._outline if arch == self.arch else self._recorded(super().portable(arch))
+
+    def for_arch(self, arch: str) -> Program:
+        untraced = self._untraced.for_arch(arch)
+        return self if untraced is self._untraced else TracedProgram(untraced)
+
+    def _recorded(self, translation: Translation) -> Translation:
+        ptx = with_recorder(translation.ptx, self.unit, self._numbers)
+        return dataclasses.replace(translation, ptx=ptx)
