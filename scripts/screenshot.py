@@ -18,14 +18,17 @@ from tests.browser.lab import CHROMIUM, jupyter_lab  # noqa: E402
 from tests.helpers import WHO_AM_I  # noqa: E402
 
 README_PICTURE = ROOT / "docs/images/notebook.png"
-FIRST_EXAMPLE = ["%load_ext nvshmem_lab", f"%%cuda_kernel --pes 4\n{WHO_AM_I.strip()}"]
+FIRST_EXAMPLE = [
+    "%load_ext nvshmem_lab",
+    f"%%cuda_kernel --pes 4 --backend cpu\n{WHO_AM_I.strip()}",
+]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 MARGIN = 12
 WITHOUT_CONTROLS = """
     .jp-cell-toolbar, .jp-Collapser, .jp-Notebook-footer, .cm-cursor { visibility: hidden; }
     .jp-Cell { outline: none !important; box-shadow: none !important; }
 """
-IS_DRAWN = """() => [...document.querySelectorAll('[data-mime-type*="widget-view"]')]
+IS_DRAWN = """() => [...document.querySelectorAll(".jp-OutputArea-output")]
     .every(output => output.textContent !== "Loading widget...")"""
 RENAME_HOST = """host => {
     const word = new RegExp(`\\\\b${host}\\\\b`, "g");

@@ -2,13 +2,9 @@
 // static output that says the same as they did, so they can simply go.
 
 const OURS = "nvshmem-lab-live";
-const WIDGET_OUTPUT = '[data-mime-type="application/vnd.jupyter.widget-view+json"]';
-const LIVE_VIEW = ".jupyter-widgets:not(.jupyter-widgets-disconnected)";
-const STYLE = `
-  .${OURS}:has(> ${WIDGET_OUTPUT}):not(:has(> ${WIDGET_OUTPUT} > ${LIVE_VIEW})) {
-    display: none;
-  }
-`;
+const OUTPUT = "> .jp-OutputArea-output";
+const LIVE_VIEW = "> .jupyter-widgets:not(.jupyter-widgets-disconnected)";
+const STYLE = `.${OURS}:has(${OUTPUT}):not(:has(${OUTPUT} ${LIVE_VIEW})) { display: none; }`;
 
 /** Marks the outputs that the kernel has tagged as ours. */
 function mark({ model, widgets }) {

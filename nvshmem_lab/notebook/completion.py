@@ -33,8 +33,12 @@ def _match(context: completer.CompletionContext) -> completer.SimpleMatcherResul
     above = context.full_text.split("\n")[: context.cursor_line]
     cursor = sum(len(line) + 1 for line in above) + context.cursor_position
     fragment, choices = offer(context.full_text, cursor)
-    # Front ends show a completion's type beside it, and nothing else, so the note goes there.
-    completions = [completer.SimpleCompletion(text, type=note) for text, note in choices.items()]
+    # Front ends show only a type beside each choice, so the note goes there. JupyterLab would
+    # wrap it at ordinary spaces, over the rows below.
+    completions = [
+        completer.SimpleCompletion(text, type=note.replace(" ", "\N{NO-BREAK SPACE}"))
+        for text, note in choices.items()
+    ]
     return {
         "completions": completions,
         "matched_fragment": fragment,

@@ -74,8 +74,8 @@ def _notes() -> Mapping[str, str]:
         constants |= enumeration
 
     def note(name: str) -> str:
-        if call := _call(name):
-            return call.declaration(name).replace(name, "", 1)
+        if call := _call(name):  # with its parameters' types, it would not fit on the screen
+            return f"{call.result} ({', '.join(name for _, name in call.parameters)})"
         return f"= {constants[name]}" if name in constants else "is a type"
 
     return {name: note(name) for name in sorted(device_api.names())}

@@ -9,11 +9,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import wait_until
 
-PATIENCE_S = 180  # only a failure waits this long
+PATIENCE_S = 120  # only a failure waits this long
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
@@ -38,6 +38,8 @@ PANEL = "jupyterapp.shell.currentWidget"
 
 class Lab:
     """One browser tab, which shows one notebook."""
+
+    expect = staticmethod(expect)
 
     def __init__(self, page, server):
         self.page, self._server = page, server
@@ -76,6 +78,22 @@ class Lab:
         )
         return self.select(index)
 
+    def run(self, source):
+        cell = self.append(source)
+        self.command("notebook:run-cell")
+        return cell
+
+    def theme_colour(self, token):
+        """The colour that the editor gives a kind of token, as the browser spells it."""
+        return self.page.evaluate(
+            """token => {
+                const sample = document.body.appendChild(document.createElement("span"));
+                sample.style.color = `var(--jp-mirror-editor-${token}-color)`;
+                return getComputedStyle(sample).color;
+            }""",
+            token,
+        )
+
     def errors(self):
         """The name and the message of each error that a cell shows."""
         cells = self.page.evaluate(f"{PANEL}.model.toJSON().cells")
@@ -98,6 +116,7 @@ def jupyter_lab(folder, dark=False, **page_options):
     ):
         page = browser.new_page(**page_options)
         page.set_default_timeout(1000 * PATIENCE_S)
+        expect.set_options(timeout=1000 * PATIENCE_S)
         page.on("dialog", lambda dialog: dialog.accept())  # "leave this page?"
         yield Lab(page, started())
 

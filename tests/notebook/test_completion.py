@@ -27,7 +27,7 @@ class Editor:
     def tab(self, cell):
         """The note beside each completion."""
         found = self._ask(self._client.complete, cell)["metadata"]["_jupyter_types_experimental"]
-        return {completion["text"]: completion["type"] for completion in found}
+        return {choice["text"]: " ".join(choice["type"].split()) for choice in found}
 
     def completed(self, cell):
         """The cell, once its only completion is applied."""
@@ -85,7 +85,7 @@ def test_kernels_and_flags_come_with_notes(editor):
 
 def test_nvshmems_names_come_with_signatures_and_values(editor):
     offered = editor.tab("%%cuda_kernel\nnvshmem_float_p▮")
-    assert offered["nvshmem_float_p"] == "void (float *dest, float value, int pe)"
+    assert offered["nvshmem_float_p"] == "void (dest, value, pe)"
     assert editor.tab("%%cuda_kernel\nNVSHMEM_CMP_G▮") == {
         "NVSHMEM_CMP_GE": "= 5",
         "NVSHMEM_CMP_GT": "= 2",
