@@ -14,7 +14,7 @@ from ..support.wording import listed
 from ..views.tables import Table
 from .arguments import bind, what_to_pass
 from .geometry import Extent, Geometry
-from .launch import LaunchOptions, launch
+from .launch import Builds, LaunchOptions, launch
 from .result import Result
 from .timing import Timing
 
@@ -106,6 +106,8 @@ class Launcher:
         timeout: the seconds after which the launch is stopped. By default there is no limit.
         check: look for races and mismatched calls, under NVSHMEM's memory model.
         seed: picks the order in which a check runs the PEs.
+        trace: record the NVSHMEM calls in `result.trace`.
+        trace_capacity: how many calls of each PE a trace keeps for its timeline.
         reset: arrays to zero before the launch, and so before each repeat of `time`.
         repeats, warmup: how many launches `time` measures, and how many it makes before those.
         inline: whether `time` takes the full build, or else the kernel as it was compiled.
@@ -146,21 +148,18 @@ class Launcher:
         bindings = bind(signature, arguments, named, pool, threads)
         for array in self.settings.reset:
             array.fill_bytes(b"\0")
-        checked = None
+        running = self.kernel.module
+        builds = Builds(module)
+        if self.settings.trace:
+            running = running.in_traced_build()
+            builds = Builds(running.loaded_on(pool.session), untraced=module)
         if is_checked:
             if backend := as_checking(pool.session.backend):
-                checked = self.kernel.module.checked_on(pool.session, backend)
+                builds = builds._replace(checked=running.checked_on(pool.session, backend))
             else:
                 pool.rehearsal.run(self, arguments, named)
         return launch(
-            pool.session,
-            module,
-            signature,
-            self.geometry,
-            bindings,
-            self.settings,
-            checked,
-            is_timed,
+            pool.session, builds, signature, self.geometry, bindings, self.settings, is_timed
         )
 
     def __repr__(self) -> str:

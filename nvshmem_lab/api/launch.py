@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.contract import Check, Launch, Limits, Pointer
+from ..backends.contract import Check, Launch, Limits, Pointer, Tracing
 from ..compiler.signatures import Signature
-from ..errors import ArgumentError, Unsupported
+from ..errors import ArgumentError
 from ..views.summary import Summary
 from ..workers.commands import AskLimits, Command, Report, Run
 from .array import SymmetricArray
@@ -22,6 +22,8 @@ from .live import live_state
 from .result import Result
 from .session import Loaded, Session
 from .supervisor import Supervisor
+from .trace import Trace
+from .trace_log import MOST_EVENTS, TraceLog
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,20 @@ class LaunchOptions:
     check: bool = False
     seed: int = 0
     trace: bool = False
+    trace_capacity: int = 20_000
     repeats: int = 20
     warmup: int = 3
     reset: Sequence[SymmetricArray] = ()
     inline: bool = True
 
     def __post_init__(self) -> None:
-        if self.trace:
-            raise Unsupported("this release cannot trace a launch")
+        if not isinstance(self.trace, bool | np.bool_):
+            raise ArgumentError(f"trace must be True or False, not {self.trace!r}")
+        capacity = self.trace_capacity
+        if not isinstance(capacity, int | np.integer) or not 0 <= capacity <= MOST_EVENTS:
+            raise ArgumentError(
+                f"trace_capacity must be an int from 0 to {MOST_EVENTS}, not {capacity!r}"
+            )
         if not isinstance(self.seed, int | np.integer):
             raise ArgumentError(f"seed must be an int, not {self.seed!r}")
         for name, value, least in [("repeats", self.repeats, 1), ("warmup", self.warmup, 0)]:
@@ -53,26 +61,36 @@ class LaunchOptions:
             )
 
 
+class Builds(NamedTuple):
+    """With `checked` the launch is a checked one. With `untraced`, the others are traced builds."""
+
+    module: Loaded
+    checked: Loaded | None = None
+    untraced: Loaded | None = None
+
+
 def launch(
     session: Session,
-    module: Loaded,
+    builds: Builds,
     kernel: Signature,
     geometry: Geometry,
     bindings: list[Binding],
     options: LaunchOptions,
-    checked: Loaded | None = None,
     is_timed: bool = False,
 ) -> Result:
-    """With the module's `checked` build, the launch is a checked one."""
+    module, checked, untraced = builds
     with session.turn() as workers, contextlib.ExitStack() as staged:
-        session.load(module)
-        if checked:
-            session.load(checked)
+        for build in filter(None, builds):
+            session.load(build)
         symbol = module.executable.symbols[kernel.name]
         geometry.require_within(_limits(workers, module, symbol, geometry), kernel)
         for binding in bindings:
             staged.callback(binding.release, session)
             binding.stage(session)
+        log = None
+        if untraced:
+            log = TraceLog(session, module.program, int(options.trace_capacity))
+            staged.callback(log.release)
 
         request = Launch(
             session.next_number(),
@@ -83,13 +101,18 @@ def launch(
             (),
             session.take_freed_slots(),
             is_timed=is_timed,
+            tracing=Tracing(log.offset, untraced.number) if log and untraced else None,
         )
         if checked:
             everyone = tuple(_arguments(bindings, pe) for pe in range(session.backend.pes))
             request = request._replace(check=Check(checked.number, int(options.seed), everyone))
         reads = [binding.after() for binding in bindings]
         after = [read for group in reads for read in group]
-        batches = [[*_commands(request, bindings, pe), *after] for pe in range(session.backend.pes)]
+        before = [log.clear()] if log else []
+        batches = [
+            [*before, *_commands(request, bindings, pe), *after]
+            for pe in range(session.backend.pes)
+        ]
         title = f"{kernel.name}{geometry}"
         with live_state(title, module.program.unit) as observer:
             ending = workers.attempt(batches, options.timeout, observer)
@@ -102,7 +125,7 @@ def launch(
         rows = iter([_stacked(answer) for answer in answers])
         for binding, group in zip(bindings, reads, strict=True):
             binding.finish(session, [next(rows) for _ in group])
-        return _result(session, module, title, bindings, reports)
+        return _result(session, module, title, bindings, reports, log.read(title) if log else None)
 
 
 def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry) -> Limits:
@@ -132,6 +155,7 @@ def _result(
     title: str,
     bindings: list[Binding],
     reports: tuple[Report, ...],
+    trace: Trace | None,
 ) -> Result:
     summary = Summary(
         launch=title,
@@ -143,4 +167,4 @@ def _result(
         devices=session.supervisor.crew.devices,
     )
     named = {binding.name: binding.value for binding in bindings if binding.value is not None}
-    return Result(named, summary, session.backend.name)
+    return Result(named, summary, session.backend.name, trace)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..backends.contract import CheckingBackend
 from ..compiler.program import Program
 from ..compiler.signatures import Kernels, is_same_name
+from ..compiler.traced import TracedProgram
 from ..errors import CompileError
 from .kernel import Kernel, KernelTemplate
 from .session import Loaded, Session
@@ -31,6 +32,7 @@ class Module:
         self._checked: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
         self._instances: dict[str, Module] = {}
         self._full: Module | None = None
+        self._traced: Module | None = None
         self._retirement = ""
 
     @property
@@ -64,7 +66,7 @@ class Module:
         self._retirement = reason
         self._loaded.clear()
         self._checked.clear()
-        self._full = None
+        self._full = self._traced = None
         for instance in self._instances.values():
             instance.retire(reason)
 
@@ -78,6 +80,12 @@ class Module:
             options = dataclasses.replace(self.program.options, build="full")
             self._full = Module(Program(self.program.unit, options), self._get_pool)
         return self._full
+
+    def in_traced_build(self) -> Module:
+        """The same source with its NVSHMEM calls recorded."""
+        if self._traced is None:
+            self._traced = Module(TracedProgram(self.program), self._get_pool)
+        return self._traced
 
     def template(self, name: str) -> KernelTemplate:
         return KernelTemplate(self, name)

@@ -37,6 +37,6 @@ class Rehearsal:
 
         kernel = self._modules[module][launcher.kernel.name]
         launch = kernel[tuple(launcher.geometry)].options(
-            **vars(launcher.settings) | {"check": True}
+            **vars(launcher.settings) | {"check": True, "trace": False}
         )
         launch(*map(copied, arguments), **{name: copied(value) for name, value in named.items()})

@@ -45,6 +45,16 @@ class Check(NamedTuple):
     arguments: tuple[tuple[bytes | Pointer, ...], ...]
 
 
+class Tracing(NamedTuple):
+    """For the launch of a traced build, which records to the heap at offset `log`.
+
+    It shares the `__device__` variables of the `untraced` module.
+    """
+
+    log: int
+    untraced: int
+
+
 class Launch(NamedTuple):
     """`serial` grows from launch to launch. `freed` are the slots emptied since the last."""
 
@@ -59,6 +69,7 @@ class Launch(NamedTuple):
     freed: tuple[int, ...] = ()
     check: Check | None = None
     is_timed: bool = False
+    tracing: Tracing | None = None
 
 
 class Limits(NamedTuple):

@@ -13,6 +13,12 @@ from .widgets import ours
 _STEPS = 1000
 
 
+class _Frame(ipywidgets.VBox):  # type: ignore[misc]
+    def __repr__(self) -> str:
+        # The usual text, which a notebook saves and nbval compares, would hold the whole picture.
+        return "<Timeline widget>"
+
+
 def timeline_widget(data: TraceData) -> ipywidgets.Widget:
     """The slider picks a time range. Zooming in makes that range the slider's whole length."""
     whole = Timeline(data)
@@ -41,4 +47,4 @@ def timeline_widget(data: TraceData) -> ipywidgets.Widget:
     zoom_in.on_click(lambda _: span(*slider.value))
     show_all.on_click(lambda _: span(whole.start_us, whole.end_us))
     controls = ipywidgets.Box([slider, zoom_in, show_all], layout={"flex_flow": "row wrap"})
-    return ours(ipywidgets.VBox([controls, picture]))
+    return ours(_Frame([controls, picture]))

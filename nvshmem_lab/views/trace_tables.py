@@ -163,6 +163,7 @@ def _shaded_html(matrix: Counts) -> str:
 
 def _sites_html(data: TraceData) -> str:
     styles = [f"{_CELL};text-align:{'left' if left else 'right'}" for left in _IS_LEFT_ALIGNED]
+    styles[-1] += ";white-space:pre-wrap"  # the source gives way in a narrow window
 
     def row(tag: str, cells: tuple[str, ...]) -> str:
         return "".join(text(tag, *each) for each in zip(styles, cells, strict=True))

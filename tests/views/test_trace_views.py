@@ -130,6 +130,7 @@ def test_the_widget_zooms_in_and_out(trace):
     assert "No NVSHMEM call" in picture.value
     show_all.click()
     assert picture.value == whole
+    assert repr(widget) == "<Timeline widget>"
     close_widget(widget)
 
 

@@ -93,10 +93,11 @@ class CpuDevice(Device):
         return Limits(kernel.max_threads, MAX_SHARED - kernel.static_shared, resident)
 
     def launch(self, launch: Launch) -> Status:
-        module = self._modules[launch.module]
+        code = self._modules[launch.module].code
+        module = self._modules[launch.tracing.untraced if launch.tracing else launch.module]
         self._launch, self._barrier.is_called_off = launch, False
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
-        self._processor.prepare(module, module.code, launch)
+        self._processor.prepare(module, code, launch)
         if not self._barrier.wait(2 * launch.serial):
             return Status("running")
         self._is_checking = launch.check is not None

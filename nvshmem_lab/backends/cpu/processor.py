@@ -115,6 +115,8 @@ class Processor:
         record.blocks_made = record.blocks_started = record.resident = record.turn = 0
         record.passes_since_retiring = record.doubtful_site = 0
         record.outcome = C.RUNNING
+        if launch.tracing:
+            record.trace_log = self._arena.address(self._rank, launch.tracing.log)
         for report in (record.fault, record.waiters, record.cautions):
             ctypes.memset(ctypes.addressof(report), 0, ctypes.sizeof(report))
 

@@ -9,9 +9,10 @@ import math
 import os
 from collections.abc import Sequence
 
-from ...compiler import toolchain
+from ...compiler import ptx_text, toolchain
 from ...compiler.options import arch_number
 from ...compiler.program import Program
+from ...compiler.traced import TracedProgram
 from ...errors import ArgumentError, Unsupported
 from ...support.notices import say_once
 from ...support.wording import listed
@@ -66,6 +67,8 @@ class GpuBackend(Backend):
     def prepare(self, program: Program) -> Executable:
         symbols = {name: program.symbol(name) for name in program.kernels}
         code = GpuCode(program.image, program.uses_nvshmem, program.arch, program.sites)
+        if isinstance(program, TracedProgram):
+            code = code._replace(variables=tuple(ptx_text.plain_variables(program.ptx)))
         return Executable(code, symbols)
 
     def begin(self) -> Recipe:

@@ -16,7 +16,7 @@ from cuda import pathfinder
 
 from ...compiler.device_api import TEAMS
 from ..barrier import HostBarrier
-from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
+from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status, Tracing
 from . import litter
 from .driver import CudaError, checked, cuda, device_attribute
 from .flight import Flight
@@ -111,6 +111,8 @@ class GpuDevice(Device):
             self._watch.arm(module, self._memory.bounds)
             self._flight, self._barrier.is_called_off = flight, False
         try:
+            if launch.tracing:
+                return self._fly_traced(flight, module, launch, launch.tracing)
             return self._fly(flight, module, launch)
         except CudaError as error:
             return flight.crashed(error)
@@ -160,6 +162,17 @@ class GpuDevice(Device):
         if module.uses_nvshmem:
             self._meet(done)
         return flight.ending
+
+    def _fly_traced(
+        self, flight: Flight, module: GpuModule, launch: Launch, tracing: Tracing
+    ) -> Status:
+        untraced = self._modules[tracing.untraced]
+        module.record_to(self._memory.address(tracing.log), self._stream)
+        module.copy_variables(module.variables, untraced, self._stream)
+        status = self._fly(flight, module, launch)
+        if status.state == "finished":  # or the stream may still be stuck
+            untraced.copy_variables(module.variables, module, self._stream)
+        return status
 
     def _meet(self, stage: int) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""

@@ -9,10 +9,13 @@ from ..contract import Device
 
 
 class GpuCode(NamedTuple):
+    """A traced build takes the `variables` over from its untraced module, and gives them back."""
+
     image: bytes
     uses_nvshmem: bool
     arch: str
     sites: Sites
+    variables: tuple[str, ...] = ()
 
 
 def make_device(pes: int, gpus: int, barrier: int, pe: int) -> Device:

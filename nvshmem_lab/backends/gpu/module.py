@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import struct
+from collections.abc import Iterable
 from typing import Any
 
 import nvshmem.bindings as shmem
 
+from ...compiler.recording import LOG
 from ...compiler.sites import FLAGS, SETUP
 from ...errors import CompileError, PoolError, Unsupported
 from ..contract import Limits
@@ -21,7 +24,7 @@ class GpuModule:
         self.uses_nvshmem = code.uses_nvshmem
         self._handle = _load(code)
         self._functions: dict[str, Any] = {}
-        self.sites = code.sites
+        self.sites, self.variables = code.sites, code.variables
         self.setup, self.flags = (
             self.variable(name) if code.sites.calls else None for name in (SETUP, FLAGS)
         )
@@ -36,6 +39,21 @@ class GpuModule:
     def variable(self, name: str) -> int | None:
         missing, address, _ = cuda.cuModuleGetGlobal(self._handle, name.encode())
         return None if missing else int(address)
+
+    def record_to(self, log: int, stream: Any) -> None:
+        if pointer := self.variable(LOG):  # or it has no call to record
+            address = struct.pack("<Q", log)
+            checked(cuda.cuMemcpyHtoDAsync(pointer, address, len(address), stream))
+            checked(cuda.cuStreamSynchronize(stream))
+
+    def copy_variables(self, names: Iterable[str], source: GpuModule, stream: Any) -> None:
+        """The linker may have dropped one that a build does not use."""
+        for name in names:
+            found = (cuda.cuModuleGetGlobal(m._handle, name.encode()) for m in (self, source))
+            (lacks_ours, ours, nbytes), (lacks_theirs, theirs, their_nbytes) = found
+            if not (lacks_ours or lacks_theirs) and nbytes == their_nbytes:
+                checked(cuda.cuMemcpyDtoDAsync(int(ours), int(theirs), nbytes, stream))
+        checked(cuda.cuStreamSynchronize(stream))
 
     def function(self, symbol: str) -> Any:
         if symbol not in self._functions:
