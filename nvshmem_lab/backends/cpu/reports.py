@@ -17,6 +17,12 @@ from .printf import c_string
 from .processor import Processor
 
 
+def _watches_nothing(waiter: Any) -> bool:
+    """Such a loop may be watching the clock, and is only known to be stuck in a deadlock."""
+    thread = waiter.thread
+    return bool(waiter.status == C.POLL and thread.request == C.SPINNING and not thread.a)
+
+
 class Reporter:
     def __init__(self, processor: Processor, launch: Launch, peers: Sequence[Any]) -> None:
         self._processor, self._launch, self._peers = processor, launch, peers
@@ -41,6 +47,7 @@ class Reporter:
         is_deadlock = outcome == C.DEADLOCKED and not any(peer.has_faulted for peer in self._peers)
         waiters = [waiter for waiter in self._record.waiters if waiter.count]
         waiters = [each for each in waiters if each.status == C.POLL] or waiters
+        waiters = [each for each in waiters if is_deadlock or not _watches_nothing(each)]
         findings = tuple(self._waiting(waiter, is_deadlock) for waiter in waiters)
         return Status(
             "faulted" if is_deadlock else "waiting" if findings else "running", findings=findings
