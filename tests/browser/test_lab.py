@@ -71,6 +71,7 @@ def names_are_completed(lab):
 
 
 def a_slider_launches_again(lab):
+    lab.run("import nvshmem_lab as nl")
     lab.run(TIMES)
     live = lab.run("nl.interact(times[1, 1], n=(0, 10))").locator(".nvshmem-lab")
     last_pe = live.locator(".nvshmem-lab-card").last
