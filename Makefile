@@ -51,7 +51,7 @@ $(VENV)/ready: pyproject.toml
 
 $(OLDEST)/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint]' $(OLDEST_PINS)
+	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint,browser,cluster]' mpich mpi4py $(OLDEST_PINS)
 	touch $@
 
 $(BARE)/ready: pyproject.toml

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from .api.per_pe import PerPE, per_pe
     from .api.pool import Pool
     from .api.result import Result
+    from .api.team import Team
     from .api.timing import Timing
+    from .api.trace import Trace
     from .compiler.program import Program, compile  # noqa: A004
     from .experiments.interact import Interaction, interact
     from .experiments.plot import plot
@@ -58,7 +60,9 @@ __all__ = [
     "Signal",
     "Sweep",
     "SymmetricArray",
+    "Team",
     "Timing",
+    "Trace",
     "Unsupported",
     "array",
     "compile",
@@ -85,7 +89,9 @@ _HOMES = {
     "api.per_pe": "PerPE per_pe",
     "api.pool": "Pool",
     "api.result": "Result",
+    "api.team": "Team",
     "api.timing": "Timing",
+    "api.trace": "Trace",
     "compiler.program": "Program compile",
     "experiments.interact": "Interaction interact",
     "experiments.plot": "plot",

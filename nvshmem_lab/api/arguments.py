@@ -13,7 +13,9 @@ from ..support.wording import count, did_you_mean
 from . import values
 from .array import SymmetricArray
 from .bindings import Binding, Copied, Output, Resident, Value
+from .foreign import from_foreign
 from .per_pe import PerPE
+from .team import Team
 from .values import Array
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 def bind(
     kernel: Signature, positional: Sequence[Any], named: Mapping[str, Any], pool: Pool, threads: int
 ) -> list[Binding]:
-    given = by_name(kernel, positional, named)
+    given = {name: plain(value, pool) for name, value in by_name(kernel, positional, named).items()}
     bindings: list[Binding] = []
     for parameter in kernel.parameters:
         what = f"{kernel.name}: `{parameter}`"
@@ -34,6 +36,15 @@ def bind(
         else:
             bindings.append(_scalar(parameter, given[parameter.name], pool.pes, what))
     return bindings
+
+
+def plain(value: Any, pool: Pool) -> Any:
+    """A team as its handles, and another library's array as NumPy's."""
+    if not isinstance(value, Team):
+        return from_foreign(value)
+    if value.pool is not pool:
+        raise ArgumentError(f"{value} belongs to another pool, or to one that was replaced")
+    return value.handles
 
 
 def can_be_omitted(parameter: Parameter) -> bool:

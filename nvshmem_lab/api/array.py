@@ -17,8 +17,9 @@ from ..errors import ArgumentError
 from ..support.wording import count
 from ..views.summary import EDGE, SHOWN_WHOLE, Column, pe_table
 from ..views.window import Source
-from ..workers.commands import Fill, Read
+from ..workers.commands import Fill, PointAtPeers, Read
 from . import values
+from .foreign import from_foreign
 from .per_pe import PerPE
 from .sampling import Sampler
 from .session import Session
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
     from .pool import Pool
 
+_KEPT_BYTES = 8 << 10
+
 
 class Memory:
     """An array and its views share one of these. The allocation goes when it does."""
@@ -37,6 +40,7 @@ class Memory:
         self.session = session
         self.allocation = session.allocate(nbytes)
         self.changes = 0  # how often it may have been written
+        self.target: SymmetricArray | None = None  # if it holds that array's peer pointers
         self.free = weakref.finalize(self, session.drop, self.allocation)
 
 
@@ -86,7 +90,7 @@ class SymmetricArray:
 
     def set(self, data: Any, pe: int | None = None) -> None:
         """Write to one PE, or to all. A `PerPE` gives each its own row."""
-        data = data.numpy() if isinstance(data, SymmetricArray) else data
+        data = data.numpy() if isinstance(data, SymmetricArray) else from_foreign(data)
         is_per_pe = isinstance(data, PerPE)
         rows = values.rows_for(
             values.typed(data, self.dtype, "set"), is_per_pe, self.pool.pes, "set"
@@ -100,25 +104,41 @@ class SymmetricArray:
         chosen = range(self.pool.pes) if pe is None else [self._checked_pe(pe)]
         raw = [values.raw_bytes(rows[n, ...]) if n in chosen else None for n in range(len(rows))]
         with self._turn():
-            self.note_change()
+            self._memory.changes += 1
             self._memory.session.upload(self._offset(), raw)
 
     def fill(self, value: Any) -> None:
         """Set every element on every PE."""
-        element = values.converted(value, self.dtype, "fill")
+        element = values.converted(from_foreign(value), self.dtype, "fill")
         if element.ndim:
             raise ArgumentError(f"fill takes one value, not shape {element.shape}. Use set().")
         self.fill_bytes(element.tobytes())
 
     def fill_bytes(self, pattern: bytes) -> None:
         with self._turn() as workers:
-            self.note_change()
+            self._memory.changes += 1
             if self.nbytes:
                 workers.ask(Fill(self._offset(), self.nbytes, pattern))
 
     def free(self) -> None:
         """Release the memory now, with every view of it. Otherwise the last reference does."""
         self._memory.free()
+
+    def peer_pointers(self) -> SymmetricArray:
+        """Each PE's address of this array, as `uint64`, for loads and stores with no NVSHMEM call.
+
+        An address is 0 where the two GPUs cannot reach each other's memory.
+        """
+        self._offset()
+        table = self.allocate(self.pool, (self.pool.pes,), np.dtype(np.uint64))
+        table._memory.target = self
+        table.lend()
+        return table
+
+    @property
+    def target(self) -> SymmetricArray | None:
+        """The array whose peer pointers this holds, if any."""
+        return self._memory.target
 
     def widget(self) -> ipywidgets.Widget:
         """Every PE's values side by side, to page through and slice."""
@@ -129,19 +149,27 @@ class SymmetricArray:
     def source(self, name: str = "array") -> Source:
         return Source(name, self.shape, self.dtype, self.pool.pes, self._sampler())
 
-    def note_change(self) -> None:
+    def lend(self) -> None:
+        """Before code on the PEs gets it, and may write to it."""
         self._memory.changes += 1
+        if (target := self._memory.target) is not None:
+            target.lend()
+            with self._turn() as workers:  # addresses change when the workers are replaced
+                table, freed = self.whole()._offset(), self._memory.session.take_freed_slots()
+                workers.ask(PointAtPeers(table, target.pointer(""), freed))
 
     def edges(self) -> list[Read]:
-        """The parts that a table shows."""
+        """The parts that a table shows, or all if that costs no more."""
         offset, edge = self._offset(), EDGE * self.dtype.itemsize
-        if self.size <= SHOWN_WHOLE:
+        if self.size <= SHOWN_WHOLE or self.nbytes <= _KEPT_BYTES:
             return [Read(offset, self.nbytes)]
         return [Read(offset, edge), Read(offset + self.nbytes - edge, edge)]
 
     def column(self, name: str, edges: Sequence[NDArray[np.uint8]]) -> Column:
         """From every PE's bytes for each of the `edges`."""
         shown = np.concatenate(edges, axis=1).view(self.dtype)
+        if len(edges) == 1:
+            return Column.of(name, shown.reshape(len(shown), *self.shape))
         return Column(name, self.shape, shown, self._sampler())
 
     def whole(self) -> SymmetricArray:
@@ -182,7 +210,7 @@ class SymmetricArray:
         return SymmetricArray(self.pool, self._memory, part.shape, self.dtype, start)
 
     def __setitem__(self, index: Any, data: Any) -> None:
-        if np.ndim(data) == 0:
+        if np.ndim(data := from_foreign(data)) == 0:
             self[index].fill(data)
         else:
             self[index].set(data)

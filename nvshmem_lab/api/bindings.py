@@ -75,7 +75,7 @@ class Resident(Binding):
         self.value = self._array = array
 
     def stage(self, session: Session) -> None:
-        self._array.note_change()
+        self._array.lend()
 
     def argument(self, pe: int) -> Pointer:
         return self._array.pointer(self.name)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..errors import ArgumentError
+from .foreign import from_foreign
 
 # These work along the axes that they are given, and leave the others where they are.
 _ALONG_AXES = """all amax amin any argmax argmin argpartition argsort average count_nonzero
@@ -75,7 +76,8 @@ class PerPE(np.ndarray[Any, np.dtype[Any]]):
 
 def per_pe(rows: Iterable[Any], dtype: DTypeLike | None = None) -> PerPE:
     """One value or array for each PE, as in `per_pe([10, 20, 30, 40])`."""
-    given = rows if isinstance(rows, np.ndarray) else list(rows)
+    rows = from_foreign(rows)
+    given = rows if isinstance(rows, np.ndarray) else list(map(from_foreign, rows))
     if any(hasattr(row, "pool") for row in given):
         raise ArgumentError("per_pe takes values; a SymmetricArray already has a copy on each PE")
     types = {row.dtype for row in given if isinstance(row, np.ndarray | np.generic)}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import os
 import weakref
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,10 +21,12 @@ from ..support.wording import byte_size, count
 from ..views.tables import Table
 from . import values
 from .array import SymmetricArray
+from .foreign import from_foreign
 from .module import Module
 from .per_pe import PerPE
 from .rehearsal import Rehearsal
 from .session import Session
+from .team import Team
 
 MAX_PES = 128
 
@@ -83,10 +87,22 @@ class Pool:
             self._closers.enter_context(Pool(backend=open_understudy(self.session.backend)))
         )
 
-    def compile(self, source: Source, **keywords: Unpack[CompileKeywords]) -> Module:
-        """Compile CUDA C++ and load it on every PE. It takes the keywords of `nl.compile`."""
+    @overload
+    def compile(self, source: Source, **keywords: Unpack[CompileKeywords]) -> Module: ...
+
+    @overload
+    def compile(self, source: object, **keywords: Unpack[CompileKeywords]) -> Any: ...
+
+    def compile(self, source: object, **keywords: Unpack[CompileKeywords]) -> Any:
+        """Compile CUDA C++ or read a binary, and load it on every PE, as a `Module`.
+
+        It takes the keywords of `nl.compile`. A Triton or cuTile kernel gives a kernel to launch.
+        """
         self.session.require_open()
-        return self.load(translate_source(source, keywords, self.arch))
+        if isinstance(source, str | os.PathLike):
+            return self.load(translate_source(source, keywords, self.arch))
+        # By name, since those build on this layer.
+        return importlib.import_module("..interop", __package__).adopt(source, keywords, self)
 
     def load(self, program: Program) -> Module:
         if not isinstance(program, Program):
@@ -109,6 +125,7 @@ class Pool:
 
     def full(self, shape: Any, value: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
         """An array of this shape on each PE. Its dtype is by default the one NumPy would pick."""
+        value = from_foreign(value)
         array = self.empty(shape, np.asarray(value).dtype if dtype is None else dtype)
         array.fill(value)
         return array
@@ -133,6 +150,10 @@ class Pool:
         return self.array(
             data.reshape(self.pes, len(data) // self.pes, *data.shape[1:]).view(PerPE)
         )
+
+    def team(self, start: int = 0, stride: int = 1, size: int | None = None) -> Team:
+        """`size` PEs from `start` on, `stride` apart: by default as many as there are."""
+        return Team(self, start, stride, size)
 
     def restart(self) -> None:
         """Replace the workers. Arrays are lost, and modules reload when they are next used."""
@@ -179,7 +200,7 @@ def check_pe_count(pes: object) -> None:
 
 
 def _host_array(data: Any, dtype: DTypeLike | None) -> Any:
-    data = data.numpy() if isinstance(data, SymmetricArray) else data
+    data = data.numpy() if isinstance(data, SymmetricArray) else from_foreign(data)
     if dtype is not None:
         array = values.converted(data, values.as_dtype(dtype), "the data")
     else:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .array import SymmetricArray
+from .team import Team
 
 if TYPE_CHECKING:
     from .kernel import Launcher
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 class Rehearsal:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
+        self._teams: weakref.WeakKeyDictionary[Team, Team] = weakref.WeakKeyDictionary()
         self._modules: weakref.WeakKeyDictionary[Module, Module] = weakref.WeakKeyDictionary()
 
     def run(self, launcher: Launcher, arguments: Sequence[Any], named: Mapping[str, Any]) -> None:
@@ -27,16 +29,22 @@ class Rehearsal:
         copies: dict[int, SymmetricArray] = {}
 
         def copied(value: Any) -> Any:
+            if isinstance(value, Team):
+                if value not in self._teams:
+                    self._teams[value] = self.pool.team(value.pes.start, value.pes.step, len(value))
+                return self._teams[value]
             if not isinstance(value, SymmetricArray):
                 return value
             # Views of one array must stay views of one array.
             slot = value.pointer("").buffer.slot
-            if slot not in copies:
+            if slot not in copies and value.target is not None:
+                copies[slot] = copied(value.target).peer_pointers()
+            elif slot not in copies:
                 copies[slot] = self.pool.array(value.whole().numpy())
             return value.same_view_of(copies[slot])
 
         kernel = self._modules[module][launcher.kernel.name]
         launch = kernel[tuple(launcher.geometry)].options(
-            **vars(launcher.settings) | {"check": True, "trace": False}
+            **vars(launcher.settings) | {"check": True, "trace": False, "reset": ()}
         )
         launch(*map(copied, arguments), **{name: copied(value) for name, value in named.items()})

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import Backend, Executable, Limits
+from ..backends.contract import MAX_TEAMS, Backend, Executable, Limits
 from ..compiler.program import Program
 from ..errors import PoolError
 from ..support.wording import byte_size
-from ..workers.commands import AskRoom, Grow, Load, Read, Shrink, Unload, Write
+from ..workers.commands import AskRoom, DropTeam, Grow, Load, Read, Shrink, Unload, Write
 from ..workers.crew import Crew
 from .heap import Allocation, Heap
 from .supervisor import Supervisor, chunks
@@ -49,6 +49,7 @@ class Session:
         self._freed_slots: set[int] = set()
         # A finaliser can run at any moment and on any thread, so it only adds to these.
         self._dropped_arrays: deque[Allocation] = deque()
+        self._dropped_teams: deque[int] = deque()
         self._dropped_modules: deque[tuple[int, weakref.ref[Crew]]] = deque()
 
     @contextlib.contextmanager
@@ -75,6 +76,17 @@ class Session:
     def drop(self, allocation: Allocation) -> None:
         allocation.fate = allocation.fate or "it was freed"
         self._dropped_arrays.append(allocation)
+
+    def make_team(self, members: range) -> int:
+        """Returns its slot."""
+        with self.turn() as workers:
+            if not (slots := set(range(MAX_TEAMS)) - workers.teams.keys()):
+                raise PoolError(f"a pool holds at most {MAX_TEAMS} teams: delete some")
+            workers.make_team(min(slots), members)
+            return min(slots)
+
+    def drop_team(self, slot: int) -> None:
+        self._dropped_teams.append(slot)
 
     def next_number(self) -> int:
         return next(self._numbers)
@@ -147,6 +159,9 @@ class Session:
             number, crew = self._dropped_modules.popleft()
             if crew() is self.supervisor.crew:
                 self.supervisor.chores.append(Unload(number))
+        while self._dropped_teams:
+            del self.supervisor.teams[slot := self._dropped_teams.popleft()]
+            self.supervisor.chores.append(DropTeam(slot))
         if self._dropped_arrays:
             while self._dropped_arrays:
                 allocation = self._dropped_arrays.popleft()

@@ -14,7 +14,7 @@ from ..errors import LabError, PoolError
 from ..support.interrupts import HeldInterrupt
 from ..support.memory import available_memory
 from ..workers.channel import WINDOW_BYTES
-from ..workers.commands import AskStatus, CallOff, Command, Grow, Rescue, Write
+from ..workers.commands import AskStatus, CallOff, Command, Grow, MakeTeam, Rescue, Write
 from ..workers.crew import Crew
 from ..workers.exchange import Exchange
 from .heap import Allocation, Heap
@@ -41,6 +41,13 @@ class Ending(NamedTuple):
     aftermath: str = ""
 
 
+class Split(NamedTuple):
+    """A team, and each PE's handle for it."""
+
+    members: range
+    handles: list[int]
+
+
 def chunks(nbytes: int) -> Iterator[tuple[int, int]]:
     """The start and size of each message that moving this much takes."""
     return ((start, min(WINDOW_BYTES, nbytes - start)) for start in range(0, nbytes, WINDOW_BYTES))
@@ -52,6 +59,7 @@ class Supervisor:
     def __init__(self, backend: Backend, heap: Heap) -> None:
         self.crew = Crew(backend)
         self.chores: deque[Command] = deque()
+        self.teams: dict[int, Split] = {}
         self._backend = backend
         self._heap = heap
         self._is_closed = False
@@ -107,6 +115,10 @@ class Supervisor:
             values = {pe: reply.values[len(chores) :] for pe, reply in exchange.replies.items()}
             was_interrupted, interrupt.arrived = interrupt.arrived, False
             return Ending(values, exchange.error, was_interrupted, statuses, aftermath)
+
+    def make_team(self, slot: int, members: range) -> None:
+        handles = [values[0] for values in self.ask(MakeTeam(slot, members))]
+        self.teams[slot] = Split(members, handles)
 
     def start_afresh(self) -> None:
         """New workers. The heap's segments come back, but not what was in them."""
@@ -222,6 +234,8 @@ class Supervisor:
         self.chores.clear()
         try:
             self.ask(*(Grow(segment.offset, segment.nbytes) for segment in self._heap.segments))
+            for slot, team in list(self.teams.items()):
+                self.make_team(slot, team.members)
             for offset, rows in self._saved.items():
                 self.ask_each([[Write(offset, PickleBuffer(row))] for row in rows])
         except BaseException:

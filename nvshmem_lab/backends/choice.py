@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ..errors import ArgumentError, Unsupported
 from ..support.notices import say_once
 from ..support.wording import listed
@@ -18,7 +20,7 @@ def open_backend(name: str, pes: int | None, use_mps: bool) -> Backend:
     if name == "cpu":
         return CpuBackend(pes)
     if not (problem := gpu_problem()):
-        return GpuBackend(pes, use_mps)
+        return GpuBackend.local(pes, use_mps)
     if name == "gpu":
         raise Unsupported(f"there is no usable GPU: {problem}")
     say_once(f"Kernels will run on the CPU, because there is no usable GPU: {problem}")
@@ -32,7 +34,7 @@ def explain_auto() -> str:
 
 
 def as_checking(backend: Backend) -> CheckingBackend | None:
-    return backend if isinstance(backend, CpuBackend) else None
+    return cast(CheckingBackend, backend) if backend.name == CpuBackend.name else None
 
 
 def open_understudy(backend: Backend) -> CheckingBackend:

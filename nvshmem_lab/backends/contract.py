@@ -18,6 +18,8 @@ Dim3 = tuple[int, int, int]
 
 # How much of what one PE prints in one launch is kept.
 OUTPUT_LIMIT = 1 << 20
+# How many teams a pool can have, beside the predefined ones.
+MAX_TEAMS = 16
 
 
 class Buffer(NamedTuple):
@@ -149,6 +151,20 @@ class Device(Protocol):
 
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits: ...
 
+    def make_team(self, slot: int, members: range) -> int:
+        """Returns the team's handle on this PE. No two live teams have the same `slot`."""
+
+    def drop_team(self, slot: int) -> None: ...
+
+    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
+        """Write each PE's address of the pointer to the table, as 64 bits. 0 if out of reach."""
+
+    def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        """This PE's own memory as an array for Python, with no copy."""
+
+    def settle(self) -> None:
+        """Wait for all the work that anything in this process has queued on the device."""
+
     def launch(self, launch: Launch) -> Status:
         """Start when every PE is ready, and return when all that any of them sent has arrived."""
 
@@ -164,9 +180,12 @@ class Device(Protocol):
 
 
 class Recipe(NamedTuple):
-    """How to start a pool's workers. `make_device` is pickled, and takes a PE's number."""
+    """How to start a pool's workers.
 
-    make_device: Callable[[int], Device]
+    `make_device` is pickled, and takes a PE's number and then the worker's own `descriptors`.
+    """
+
+    make_device: Callable[..., Device]
     environment: Mapping[str, str] = {}
     descriptors: tuple[int, ...] = ()
     die_with_parent: bool = True

@@ -29,3 +29,12 @@ def comparison_text(
 def _coordinates(position: Sequence[int], extent: Dim3) -> str:
     used = max([1, *(axis + 1 for axis, size in enumerate(extent) if size > 1)])
     return str(position[0] if used == 1 else tuple(position[:used]))
+
+
+def invalid_team_text(handle: int) -> str:
+    if handle == -1:
+        return (
+            "passes NVSHMEM_TEAM_INVALID as a team. That is what a PE gets for a team that it is "
+            "not in, so test for it first."
+        )
+    return f"passes {handle} as a team, which is neither predefined nor made by pool.team"

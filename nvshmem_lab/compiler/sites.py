@@ -15,7 +15,7 @@ from .unit import Unit
 from .wrapper_text import takes_site
 
 # The variables of include/watch.cuh. The linker refuses a size that differs from theirs.
-SETUP, SETUP_BYTES = "nvlab_setup", 40
+SETUP, SETUP_BYTES = "nvlab_setup", 48
 FLAGS, FLAGS_BYTES = "nvlab_flags", 12
 _VARIABLES = (
     f" .visible .const .align 8 .b8 {SETUP}[{SETUP_BYTES}];"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import CompileError, Diagnostic
-from ..support.notices import report_progress
+from ..support.notices import progress
 from . import device_api, diagnostics, ptx_text, real_headers, toolchain
 from .cache import cache_key, user_cache
 from .demangle import demangle, split_function
@@ -24,6 +25,8 @@ from .unit import Unit
 
 _PROBE_FILE = "<kernel list>"
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::")
+
+_FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seconds."
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,9 @@ class _Translator:
         cache = None if self._unit.has_computed_include else user_cache()
         if cache and (entry := cache.get(key)):
             return Output(entry[0], entry[1].decode())
-        if nvshmem:
-            report_progress("Compiling with NVSHMEM's full headers, which takes several seconds.")
         step = functools.partial(compiler.compile, job)
-        output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
+        with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
+            output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
         if cache and output.code:
             cache.put(key, (output.code, output.log.encode()))
         return output

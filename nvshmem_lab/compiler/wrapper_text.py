@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .device_api import TEAMS, Call
+from .device_api import Call
 
 _READERS = ("g", "get", "iget")
 _NOTHING_FOUND = {"any": "~(size_t)0", "some": "0"}
@@ -57,7 +57,7 @@ def _remote_checks(call: Call, names: set[str]) -> Iterator[str]:
 
 def _collective_checks(call: Call, names: set[str]) -> Iterator[str]:
     if "team" in names:
-        yield f"require_below(site, INVALID_TEAM, team, {max(TEAMS.values()) + 1});"
+        yield "require_below(site, INVALID_TEAM, team, nvlab_setup.teams);"
     if "PE_root" in names:
         yield "require_below(site, INVALID_PE, PE_root, nvshmem_team_n_pes(team));"
     if "dest" in names:

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import CompileError
-from ..support.notices import report_progress
+from ..support.notices import progress
 from ..support.wording import listed
 from . import device_api, real_headers, toolchain
 from .cache import Entry, cache_key, user_cache
@@ -48,9 +48,9 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
     objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
     missing = [group for group in jobs if group not in objects]
     if missing:
-        report_progress(f"Building NVSHMEM's {listed(missing)} for {arch}. This happens once.")
+        notice = progress(f"Building NVSHMEM's {listed(missing)} for {arch}. This happens once.")
         steps = [functools.partial(compiler.compile, jobs[group]) for group in missing]
-        with contextlib.closing(run_in_children(steps)) as outputs:
+        with notice, contextlib.closing(run_in_children(steps)) as outputs:
             for index, output in outputs:
                 group = missing[index]
                 if not output.code:

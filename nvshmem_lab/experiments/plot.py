@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..api.array import SymmetricArray
+from ..api.foreign import from_foreign
 from ..errors import ArgumentError
 from ..views.pictures import Picture, array_picture
 from ..views.window import Source
@@ -20,7 +21,7 @@ def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
     """
     if isinstance(array, SymmetricArray):
         return array_picture(array.source(name), index)
-    rows = np.asarray(array)
+    rows = np.asarray(from_foreign(array))
     if not rows.ndim or not rows.size or rows.dtype.kind in "OSU":
         raise ArgumentError(f"plot needs numbers with a row for each PE, not {array!r:.60}")
     return array_picture(Source.of(name, rows), index)

@@ -1,13 +1,10 @@
-"""Puts results and progress on the page: static output first, live widgets as a second output."""
+"""Keeps the live views on the page, each under the static output that it belongs to."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..support.notices import progress_sink
-from ..views.live import has_widgets, show_live, widget_line
+from ..views.live import has_widgets, show_live
 
 if TYPE_CHECKING:
     import ipywidgets
@@ -34,14 +31,3 @@ class Page:
         elif len(self._views) >= _LIVE_VIEWS:
             close_widget(self._views.pop(next(iter(self._views))))
         self._views[cell or object()] = show_live(value.widget())
-
-
-@contextlib.contextmanager
-def progress_on_page() -> Iterator[None]:
-    """Show progress until the block ends. It is no part of the cell's saved text."""
-    if not has_widgets():
-        yield
-        return
-    with widget_line() as show, contextlib.ExitStack() as stack:
-        stack.callback(progress_sink.reset, progress_sink.set(show))
-        yield

@@ -45,7 +45,11 @@ def _variable(name: str) -> str:
 
 
 def _add_backend(flags: Flags) -> None:
-    flags.add_argument("--backend", choices=("auto", "gpu", "cpu"), help="where kernels run")
+    flags.add_argument(
+        "--backend",
+        choices=("auto", "gpu", "cpu"),
+        help="where kernels run; auto picks a GPU if there is one",
+    )
 
 
 def cuda_kernel_flags() -> Flags:
@@ -53,9 +57,19 @@ def cuda_kernel_flags() -> Flags:
     add = flags.add_argument
     add("--pes", type=int, metavar="N", help="the number of PEs")
     _add_backend(flags)
-    add("--compiler", choices=("nvrtc", "nvcc"), default="nvrtc", help="by default, nvrtc")
-    add("--build", choices=("quick", "full"), default="quick", help="full inlines NVSHMEM's calls")
-    add("--arch", metavar="sm_XX", help="by default, the pool's")
+    add(
+        "--compiler",
+        choices=("nvrtc", "nvcc"),
+        default="nvrtc",
+        help="the compiler, by default nvrtc",
+    )
+    add(
+        "--build",
+        choices=("quick", "full"),
+        default="quick",
+        help="quick compiles fast; full inlines NVSHMEM's calls",
+    )
+    add("--arch", metavar="sm_XX", help="the GPU architecture, by default the pool's")
     add(
         "-D",
         dest="defines",
@@ -111,7 +125,12 @@ def cuda_kernel_flags() -> Flags:
 
 def pes_flags() -> Flags:
     flags = Flags("%pes", "[N | restart | stop] [flags]")
-    flags.add_argument("what", nargs="?", metavar="N | restart | stop")
+    flags.add_argument(
+        "what",
+        nargs="?",
+        metavar="N | restart | stop",
+        help="the number of PEs, or what to do with the pool",
+    )
     _add_backend(flags)
     flags.add_argument("--check", action="store_true", help="check every launch")
     flags.add_argument("--no-mps", action="store_true", help="let PEs that share a GPU take turns")

@@ -17,7 +17,7 @@ from ..compiler.options import CompileKeywords
 from ..compiler.program import Program, translate_source
 from ..compiler.source import CELL_NAME, from_text
 from ..errors import ArgumentError
-from .display import Page, progress_on_page
+from .display import Page
 from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
 from .names import KernelNames
@@ -36,17 +36,16 @@ class KernelCells:
         launch, rest = split_launch(line)
         flags = self._flags.parse(rest)
         pool = notebook_pool.require(flags.pes, flags.backend)  # it starts while we compile
-        with progress_on_page():
-            try:
-                keywords = _compile_keywords(flags, launch, headers)
-                module = Module(
-                    translate_source(from_text(CELL_NAME, source), keywords, pool.arch),
-                    current_pool,
-                )
-                module.loaded_on(pool.session)
-            except BaseException:
-                self._names.retire(source, cell)
-                raise
+        try:
+            keywords = _compile_keywords(flags, launch, headers)
+            module = Module(
+                translate_source(from_text(CELL_NAME, source), keywords, pool.arch),
+                current_pool,
+            )
+            module.loaded_on(pool.session)
+        except BaseException:
+            self._names.retire(source, cell)
+            raise
         self._names.bind(module, cell, self._namespace)
 
         launch = launch or _implied_launch(module.program)

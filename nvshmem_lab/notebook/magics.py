@@ -30,7 +30,7 @@ class LabMagics(Magics):
     def cuda_kernel(self, line: str, cell: str) -> None:
         """Compile the cell's CUDA C++, bind each kernel to its name, and launch one on every PE.
 
-        In the launch, all but the kernel's name is Python::
+        In the launch, all but the kernel's name is Python:
 
             %%cuda_kernel shift<<<4, 256>>>(y, x, n=1024)
 

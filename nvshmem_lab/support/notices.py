@@ -8,7 +8,6 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 
 StatusLine = contextlib.AbstractContextManager[Callable[[str], None]]
 
@@ -25,14 +24,6 @@ def say(text: str) -> None:
 @functools.cache
 def say_once(text: str) -> None:
     say(text)
-
-
-progress_sink: ContextVar[Callable[[str], None]] = ContextVar("progress_sink", default=say)
-
-
-def report_progress(text: str) -> None:
-    """Show what a slow step is doing. A front end may clear it afterwards."""
-    progress_sink.get()(text)
 
 
 @contextlib.contextmanager
@@ -55,3 +46,11 @@ status_line_makers: list[Callable[[], StatusLine]] = [_terminal_line]
 def status_line() -> StatusLine:
     """Gives a function whose every text replaces the last. Nothing shows until it is called."""
     return status_line_makers[-1]()
+
+
+@contextlib.contextmanager
+def progress(text: str) -> Iterator[None]:
+    """Show what a slow step is doing, for as long as it takes."""
+    with status_line() as show:
+        show(text)
+        yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pickle import PickleBuffer
 from typing import Any, NamedTuple, Protocol
 
-from ..backends.contract import Device, DeviceInfo, Launch, Limits, Status
+from ..backends.contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from ..errors import LabError
 from .output import take_output
 
@@ -121,6 +121,30 @@ class AskLimits(NamedTuple):
 
     def run(self, device: Device) -> Limits:
         return device.limits(*self)
+
+
+class MakeTeam(NamedTuple):
+    slot: int
+    members: range
+
+    def run(self, device: Device) -> int:
+        return device.make_team(*self)
+
+
+class DropTeam(NamedTuple):
+    slot: int
+
+    def run(self, device: Device) -> None:
+        device.drop_team(self.slot)
+
+
+class PointAtPeers(NamedTuple):
+    table: int
+    pointer: Pointer
+    freed: tuple[int, ...]
+
+    def run(self, device: Device) -> None:
+        device.point_at_peers(*self)
 
 
 class Run(NamedTuple):

@@ -36,13 +36,14 @@ class WorkerProcess:
             self._stderr = open_output()
             ours.callback(os.close, self._stderr)
             parent = os.getpid() if recipe.die_with_parent else 0
+            descriptors = (*main_pair, *side_pair, *recipe.descriptors)
             self._process = subprocess.Popen(
-                python_command(_WORKER_MODULE, pe, parent, *main_pair, *side_pair),
+                python_command(_WORKER_MODULE, pe, parent, *descriptors),
                 env=python_environment(recipe.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,
                 stderr=self._stderr,
-                pass_fds=(*main_pair, *side_pair, *recipe.descriptors),
+                pass_fds=descriptors,
                 start_new_session=True,  # Jupyter interrupts the whole process group
             )
             self._resources = ours.pop_all()

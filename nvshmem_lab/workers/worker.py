@@ -46,9 +46,9 @@ def main(pe: int, parent_pid: int, *descriptors: int) -> None:
     leave_no_core()
     if parent_pid:
         die_with_parent(parent_pid)
-    channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:])
+    channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:4])
     try:
-        device = channel.receive()(pe)
+        device = channel.receive()(pe, *descriptors[4:])
     except Exception as error:
         channel.send(Reply([], _unexpected(error), spoiled=True))
         return

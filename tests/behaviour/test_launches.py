@@ -1,7 +1,7 @@
 import pytest
 
 import nvshmem_lab as nl
-from tests.helpers import COMPILERS, WHO_AM_I
+from tests.helpers import COMPILERS, WHO_AM_I, html_in
 
 WAITS = """#include <nvshmem.h>
 __global__ void waits(int* x) {
@@ -100,7 +100,7 @@ def test_a_result_displays_the_values_of_its_own_launch(pool):
         "PE                x[100]",
         " 0  [0 1 2 ... 97 98 99]",
     ]
-    assert ["[0 1 2 ... 97 98 99]" in card.value for card in result.widget().children] == [True] * 4
+    assert ">99</span>" in html_in(result.widget())  # the top of the heat map's scale
 
 
 def test_a_program_compiled_without_a_pool_loads(pool):

@@ -23,7 +23,7 @@ def test_a_view_reads_the_right_elements(pool, dtype):
 
 
 def test_a_results_widget_says_when_an_array_has_changed_since(pool):
-    x, y = pool.scatter(np.arange(400, dtype="float32")), pool.zeros(100)
+    x, y = pool.scatter(np.arange(400, dtype="float32")), pool.zeros(10_000)
     dst, _ = browsers(pool.compile(SHIFT)["shift"][1, 128](y, x, 100).widget())
     dst.index.value = "1"
     assert cells_in(html_in(dst)) == ["301", "1", "101", "201"]

@@ -63,7 +63,7 @@ class CpuBackend(CheckingBackend):
         self._cleanup.callback(os.close, barrier)
         nvshmem = toolchain.find_nvshmem()
         version = tuple(map(int, (nvshmem.version if nvshmem else _NVSHMEM_VERSION).split(".")))
-        device = functools.partial(make_device, self.pes, self._arena, barrier, version)
+        device = functools.partial(make_device, self.pes, version)
         return Recipe(device, descriptors=(self._arena, barrier))
 
     def watch(self, pids: Sequence[int]) -> None:

@@ -11,7 +11,7 @@ from ...compiler.cache import cache_key, user_cache
 from ...compiler.program import translate_source
 from ...compiler.translation import Translation
 from ...compiler.unit import Unit
-from ...support.notices import report_progress
+from ...support.notices import progress
 from ..contract import Place
 from . import machine
 from .code import ObjectCode
@@ -53,11 +53,10 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
 
 @functools.cache
 def build_runtime(is_checked: bool) -> ObjectCode:
+    @progress(
+        f"Building the CPU backend's {'checker' if is_checked else 'runtime'}. This happens once."
+    )
     def build() -> ObjectCode:
-        report_progress(
-            f"Building the CPU backend's {'checker' if is_checked else 'runtime'}. This happens "
-            "once."
-        )
         source = RUNTIME_FOLDER / "runtime.cu"
         module = parse(
             translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False

@@ -42,6 +42,7 @@ class CheckedRunner:
         launch: Launch,
         check: Check,
         arrays: Mapping[int, Buffer],
+        teams: Mapping[int, range],
     ) -> list[Verdict]:
         launches = [launch._replace(arguments=arguments, freed=()) for arguments in check.arguments]
         records = [processor.record for processor in self._processors]
@@ -63,7 +64,7 @@ class CheckedRunner:
                 random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
             )
             for processor, own in zip(self._processors, launches, strict=True):
-                processor.adopt(arrays)
+                processor.adopt(arrays, teams)
                 processor.prepare(module, code, own)
                 processor.record.checker = ctypes.addressof(state)
             stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))

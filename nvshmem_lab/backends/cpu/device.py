@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import pickle
 import socket
+import struct
 import time
+from typing import Any
 
 from ...errors import Unsupported
 from ...support.memory import available_memory
 from ..barrier import HostBarrier
-from ..contract import OUTPUT_LIMIT, Check, Device, DeviceInfo, Launch, Limits, Status
+from ..contract import (
+    MAX_TEAMS,
+    OUTPUT_LIMIT,
+    Check,
+    Device,
+    DeviceInfo,
+    Launch,
+    Limits,
+    Pointer,
+    Status,
+)
 from .arena import HEAP_BYTES, Arena
 from .checking import CheckedRunner, Verdict
 from .code import CpuCode
@@ -39,6 +52,7 @@ class CpuDevice(Device):
         self._mailbox = self._arena.take_private(pe, _MAILBOX_BYTES) or 0
         self._is_checking = False
         self._modules: dict[int, CpuModule] = {}
+        self._teams: dict[int, range] = {}
         self._heap_bytes = 0
         self._launch: Launch | None = None
 
@@ -91,6 +105,27 @@ class CpuDevice(Device):
             raise Unsupported(kernel.problem)
         resident = resident_blocks(program, kernel, threads, shared)
         return Limits(kernel.max_threads, MAX_SHARED - kernel.static_shared, resident)
+
+    def make_team(self, slot: int, members: range) -> int:
+        handle = C.TEAMS - MAX_TEAMS + slot
+        self._teams[handle] = members
+        self._processor.set_team(handle, members)
+        return int(handle) if self._pe in members else -1
+
+    def drop_team(self, slot: int) -> None:
+        self.make_team(slot, range(0))
+
+    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
+        addresses = self._processor.peer_addresses(pointer, freed)
+        self.write(table, memoryview(struct.pack(f"<{len(addresses)}Q", *addresses)))
+
+    def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        import numpy as np  # a worker that only runs kernels starts sooner without it
+
+        return np.ndarray(shape, dtype, self.read(offset, math.prod(shape) * dtype.itemsize))
+
+    def settle(self) -> None:
+        """Nothing is ever queued."""
 
     def launch(self, launch: Launch) -> Status:
         code = self._modules[launch.module].code
@@ -152,7 +187,7 @@ class CpuDevice(Device):
             self._checked_runner = self._checked_runner or CheckedRunner(self._arena, self._version)
             code, arrays = self._modules[check.module].code, self._processor.arrays
             for pe, verdict in enumerate(
-                self._checked_runner.run(module, code, launch, check, arrays)
+                self._checked_runner.run(module, code, launch, check, arrays, self._teams)
             ):
                 data = pickle.dumps(verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1]))
                 self._arena.view(pe, self._mailbox, len(data))[:] = data

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..contract import Device
 
 
-def make_device(pes: int, arena: int, barrier: int, version: tuple[int, ...], pe: int) -> Device:
+def make_device(pes: int, version: tuple[int, ...], pe: int, arena: int, barrier: int) -> Device:
     from .device import CpuDevice
 
     return CpuDevice(pe, pes, arena, barrier, version)

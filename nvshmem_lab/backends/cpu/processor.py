@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ...compiler.device_api import TEAMS
 from ..contract import Buffer, Launch, Pointer
 from .arena import STRIDE, Arena, address_of, private_memory
 from .code import DYNAMIC, KernelCode, ObjectCode
@@ -79,6 +80,11 @@ class Processor:
             name=f"NVSHMEM v{'.'.join(map(str, version))}".encode(),
             version=version,
         )
+        for name, handle in TEAMS.items():  # all PEs are on one node
+            if handle >= 0:
+                self.set_team(
+                    handle, range(rank, rank + 1) if "SAME_MYPE" in name else range(arena.pes)
+                )
         libc = ctypes.CDLL(None)
         for field, name in _HOST_FUNCTIONS.items():
             setattr(self.record, field, ctypes.cast(libc[name], ctypes.c_void_p).value)
@@ -120,6 +126,22 @@ class Processor:
         for report in (record.fault, record.waiters, record.cautions):
             ctypes.memset(ctypes.addressof(report), 0, ctypes.sizeof(report))
 
+    def set_team(self, handle: int, members: range) -> None:
+        """A PE knows only the teams that it is in."""
+        size = len(members) if self._rank in members else 0
+        self.record.teams[handle] = (members.start, members.step, size)
+
+    def team(self, handle: int) -> range:
+        members = self.record.teams[handle]
+        return range(members.first, members.first + members.size * members.stride, members.stride)
+
+    def peer_addresses(self, pointer: Pointer, freed: Iterable[int]) -> list[int]:
+        """As `nvshmem_ptr` gives them."""
+        self._forget(freed)
+        own = int.from_bytes(self._pointer(pointer), "little")
+        peers = range(self._arena.pes)
+        return [own if pe == self._rank else own | (pe + 1) << C.PEER_SHIFT for pe in peers]
+
     def tidy(self) -> None:
         """Give back what a launch with many resident blocks took."""
         if self.record.blocks_made * self.record.block_size > _KEPT_BLOCK_MEMORY:
@@ -128,8 +150,10 @@ class Processor:
     def wipe(self) -> None:
         self._memory.madvise(mmap.MADV_DONTNEED)
 
-    def adopt(self, arrays: Mapping[int, Buffer]) -> None:
-        """Know the same arrays as another processor, which has seen more launches."""
+    def adopt(self, arrays: Mapping[int, Buffer], teams: Mapping[int, range]) -> None:
+        """Know the same arrays and teams as another processor, which has seen more launches."""
+        for handle, members in teams.items():
+            self.set_team(handle, members)
         self._forget(self.arrays.keys() - arrays.keys())
         for buffer in arrays.values():
             self._know(buffer)

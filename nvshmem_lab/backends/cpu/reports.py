@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...compiler.device_api import COMPARISONS, SIGNAL_OPERATORS, TEAMS
+from ...compiler.device_api import COMPARISONS, SIGNAL_OPERATORS
 from ...errors import FaultKind
 from ...support.wording import count, listed, name_pes
 from ..contract import Finding, Launch, Place, Status
-from ..phrases import comparison_text, thread_text
+from ..phrases import comparison_text, invalid_team_text, thread_text
 from .layout import C
 from .naming import Names
 from .printf import c_string
@@ -76,7 +76,8 @@ class Reporter:
         if waiter.status != C.POLL:
             return "waits at a barrier for the other threads of its block"
         if thread.request == C.MEETING:
-            late = [pe for pe, peer in enumerate(self._peers) if peer.meetings[thread.a] < thread.b]
+            members = self._processor.team(thread.a)
+            late = [pe for pe in members if self._peers[pe].meetings[thread.a] < thread.b]
             return f"waits in a barrier or collective for {name_pes(late)}"
         if thread.request == C.SLEEPING:
             return "sleeps"
@@ -155,7 +156,7 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[Reporter], str]]] = {
     C.MISALIGNED: ("misaligned", Reporter._misaligned),
     C.NOT_SYMMETRIC: ("not-symmetric", Reporter._not_symmetric),
     C.INVALID_PE: ("invalid-pe", Reporter._invalid_pe),
-    C.INVALID_TEAM: ("invalid-pe", lambda r: r._one_of("a team", "", TEAMS)),
+    C.INVALID_TEAM: ("invalid-pe", lambda r: invalid_team_text(r._number())),
     C.INVALID_SIGNAL: (
         "invalid-operator",
         lambda r: r._one_of("a signal operator", "NVSHMEM_SIGNAL_", SIGNAL_OPERATORS),

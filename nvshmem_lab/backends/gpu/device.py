@@ -9,6 +9,7 @@ import math
 import socket
 import struct
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import nvshmem.bindings as shmem
@@ -22,9 +23,12 @@ from .driver import CudaError, checked, cuda, device_attribute
 from .flight import Flight
 from .gate import GATE_SECONDS, Gate
 from .handoff import GpuCode
+from .host_api import HostApi
 from .memory import GpuMemory
 from .module import GpuModule
+from .placement import Seat
 from .reports import Reporter
+from .teams import GpuTeams
 from .watch import Watch
 
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
@@ -32,13 +36,13 @@ _HEAP_GRANULE = 512 << 20
 
 
 class GpuDevice(Device):
-    def __init__(self, pe: int, pes: int, gpus: int, barrier: int) -> None:
-        self._pe, self._pes = pe, pes
-        self._barrier = HostBarrier(barrier, pe)
+    def __init__(self, pe: int, seats: Sequence[Seat], barrier: int) -> None:
+        self._pe, self._pes, self._seat = pe, len(seats), seats[pe]
+        self._barrier = HostBarrier(barrier, self._seat.rank)
+        self._is_on_one_host = len({seat.host for seat in seats}) == 1
         self._reaches_all_peers = False
-        self._sharers = math.ceil(pes / gpus)
         checked(cuda.cuInit(0))
-        self._device = checked(cuda.cuDeviceGet(pe % gpus))
+        self._device = checked(cuda.cuDeviceGet(self._seat.ordinal))
         self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
         checked(cuda.cuCtxSetCurrent(self._context))
         pathfinder.load_nvidia_dynamic_lib("nvshmem_host")
@@ -46,7 +50,9 @@ class GpuDevice(Device):
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._memory = GpuMemory()
         self._modules: dict[int, GpuModule] = {}
-        self._watch = Watch(pes, _new_stream())
+        self._watch = Watch(self._pes, _new_stream())
+        self._teams = GpuTeams()
+        self._host_api = HostApi(self._seat.ordinal)
         self._flight: Flight | None = None
         self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
 
@@ -62,14 +68,15 @@ class GpuDevice(Device):
         shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
         self._barrier.wait(1)
         litter.unlink_mapped()
-        self._reaches_all_peers = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"]) == self._pes
+        reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
+        self._reaches_all_peers = self._is_on_one_host and reached == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
-        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._sharers > 1)
+        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._seat.sharers > 1)
         return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
 
     def room(self) -> int:
         free, _ = checked(cuda.cuMemGetInfo())
-        return int(free) // self._sharers // _HEAP_GRANULE * _HEAP_GRANULE
+        return int(free) // self._seat.sharers // _HEAP_GRANULE * _HEAP_GRANULE
 
     def grow(self, offset: int, nbytes: int) -> None:
         self._memory.grow(offset, nbytes)
@@ -103,12 +110,39 @@ class GpuDevice(Device):
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
         return self._modules[module].limits(symbol, threads, shared)
 
+    def make_team(self, slot: int, members: range) -> int:
+        self.settle()
+        return self._teams.make(slot, members)
+
+    def drop_team(self, slot: int) -> None:
+        self._teams.drop(slot)
+
+    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
+        own = self._memory.address(pointer.buffer.offset) + pointer.start
+        addresses = struct.pack(f"<{self._pes}Q", *(shmem.ptr(own, pe) for pe in range(self._pes)))
+        self.write(table, memoryview(addresses))
+
+    def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        from .device_array import DeviceArray
+
+        def read() -> memoryview:
+            self.settle()
+            return self.read(offset, nbytes)
+
+        address, nbytes = self._memory.address(offset), math.prod(shape) * dtype.itemsize
+        self._host_api.introduce(address, nbytes)
+        return DeviceArray(address, shape, dtype, self._seat.ordinal, read)
+
+    def settle(self) -> None:
+        checked(cuda.cuCtxSetCurrent(self._context))  # Python on the PE may have changed it
+        checked(cuda.cuCtxSynchronize())
+
     def launch(self, launch: Launch) -> Status:
         module = self._modules[launch.module]
         reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
         flight = Flight(launch, module, self._watch, reporter)
         with self._lock:
-            self._watch.arm(module, self._memory.bounds)
+            self._watch.arm(module, self._memory.bounds, self._teams.limit)
             self._flight, self._barrier.is_called_off = flight, False
         try:
             if launch.tracing:
@@ -143,7 +177,7 @@ class GpuDevice(Device):
         # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
         is_fragile = flight.exchanges or not self._reaches_all_peers
         ready, queued, done = range(3 * launch.serial, 3 * launch.serial + 3)
-        if (module.uses_nvshmem or launch.is_timed) and not self._meet(ready):
+        if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
             return Status("running", spoiled=is_fragile)
         flight.is_airborne = True
         if launch.is_timed:
@@ -159,8 +193,7 @@ class GpuDevice(Device):
             return flight.status()._replace(spoiled=is_fragile)
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
         flight.ending = Status("finished", elapsed_ms)
-        if module.uses_nvshmem:
-            self._meet(done)
+        self._meet(done)
         return flight.ending
 
     def _fly_traced(

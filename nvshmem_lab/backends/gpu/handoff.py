@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...compiler.sites import Sites
 from ..contract import Device
+from .placement import Seat
 
 
 class GpuCode(NamedTuple):
@@ -18,7 +20,7 @@ class GpuCode(NamedTuple):
     variables: tuple[str, ...] = ()
 
 
-def make_device(pes: int, gpus: int, barrier: int, pe: int) -> Device:
+def make_device(seats: Sequence[Seat], pe: int, barrier: int) -> Device:
     from .device import GpuDevice
 
-    return GpuDevice(pe, pes, gpus, barrier)
+    return GpuDevice(pe, seats, barrier)

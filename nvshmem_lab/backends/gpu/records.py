@@ -11,7 +11,7 @@ import numpy as np
 NOTE = np.dtype(
     [("site", "u4"), ("comparison", "u4"), ("address", "u8"), ("wanted", "u8"), ("seen", "u8")]
 )
-SETUP = struct.Struct("<QQQQII")
+SETUP = struct.Struct("<QQQQIII4x")
 ALARM = struct.Struct("<IIIiQQQ")
 CALLED_OFF_OFFSET = 4  # in Flags
 

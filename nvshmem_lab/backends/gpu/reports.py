@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from ...compiler.device_api import COMPARISONS, SIGNAL_OPERATORS, TEAMS, Call, primitive_of
+from ...compiler.device_api import COMPARISONS, SIGNAL_OPERATORS, Call, primitive_of
 from ...compiler.sites import Site
 from ...errors import FaultKind
 from ...support.wording import count, listed
 from ..contract import Finding, Launch, Place, Pointer
-from ..phrases import comparison_text, thread_text
+from ..phrases import comparison_text, invalid_team_text, thread_text
 from .records import Alarm, Problem, Waiters
 
 _CHOICES: dict[int, tuple[FaultKind, str, str, Mapping[str, int]]] = {
-    Problem.INVALID_TEAM: ("invalid-pe", "a team", "", TEAMS),
     Problem.INVALID_SIGNAL: (
         "invalid-operator",
         "a signal operator",
@@ -69,6 +68,8 @@ class Reporter:
                 "which is not in the team" if is_root else f"and the PEs are 0 to {self._pes - 1}"
             )
             return "invalid-pe", f"names PE {alarm.value}, {known}"
+        if alarm.problem == Problem.INVALID_TEAM:
+            return "invalid-pe", invalid_team_text(alarm.value)
         if alarm.problem in _CHOICES:
             kind, what, prefix, choices = _CHOICES[alarm.problem]
             names = (f"{prefix}{name} ({value})" for name, value in choices.items() if value >= 0)

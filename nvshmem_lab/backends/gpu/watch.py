@@ -24,7 +24,7 @@ class Watch:
         self._alarm = int(checked(cuda.cuMemHostAlloc(ALARM.size, cuda.CU_MEMHOSTALLOC_DEVICEMAP)))
         self._alarm_on_device = int(checked(cuda.cuMemHostGetDevicePointer(self._alarm, 0)))
         self._alarm_bytes = (ctypes.c_char * ALARM.size).from_address(self._alarm)
-        self._armed: dict[GpuModule, tuple[int, int]] = {}
+        self._armed: dict[GpuModule, bytes] = {}
         self._clear()
 
     @property
@@ -32,16 +32,17 @@ class Watch:
         """It asks nothing of the driver, so it can be read from a spoiled context too."""
         return Alarm(*ALARM.unpack_from(self._alarm_bytes))
 
-    def arm(self, module: GpuModule, heap: tuple[int, int]) -> None:
-        """Before a launch. There is work to do only if the heap grew or a launch went wrong."""
+    def arm(self, module: GpuModule, heap: tuple[int, int], teams: int) -> None:
+        """Before a launch. There is work to do only after a change, or a launch that went wrong."""
         if self.alarm.is_abandoned:
             self._armed.clear()
             self._clear()
-        if module.setup and module.flags and self._armed.get(module) != heap:
-            places = (self._notes, self._alarm_on_device)
-            self._write(module.setup, SETUP.pack(*heap, *places, self._note_count, self._pes))
+        places = (self._notes, self._alarm_on_device)
+        setup = SETUP.pack(*heap, *places, self._note_count, self._pes, teams)
+        if module.setup and module.flags and self._armed.get(module) != setup:
+            self._write(module.setup, setup)
             self._write(module.flags, bytes(FLAGS_BYTES))
-            self._armed[module] = heap
+            self._armed[module] = setup
 
     def forget(self, module: GpuModule) -> None:
         self._armed.pop(module, None)

@@ -6,7 +6,15 @@ namespace nvlab {
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-enum Problem : u32 { NONE, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL, INVALID_COMPARISON, BAD_READ, BAD_WRITE };
+enum Problem : u32 {
+    NONE,
+    INVALID_PE,
+    INVALID_TEAM,
+    INVALID_SIGNAL,
+    INVALID_COMPARISON,
+    BAD_READ,
+    BAD_WRITE
+};
 
 // One for each thread. `site` is 0 unless the thread is in a blocking call, or left from one.
 struct Note {
@@ -25,7 +33,7 @@ struct Setup {
     u64 heap_start, heap_end;
     Note *notes;
     Alarm *alarm;
-    u32 note_count, pes;
+    u32 note_count, pes, teams;
 };
 
 // `is_abandoned` is first because the guards in the cell's own PTX read it there.
@@ -105,12 +113,14 @@ NVLAB_INLINE void require_comparison(u32 site, int comparison) {
 }
 
 NVLAB_INLINE void require_signal(u32 site, int operation) {
-    if (operation != NVSHMEM_SIGNAL_SET && operation != NVSHMEM_SIGNAL_ADD) fail(site, INVALID_SIGNAL, operation);
+    if (operation != NVSHMEM_SIGNAL_SET && operation != NVSHMEM_SIGNAL_ADD)
+        fail(site, INVALID_SIGNAL, operation);
 }
 
 NVLAB_INLINE bool is_symmetric(u64 address, u64 nbytes) {
     const u64 end = nvlab_setup.heap_end;
-    return !nbytes || (address >= nvlab_setup.heap_start && address < end && nbytes <= end - address);
+    return !nbytes ||
+           (address >= nvlab_setup.heap_start && address < end && nbytes <= end - address);
 }
 
 // For a collective's operands, which name no one PE.
@@ -120,12 +130,15 @@ NVLAB_INLINE void require_symmetric(u32 site, Problem problem, const void *start
 
 NVLAB_INLINE void require_remote(u32 site, Problem problem, const void *start, u64 nbytes, int pe) {
     const bool is_pe = (u32)pe < nvlab_setup.pes;
-    if (!is_pe || !is_symmetric((u64)start, nbytes)) fail(site, is_pe ? problem : INVALID_PE, pe, (u64)start, nbytes);
+    if (!is_pe || !is_symmetric((u64)start, nbytes))
+        fail(site, is_pe ? problem : INVALID_PE, pe, (u64)start, nbytes);
 }
 
-NVLAB_OUTLINE void require_strided(u32 site, Problem problem, const void *start, long long stride, u64 count, u32 size, int pe) {
+NVLAB_OUTLINE void require_strided(u32 site, Problem problem, const void *start, long long stride,
+                                   u64 count, u32 size, int pe) {
     require_remote(site, problem, start, count ? size : 0, pe);
-    if (count) require_remote(site, problem, (const char *)start + (count - 1) * stride * size, size, pe);
+    if (count)
+        require_remote(site, problem, (const char *)start + (count - 1) * stride * size, size, pe);
 }
 
 // A group makes its call whole or not at all. Its first barrier waits out a member that is leaving.
@@ -168,16 +181,19 @@ NVLAB_OUTLINE void linger(u32 site, u64 address, int comparison, u64 wanted, u64
 
 // Waits. `test` is the one of NVSHMEM's tests that asks the same question.
 
-template <class T, class Test> NVLAB_INLINE void poll(u32 site, T *variable, int comparison, T wanted, Test test) {
+template <class T, class Test>
+NVLAB_INLINE void poll(u32 site, T *variable, int comparison, T wanted, Test test) {
     u64 polls = 0;
 #pragma unroll 1
     while (!test())
-        if (++polls % kPollsPerNote == 0) linger(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
+        if (++polls % kPollsPerNote == 0)
+            linger(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
     if (polls >= kPollsPerNote) note_site(0);
 }
 
 // A loop round a test is a wait too, so a test that fails can be called off.
-template <class T> NVLAB_INLINE int tested(u32 site, T *variable, int comparison, T wanted, int holds) {
+template <class T>
+NVLAB_INLINE int tested(u32 site, T *variable, int comparison, T wanted, int holds) {
     if (!holds && is_set(nvlab_flags.is_called_off))
         linger(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
     return holds;
@@ -194,18 +210,22 @@ NVLAB_OUTLINE size_t next_included(const int *status, size_t index, size_t count
 
 // Each in turn, since one may hold for a while and then no more.
 template <class T, class Values, class Wait>
-NVLAB_INLINE void wait_for_all(T *variables, size_t count, const int *status, Values values, Wait wait) {
+NVLAB_INLINE void wait_for_all(T *variables, size_t count, const int *status, Values values,
+                               Wait wait) {
 #pragma unroll 1
-    for (size_t i = 0; (i = next_included(status, i, count)) < count; ++i) wait(variables + i, value_at(values, i));
+    for (size_t i = 0; (i = next_included(status, i, count)) < count; ++i)
+        wait(variables + i, value_at(values, i));
 }
 
 // For _any and _some, whose tests answer `nothing` until one holds. The first stands for the set.
 template <class T, class Values, class Test>
-NVLAB_INLINE size_t wait_for_one(u32 site, T *variables, size_t count, const int *status, int comparison, Values values, size_t nothing, Test test) {
+NVLAB_INLINE size_t wait_for_one(u32 site, T *variables, size_t count, const int *status,
+                                 int comparison, Values values, size_t nothing, Test test) {
     const size_t first = next_included(status, 0, count);
     size_t found = nothing;
     if (first < count)
-        poll(site, variables + first, comparison, value_at(values, first), [&] { return (found = test()) != nothing; });
+        poll(site, variables + first, comparison, value_at(values, first),
+             [&] { return (found = test()) != nothing; });
     return found;
 }
 

@@ -10,7 +10,7 @@
 INLINE void convene(Team team, u64 what) {
     if (CHECKED) check_collective_begins(team.id, what);
     meet(team);
-    if (CHECKED) check_collective_agrees(team.id, team.first, team.size);
+    if (CHECKED) check_collective_agrees(team.id);
 }
 
 ENTRY(int, barrier)(Variant variant, int id) {
@@ -34,7 +34,7 @@ template <class Share> INLINE int collectively(Variant variant, int id, u64 what
     as_group(variant, [&] {
         const Team team = team_of(id);
         convene(team, what);
-        share(team, this_pe()->rank - team.first);
+        share(team, team.rank_of(this_pe()->rank));
         meet(team);
         if (CHECKED) check_collective_ends(id);
     });
@@ -50,7 +50,7 @@ INLINE void gather(u64 dest, u64 source, u64 nbytes, u32 alignment, int pe) {
 ENTRY(int, broadcast)(Variant variant, int id, u64 dest, u64 source, u64 count, int root) {
     return collectively(variant, id, digest(variant, root, dest, count), [&](Team team, int) {
         if ((u32)root >= (u32)team.size) fail(INVALID_PE, root);
-        gather(dest, source, variant.bytes(count), variant.size(), team.first + root);
+        gather(dest, source, variant.bytes(count), variant.size(), team.pe(root));
     });
 }
 
@@ -59,7 +59,7 @@ ENTRY(int, exchange)(Variant variant, int id, u64 dest, u64 source, u64 count) {
         const u64 nbytes = variant.bytes(count), ours = variant.has(F_ALLTOALL) ? me * nbytes : 0;
 #pragma unroll 1
         for (int rank = 0; rank < team.size; ++rank)
-            gather(dest + rank * nbytes, source + ours, nbytes, variant.size(), team.first + rank);
+            gather(dest + rank * nbytes, source + ours, nbytes, variant.size(), team.pe(rank));
     });
 }
 
@@ -94,7 +94,7 @@ OUTLINE u64 reduced(Variant variant, Team team, u64 source) {
     u64 total = 0;
 #pragma unroll 1
     for (int rank = 0; rank < team.size; ++rank) {
-        const u64 bits = load_bits(there(source, size, size, READS, team.first + rank), size);
+        const u64 bits = load_bits(there(source, size, size, READS, team.pe(rank)), size);
         total = rank ? combine(variant, total, bits) : bits;
     }
     return total;
@@ -109,8 +109,7 @@ ENTRY(int, reduce)(Variant variant, int id, u64 dest, u64 source, u64 count) {
             const u64 total = reduced(variant, team, source + i * size);
 #pragma unroll 1
             for (int rank = 0; rank < team.size; ++rank)
-                store_bits(there(dest + i * size, size, size, WRITES, team.first + rank), size,
-                           total);
+                store_bits(there(dest + i * size, size, size, WRITES, team.pe(rank)), size, total);
         }
     });
 }

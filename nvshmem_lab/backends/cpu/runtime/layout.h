@@ -24,7 +24,7 @@ enum Layout {
     FIRST_MALLOC_SLOT = 65536,
     SLOTS = 131072,
     MAX_PES = 128,
-    TEAMS = 4,
+    TEAMS = 20,
     BARRIERS = 16,
     WAITERS = 8,
     CAUTIONS = 8,
@@ -192,9 +192,18 @@ struct Waiter {
     Thread thread;
 };
 
+// A size of 0 means that there is no such team.
+struct Members {
+    int first;
+    int stride;
+    int size;
+    int padding;
+};
+
 struct Pe {
     int rank;
     int pes;
+    Members teams[TEAMS];
     u32 grid[3];
     u32 block[3];
     u32 threads;

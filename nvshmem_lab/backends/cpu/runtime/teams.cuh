@@ -2,19 +2,27 @@
 #pragma once
 #include "variant.cuh"
 
-// The predefined teams are runs of PEs, since all PEs are on one node.
 struct Team {
-    int id, first, size;
+    int id, first, stride, size;
+
+    __device__ __forceinline__ int pe(int rank) const { return first + rank * stride; }
+
+    __device__ __forceinline__ int rank_of(int pe) const {
+        const int distance = pe - first;
+        return distance >= 0 && distance % stride == 0 && distance / stride < size
+                   ? distance / stride
+                   : -1;
+    }
 };
 
 INLINE Team team_of(int id) {
-    const Pe *pe = this_pe();
-    if ((u32)id >= TEAMS) fail(INVALID_TEAM, id);
-    return id == NVSHMEMX_TEAM_SAME_MYPE_NODE ? Team{id, pe->rank, 1} : Team{id, 0, pe->pes};
+    if ((u32)id >= TEAMS || !this_pe()->teams[id].size) fail(INVALID_TEAM, id);
+    const Members &members = this_pe()->teams[id];
+    return {id, members.first, members.stride, members.size};
 }
 
 ENTRY(int, team_my_pe)(Variant, int id) {
-    return id == NVSHMEM_TEAM_INVALID ? -1 : this_pe()->rank - team_of(id).first;
+    return id == NVSHMEM_TEAM_INVALID ? -1 : team_of(id).rank_of(this_pe()->rank);
 }
 
 ENTRY(int, team_n_pes)(Variant, int id) { return id == NVSHMEM_TEAM_INVALID ? -1 : team_of(id).size; }
@@ -22,8 +30,7 @@ ENTRY(int, team_n_pes)(Variant, int id) { return id == NVSHMEM_TEAM_INVALID ? -1
 ENTRY(int, team_translate_pe)(Variant, int from_id, int rank, int to_id) {
     if (from_id == NVSHMEM_TEAM_INVALID || to_id == NVSHMEM_TEAM_INVALID) return -1;
     const Team from = team_of(from_id), to = team_of(to_id);
-    const int translated = from.first + rank - to.first;
-    return (u32)rank < (u32)from.size && (u32)translated < (u32)to.size ? translated : -1;
+    return (u32)rank < (u32)from.size ? to.rank_of(from.pe(rank)) : -1;
 }
 
 ENTRY(u64, ptr)(Variant, u64 address, int pe) {
@@ -67,7 +74,7 @@ OUTLINE void meet(Team team) {
     publish(own, number);
     pe->has_progressed = true;
 #pragma unroll 1
-    for (int rank = team.first; rank < team.first + team.size; ++rank) {
+    for (int rank = team.first; rank < team.pe(team.size); rank += team.stride) {
         while (fresh(pe->peers[rank].meetings[team.id]) < number) {
             Thread *thread = nvlab_thread();
             thread->request = MEETING;

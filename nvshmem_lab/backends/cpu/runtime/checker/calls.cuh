@@ -42,10 +42,11 @@ OUTLINE void check_collective_begins(int team, u64 what) {
 }
 
 // All members have begun.
-OUTLINE void check_collective_agrees(int team, int first, int size) {
+OUTLINE void check_collective_agrees(int team) {
+    const Members &members = this_pe()->teams[team];
     const u64 turn = agenda_of(this_pe()->rank, team).calls % 2;
 #pragma unroll 1
-    for (int rank = first; rank < first + size; ++rank)
+    for (int n = 0, rank = members.first; n < members.size; ++n, rank += members.stride)
         if (agenda_of(rank, team).what[turn] != agenda_of(this_pe()->rank, team).what[turn])
             report_mismatch(PES_DISAGREE, agenda_of(rank, team).callers[turn]);
 }

@@ -1,0 +1,60 @@
+"""Lets `nvshmem.core` work on a PE that we brought up, and on arrays that we allocated.
+
+It keeps its own records of both, and has no public way to add to them. It also imports PyTorch and
+CuPy, so we do nothing until the user imports it.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = "nvshmem.core"
+
+
+class HostApi:
+    def __init__(self, ordinal: int) -> None:
+        self._ordinal = ordinal
+        self._waiting: dict[int, int] = {}
+        self._resource: Any = None
+        sys.meta_path.insert(0, self)
+
+    def introduce(self, address: int, nbytes: int) -> None:
+        if self._resource is None:
+            self._waiting[address] = nbytes
+            return
+        from cuda.core import Buffer
+
+        self._resource._mem_references.pop(address, None)  # an earlier array may have been there
+        buffer = Buffer.from_handle(address, nbytes)
+        self._resource.register_external_buffer(buffer, call_register=False)
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        """As a finder of modules, to learn when the package has been imported."""
+        if name != _PACKAGE:
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def execute_and_adopt(module: ModuleType) -> None:
+            execute(module)
+            self._adopt()
+
+        spec.loader.exec_module = execute_and_adopt
+        return spec  # type: ignore[no-any-return]
+
+    def _adopt(self) -> None:
+        from cuda.core import Device
+        from nvshmem.core import _internal_tracking as records
+        from nvshmem.core.nvshmem_types import NvshmemResource
+
+        device = records._cached_device["device"] = Device(self._ordinal)
+        device.set_current()
+        records._is_initialized["status"] = records.InternalInitStatus.INITIALIZED
+        self._resource = records._mr_references[self._ordinal] = NvshmemResource(device)
+        while self._waiting:
+            self.introduce(*self._waiting.popitem())
