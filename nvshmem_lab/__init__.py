@@ -17,6 +17,7 @@ from .errors import (
     LabError,
     LaunchTimeout,
     PoolError,
+    PythonError,
     Unsupported,
 )
 
@@ -56,6 +57,7 @@ __all__ = [
     "Pool",
     "PoolError",
     "Program",
+    "PythonError",
     "Result",
     "Signal",
     "Sweep",

@@ -93,6 +93,14 @@ class LaunchTimeout(LabError):
         self.pes = sorted(pes)
 
 
+class PythonError(LabError):
+    """Python raised on these `pes`. The message has their tracebacks."""
+
+    def __init__(self, message: str, pes: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.pes = sorted(pes)
+
+
 class PoolError(LabError):
     """A worker died or could not start, or the heap is full."""
 

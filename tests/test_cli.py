@@ -4,6 +4,7 @@ import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.cli import main
+from tests.helpers import SHIFT, WHO_AM_I
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
@@ -52,3 +53,35 @@ def test_the_tutorials_need_a_folder(capsys, tmp_path, name, cause):
     assert main(["tutorials", str(tmp_path / name)]) == 1
     assert cause in capsys.readouterr().err
     assert (tmp_path / "file").read_text() == "kept"
+
+
+RACY = "__global__ void k(int* x) { *x = threadIdx.x; }"
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "status", "shown"),
+    [
+        (WHO_AM_I, ["--pes", "3"], 0, " 2      2      3"),
+        (
+            SHIFT,
+            ["shift<<<1, 2>>>(src=nl.scatter(np.arange(4, dtype='f4')), n=2)", "--check"],
+            0,
+            " 0   [2 3]",
+        ),
+        ("__global__ void k(int* x) { *x = sizeof(TEXT); }", ["-D", 'TEXT="a $b"'], 0, " 0  5"),
+        (RACY, ["k<<<1, 64>>>()", "--quiet"], 0, ""),
+        (RACY, ["--check", "k<<<1, 64>>>()"], 1, "race in k"),
+        (RACY, ["--check"], 2, "nothing was run. Give a launch, such as 'k<<<1, 32>>>(x)'"),
+        (RACY, ["--no-launch"], 0, ""),
+        (RACY, ["--chek"], 2, "Did you mean --check?"),
+        ("\nnonsense", [], 3, "my kernel.cu, line 2"),
+        (None, [], 3, "my kernel.cu"),
+    ],
+)
+def test_run_gives_a_status_for_ci(capsys, tmp_path, source, words, status, shown):
+    path = tmp_path / "my kernel.cu"
+    if source:
+        path.write_text(source)
+    assert main(["run", str(path), *words, "--backend", "cpu"]) == status
+    printed = capsys.readouterr()
+    assert shown in (printed.err if status else printed.out)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nvshmem_lab.notebook.flags import cuda_kernel_flags, pes_flags
+from nvshmem_lab.notebook.flags import cuda_kernel_flags, on_pes_flags, pes_flags
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -19,7 +19,8 @@ def test_the_coverage_table_is_current():
 
 
 def test_every_flag_is_in_the_manual():
-    flags = {*cuda_kernel_flags()._option_string_actions, *pes_flags()._option_string_actions}
+    parsers = cuda_kernel_flags(), pes_flags(), on_pes_flags()
+    flags = {flag for parser in parsers for flag in parser._option_string_actions}
     assert flags <= set(re.findall(r"--?[\w-]+", (DOCS / "magics.md").read_text()))
 
 

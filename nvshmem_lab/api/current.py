@@ -33,13 +33,16 @@ class PoolSlot:
         backend: str | None = None,
         mps: bool | None = None,
         may_discard: bool = False,
+        cluster: Any = None,
     ) -> Pool:
         """A pool like this. What is not given stays as it is in the running one."""
         check_pe_count(pes)
         with self._lock:
             old = self.running
-            if old is None:
-                return self.replace(Pool(pes, backend or "auto", mps=mps is not False))
+            if old is None or cluster not in (None, old.cluster):
+                return self.replace(
+                    Pool(pes, backend or "auto", mps=mps is not False, cluster=cluster)
+                )
             wanted = (
                 pes or old.pes,
                 old.backend if backend in (None, "auto") else str(backend),
@@ -49,7 +52,9 @@ class PoolSlot:
                 return old
             if not may_discard:
                 _refuse_if_it_holds_arrays(old, *wanted[:2])
-            return self.replace(Pool(*wanted[:2], check=old.check, mps=wanted[2]))
+            return self.replace(
+                Pool(*wanted[:2], check=old.check, mps=wanted[2], cluster=old.cluster)
+            )
 
     def replace(self, pool: Pool) -> Pool:
         """The old pool goes only now, so a request that cannot be met costs nothing."""

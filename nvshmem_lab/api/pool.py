@@ -7,6 +7,7 @@ import functools
 import importlib
 import os
 import weakref
+from collections.abc import Callable
 from typing import Any, Self, Unpack, overload
 
 import numpy as np
@@ -35,7 +36,8 @@ class Pool:
     """Starts `pes` workers in the background: by default one a GPU, and at least 2.
 
     `backend` is "auto", "gpu" or "cpu". With `mps=False`, PEs that share a GPU take turns on it.
-    With `check=True`, every launch is checked for races first.
+    With `check=True`, every launch is checked for races first. With a `cluster`, each PE is on one
+    of an ipyparallel cluster's engines, and by default there are as many.
     """
 
     def __init__(
@@ -45,11 +47,16 @@ class Pool:
         *,
         check: bool = False,
         mps: bool = True,
+        cluster: Any = None,
     ) -> None:
         check_pe_count(pes)
-        if isinstance(backend, str) or not hasattr(backend, "begin"):
+        if cluster is not None:
+            from ..workers.cluster.backend import ClusterBackend
+
+            backend = ClusterBackend(cluster, str(backend), pes and int(pes), mps)
+        elif isinstance(backend, str) or not hasattr(backend, "begin"):
             backend = open_backend(str(backend), pes and int(pes), mps)
-        self.mps = mps
+        self.mps, self.cluster = mps, cluster
         self.session = Session(backend)
         self.check = check
         self._closers = contextlib.ExitStack()
@@ -154,6 +161,17 @@ class Pool:
     def team(self, start: int = 0, stride: int = 1, size: int | None = None) -> Team:
         """`size` PEs from `start` on, `stride` apart: by default as many as there are."""
         return Team(self, start, stride, size)
+
+    def run(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> list[Any]:
+        """Call a function in every worker, and give back each PE's value.
+
+        It can use `my_pe` and `n_pes`. A symmetric array arrives as the PE's own memory.
+        """
+        from .remote_python import Job, run_on
+
+        if not callable(function):
+            raise ArgumentError(f"run takes a function, not {type(function).__name__}")
+        return run_on(self, range(self.pes), Job(function, arguments, named))
 
     def restart(self) -> None:
         """Replace the workers. Arrays are lost, and modules reload when they are next used."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import cast
 
 from ..errors import ArgumentError, Unsupported
@@ -15,16 +16,22 @@ BACKENDS = ("auto", "gpu", "cpu")
 
 
 def open_backend(name: str, pes: int | None, use_mps: bool) -> Backend:
+    is_gpu = settle_backend(name, gpu_problem) == "gpu"
+    return GpuBackend.local(pes, use_mps) if is_gpu else CpuBackend(pes)
+
+
+def settle_backend(name: str, find_gpu_problem: Callable[[], str]) -> str:
+    """Gives "gpu" or "cpu"."""
     if name not in BACKENDS:
         raise ArgumentError(f"backend must be {listed(map(repr, BACKENDS), 'or')}, not {name!r}")
     if name == "cpu":
-        return CpuBackend(pes)
-    if not (problem := gpu_problem()):
-        return GpuBackend.local(pes, use_mps)
+        return "cpu"
+    if not (problem := find_gpu_problem()):
+        return "gpu"
     if name == "gpu":
         raise Unsupported(f"there is no usable GPU: {problem}")
     say_once(f"Kernels will run on the CPU, because there is no usable GPU: {problem}")
-    return CpuBackend(pes)
+    return "cpu"
 
 
 def explain_auto() -> str:

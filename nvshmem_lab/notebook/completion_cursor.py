@@ -10,11 +10,12 @@ from ..compiler.source import SourceFile
 from ..compiler.syntax import functions
 from ..errors import ArgumentError
 from . import completion_api
-from .flags import Flags, cuda_kernel_flags, pes_flags
+from .flags import Flags, cuda_kernel_flags, on_pes_flags, pes_flags
 from .launch_line import split_launch
 
 _CELL_MAGIC = re.compile(r"\s*%%cuda_(?P<kind>kernel|header)(?!\S).*")
 _PES_SO_FAR = re.compile(r"^[ \t]*%pes(?P<line>[ \t].*)\Z", re.MULTILINE)
+_ON_PES_SO_FAR = re.compile(r"\s*%%on_pes(?P<line> .*)\Z")
 _LAST_WORDS = re.compile(r"(?P<previous>[^\s=]*)(?:\s+|=)(?P<fragment>[^\s=]*)\Z")
 
 
@@ -65,6 +66,8 @@ def _magic_line(cell: str, cursor: int) -> _MagicLine | None:
     if pes := _PES_SO_FAR.search(cell[:cursor]):
         flags = pes_flags()
         return _MagicLine(pes["line"], flags, _positional_words(flags))
+    if python := _ON_PES_SO_FAR.match(cell[:cursor]):
+        return _MagicLine(python["line"], on_pes_flags(), {})
     magic = _CELL_MAGIC.match(cell)
     if not magic or magic["kind"] != "kernel":
         return None

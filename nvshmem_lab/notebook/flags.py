@@ -44,6 +44,12 @@ def _variable(name: str) -> str:
     return name
 
 
+def _pe_list(text: str) -> list[int]:
+    if not all(part.isdecimal() for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"expected PE numbers such as 0,2, not {text!r}")
+    return [int(part) for part in text.split(",")]
+
+
 def _add_backend(flags: Flags) -> None:
     flags.add_argument(
         "--backend",
@@ -134,4 +140,16 @@ def pes_flags() -> Flags:
     _add_backend(flags)
     flags.add_argument("--check", action="store_true", help="check every launch")
     flags.add_argument("--no-mps", action="store_true", help="let PEs that share a GPU take turns")
+    flags.add_argument(
+        "--cluster",
+        metavar="NAME",
+        help="an ipyparallel launcher or profile, or a variable with a Client",
+    )
+    return flags
+
+
+def on_pes_flags() -> Flags:
+    flags = Flags("%%on_pes", "[flags]")
+    flags.add_argument("--only", type=_pe_list, metavar="0,2", help="run on these PEs alone")
+    flags.add_argument("--timeout", type=float, metavar="S", help="stop after this many seconds")
     return flags

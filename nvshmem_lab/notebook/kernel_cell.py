@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from pathlib import Path
 from typing import Any
 
 from IPython.display import display
@@ -11,12 +12,14 @@ from IPython.display import display
 from ..api.arguments import can_be_omitted
 from ..api.current import current_pool, notebook_pool
 from ..api.module import Module
+from ..api.pool import Pool
 from ..api.result import Result
 from ..api.timing import Timing
 from ..compiler.options import CompileKeywords
 from ..compiler.program import Program, translate_source
-from ..compiler.source import CELL_NAME, from_text
+from ..compiler.source import CELL_NAME, SourceFile, from_text
 from ..errors import ArgumentError
+from ..views.live import has_widgets
 from .display import Page
 from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
@@ -37,12 +40,7 @@ class KernelCells:
         flags = self._flags.parse(rest)
         pool = notebook_pool.require(flags.pes, flags.backend)  # it starts while we compile
         try:
-            keywords = _compile_keywords(flags, launch, headers)
-            module = Module(
-                translate_source(from_text(CELL_NAME, source), keywords, pool.arch),
-                current_pool,
-            )
-            module.loaded_on(pool.session)
+            module = _built(pool, from_text(CELL_NAME, source), flags, launch, headers)
         except BaseException:
             self._names.retire(source, cell)
             raise
@@ -57,6 +55,19 @@ class KernelCells:
             )
         elif not flags.quiet:
             print(_invitation(module.program))
+
+    def run_file(self, path: Path, line: str) -> None:
+        """A script takes success to mean that the kernel ran, so one that cannot is an error."""
+        launch, rest = split_launch(line)
+        flags = self._flags.parse(rest)
+        module = _built(notebook_pool.require(flags.pes, flags.backend), path, flags, launch, {})
+        if flags.no_launch:
+            return
+        if not (launch := launch or _implied_launch(module.program)):
+            launches = " or ".join(f"'{each}'" for each in _launch_lines(module.program))
+            advice = f"Give a launch, such as {launches}" if launches else "It has no kernel"
+            raise ArgumentError(f"{path} compiled, and nothing was run. {advice}.")
+        self._launch(module, launch, flags, None)
 
     def _launch(
         self, module: Module, launch: LaunchLine, flags: argparse.Namespace, cell: str | None
@@ -84,7 +95,20 @@ class KernelCells:
             if with_widget:
                 self._page.add_live_view(outcome, cell)
             if outcome.trace is not None:
-                display(outcome.trace, outcome.trace.timeline())
+                display(outcome.trace, *[outcome.trace.timeline()] * has_widgets())
+
+
+def _built(
+    pool: Pool,
+    source: SourceFile | Path,
+    flags: argparse.Namespace,
+    launch: LaunchLine | None,
+    headers: dict[str, str],
+) -> Module:
+    program = translate_source(source, _compile_keywords(flags, launch, headers), pool.arch)
+    module = Module(program, current_pool)
+    module.loaded_on(pool.session)
+    return module
 
 
 def _compile_keywords(
@@ -121,12 +145,15 @@ def _invitation(program: Program) -> str:
     if not kernels and not kernels.templates:
         return "Compiled, but the cell has no __global__ function."
     kind = "NVSHMEM, " * program.uses_nvshmem + program.format
-    lines = [f"Compiled ({kind}). To launch, begin the cell with:"]
-    for kernel in kernels.values():
+    lines = [f"%%cuda_kernel {launch}" for launch in _launch_lines(program)]
+    return "\n".join([f"Compiled ({kind}). To launch, begin the cell with:", *lines])
+
+
+def _launch_lines(program: Program) -> Iterator[str]:
+    for kernel in program.kernels.values():
         names = ", ".join(parameter.name for parameter in kernel.parameters)
-        lines.append(f"%%cuda_kernel {kernel.name.partition('(')[0]}<<<1, 32>>>({names})")
+        yield f"{kernel.name.partition('(')[0]}<<<1, 32>>>({names})"
     for function in program.unit.functions:
-        if function.name in kernels.templates:
+        if function.name in program.kernels.templates:
             names = ", ".join(name or "..." for name in function.parameters)
-            lines.append(f"%%cuda_kernel {function.name}<...><<<1, 32>>>({names})")
-    return "\n".join(lines)
+            yield f"{function.name}<...><<<1, 32>>>({names})"

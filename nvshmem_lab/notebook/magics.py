@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from .cells import RunningCell
-from .flags import cuda_kernel_flags, pes_flags
+from .flags import cuda_kernel_flags, on_pes_flags, pes_flags
 
 if TYPE_CHECKING:
     from .display import Page
@@ -54,6 +54,18 @@ class LabMagics(Magics):
         check_header_name(name := line.strip())
         self._headers[name] = self.cell.body("cuda_header", cell)
 
+    @cell_magic
+    def on_pes(self, line: str, cell: str) -> None:
+        """Run the cell's Python in every worker, and show the output by PE.
+
+        It has `my_pe` and `n_pes`, and each of the notebook's symmetric arrays as the PE's own
+        memory: a NumPy array on the CPU, and on a GPU one that PyTorch and CuPy take with no copy.
+        What it defines stays for later cells, until the workers are replaced.
+        """
+        from .python_cell import run_python_cell
+
+        run_python_cell(line, self.cell.body("on_pes", cell), self.shell.user_ns)
+
     @line_magic
     def pes(self, line: str) -> None:
         """Start, replace, restart or stop the pool. Alone, show its state.
@@ -62,7 +74,7 @@ class LabMagics(Magics):
         """
         from .pool_line import run_pes
 
-        print(run_pes(line))
+        print(run_pes(line, self.shell.user_ns))
 
     def add_live_view(self, execution: Any) -> None:
         """After a cell whose value is one of ours, as in `shift[4, 256](y, x)`."""
@@ -84,5 +96,9 @@ class LabMagics(Magics):
         return KernelCells(self.shell.user_ns, self._page)
 
 
-for _magic, _flags in [(LabMagics.cuda_kernel, cuda_kernel_flags()), (LabMagics.pes, pes_flags())]:
+for _magic, _flags in [
+    (LabMagics.cuda_kernel, cuda_kernel_flags()),
+    (LabMagics.pes, pes_flags()),
+    (LabMagics.on_pes, on_pes_flags()),
+]:
     _magic.__doc__ = f"{inspect.getdoc(_magic)}\n\n{_flags.format_help()}"

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from ..api.current import current_pool, notebook_pool
 from ..api.pool import Pool
 from ..support.wording import count, listed, name_pes
 from .flags import pes_flags
 
 
-def run_pes(line: str) -> str:
+def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
     parser = pes_flags()
     flags = parser.parse(line)
-    has_flags = flags.backend or flags.no_mps or flags.check
+    has_flags = flags.backend or flags.no_mps or flags.check or flags.cluster
     if flags.what in ("stop", "restart") and has_flags:
         parser.error(f"{flags.what} takes no flags")
     if flags.what == "stop":
@@ -24,10 +27,19 @@ def run_pes(line: str) -> str:
         parser.error(f"expected a number of PEs, restart or stop, not {flags.what!r}")
     elif flags.what or has_flags:
         pes = int(flags.what) if flags.what else None
-        chosen = notebook_pool.require(pes, flags.backend, mps=not flags.no_mps, may_discard=True)
+        cluster = _cluster_named(flags.cluster, namespace)
+        chosen = notebook_pool.require(
+            pes, flags.backend, not flags.no_mps, may_discard=True, cluster=cluster
+        )
         chosen.check = flags.check
     pool = notebook_pool.running
     return _describe(pool) if pool else "No pool is running. One starts on first use."
+
+
+def _cluster_named(name: str | None, namespace: Mapping[str, Any]) -> Any:
+    """A variable that holds a Client or a Cluster comes before a launcher or a profile."""
+    value = namespace.get(name or "")
+    return value if type(value).__module__.startswith("ipyparallel.") else name
 
 
 def _describe(pool: Pool) -> str:
@@ -35,6 +47,7 @@ def _describe(pool: Pool) -> str:
         devices = workers.crew.devices
     places = [
         f"{name_pes(pe for pe, other in enumerate(devices) if other == device)} on {device.name}"
+        + f" of {device.host}" * (pool.cluster is not None)
         for device in dict.fromkeys(devices)
     ]
     state = f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)})."

@@ -6,16 +6,26 @@ into it, and is valid until the next message in either direction.
 
 from __future__ import annotations
 
+import itertools
 import mmap
 import os
 import pickle
 import socket
 import struct
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 WINDOW_BYTES = 16 << 20
 _BULK_BYTES = 16 << 10
 _HEADER = struct.Struct("<QI")
+
+
+class Packet(NamedTuple):
+    """A message that is only passed on, with its part of the window."""
+
+    ends: Sequence[int]
+    body: bytes
+    bulk: bytes
 
 
 class Channel:
@@ -50,16 +60,21 @@ class Channel:
             return False
 
         body = pickle.dumps(message, protocol=5, buffer_callback=stays_inline)
-        body = struct.pack(f"<{len(ends)}Q", *ends) + body
-        self._socket.sendall(_HEADER.pack(len(body), len(ends)) + body, socket.MSG_NOSIGNAL)
+        self._send_frame(ends, body)
 
     def receive(self) -> Any:
         """Raises EOFError or ConnectionError if the other end has gone."""
-        size, count = _HEADER.unpack(self._exactly(_HEADER.size))
-        body = self._exactly(size)
-        ends = struct.unpack_from(f"<{count}Q", body)
-        buffers = [self._window[ends[n] : ends[n + 1]] for n in range(count - 1)]
-        return pickle.loads(memoryview(body)[8 * count :], buffers=buffers)
+        ends, body = self._receive_frame()
+        buffers = [self._window[start:end] for start, end in itertools.pairwise(ends)]
+        return pickle.loads(body, buffers=buffers)
+
+    def send_packet(self, packet: Packet) -> None:
+        self._window[: len(packet.bulk)] = packet.bulk
+        self._send_frame(packet.ends, packet.body)
+
+    def receive_packet(self) -> Packet:
+        ends, body = self._receive_frame()
+        return Packet(ends, bytes(body), bytes(self._window[: ends[-1]]))
 
     def close(self) -> None:
         if self._socket.fileno() >= 0:
@@ -67,6 +82,15 @@ class Channel:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
         self._window = memoryview(b"")
+
+    def _send_frame(self, ends: Sequence[int], body: bytes) -> None:
+        body = struct.pack(f"<{len(ends)}Q", *ends) + body
+        self._socket.sendall(_HEADER.pack(len(body), len(ends)) + body, socket.MSG_NOSIGNAL)
+
+    def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
+        size, count = _HEADER.unpack(self._exactly(_HEADER.size))
+        body = self._exactly(size)
+        return struct.unpack_from(f"<{count}Q", body), memoryview(body)[8 * count :]
 
     def _exactly(self, size: int) -> bytes:
         data = self._socket.recv(size, socket.MSG_WAITALL)

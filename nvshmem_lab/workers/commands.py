@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..backends.contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from ..errors import LabError
+from .interpreter import interpreter
 from .output import take_output
 
 
@@ -147,6 +148,11 @@ class PointAtPeers(NamedTuple):
         device.point_at_peers(*self)
 
 
+class Settle(NamedTuple):
+    def run(self, device: Device) -> None:
+        device.settle()
+
+
 class Run(NamedTuple):
     launch: Launch
 
@@ -160,12 +166,12 @@ class Run(NamedTuple):
 
 class AskStatus(NamedTuple):
     def run(self, device: Device) -> Status:
-        return device.status()
+        return Status("running") if interpreter.is_running else device.status()
 
 
 class CallOff(NamedTuple):
     def run(self, device: Device) -> bool:
-        return device.call_off()
+        return interpreter.interrupt() or device.call_off()
 
 
 class Rescue(NamedTuple):

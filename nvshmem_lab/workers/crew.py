@@ -12,7 +12,7 @@ from ..errors import LabError, PoolError
 from ..support.wording import name_pes
 from .commands import Command, Invite, Join
 from .exchange import Exchange
-from .process import WorkerProcess
+from .process import Worker, WorkerProcess
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
@@ -23,7 +23,7 @@ class Crew:
         """Returns at once. The workers start when those of the `predecessor` have gone."""
         self.devices: list[DeviceInfo] = []
         self._backend = backend
-        self._workers: list[WorkerProcess] = []
+        self._workers: list[Worker] = []
         self._failure: LabError | None = None
         self._is_idle = False
         self._settled, self._dismissed = threading.Event(), threading.Event()
@@ -75,15 +75,16 @@ class Crew:
 
     def _start(self) -> None:
         recipe = self._backend.begin()
+        spawn = getattr(self._backend, "spawn", WorkerProcess)  # a cluster's has its own way
         for pe in range(self._backend.pes):
-            self._workers.append(WorkerProcess(pe, recipe))
+            self._workers.append(spawn(pe, recipe))
         self._backend.watch(self.pids)
-        self._step(dict.fromkeys(self._workers, recipe.make_device))
+        self._step({worker: worker.recipe.make_device for worker in self._workers})
         (invitation,) = self._step({self._workers[0]: [Invite()]}).replies[0].values
         joined = self._step({worker: [Join(invitation)] for worker in self._workers})
         self.devices = [joined.replies[pe].values[0] for pe in range(self._backend.pes)]
 
-    def _step(self, messages: Mapping[WorkerProcess, object]) -> Exchange:
+    def _step(self, messages: Mapping[Worker, object]) -> Exchange:
         exchange = Exchange(messages)
         exchange.wait(_START_SECONDS, lambda: exchange.has_failed or self._dismissed.is_set())
         if exchange.error:
@@ -102,9 +103,10 @@ class Crew:
             for worker in self._workers:
                 worker.wait(max(0, deadline - time.monotonic()))
         with contextlib.ExitStack() as stack:  # runs last to first, whatever fails
-            for step in (WorkerProcess.reap, WorkerProcess.kill):
-                for worker in self._workers:
-                    stack.callback(step, worker)
+            for worker in self._workers:
+                stack.callback(worker.reap)
+            for worker in self._workers:
+                stack.callback(worker.kill)
             self._backend.end()
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from ..errors import LabError, PoolError
 from .channel import Channel
 from .commands import Reply, Report
-from .process import WorkerProcess
+from .process import Worker
 
 _POLL_MS = 20
 
@@ -17,9 +17,9 @@ _POLL_MS = 20
 class Exchange:
     """A worker's death closes its socket, so one wait covers both replies and deaths."""
 
-    def __init__(self, messages: Mapping[WorkerProcess, object], aside: bool = False) -> None:
+    def __init__(self, messages: Mapping[Worker, object], aside: bool = False) -> None:
         self.replies: dict[int, Reply] = {}
-        self._pending: dict[int, tuple[WorkerProcess, Channel]] = {}
+        self._pending: dict[int, tuple[Worker, Channel]] = {}
         self._poll = select.poll()
         self.has_failed = False
         for worker, message in messages.items():
@@ -70,7 +70,7 @@ class Exchange:
         self.replies[worker.pe] = reply
         self.has_failed |= reply.spoiled or reply.error is not None or _tells_of_fault(reply)
 
-    def _note_death(self, worker: WorkerProcess) -> None:
+    def _note_death(self, worker: Worker) -> None:
         self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
         self.has_failed = True
 

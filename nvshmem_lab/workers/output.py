@@ -27,6 +27,7 @@ def last_output(descriptor: int, nbytes: int = 2000) -> str:
 def take_output() -> tuple[str, str]:
     """What this process has written to stdout and stderr since the last call."""
     sys.stdout.flush()
+    sys.stderr.flush()
     _libc.fflush(None)  # a kernel's printf goes through C's buffer
     return _take(1), _take(2)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+from typing import Protocol
 
 from ..backends.contract import Recipe
 from ..errors import PoolError
@@ -13,6 +14,30 @@ from .channel import Channel
 from .output import last_output, open_output
 
 _WORKER_MODULE = f"{__package__}.worker"
+
+
+class Worker(Protocol):
+    """A `WorkerProcess`, or one that stands for a process on another host."""
+
+    pe: int
+    recipe: Recipe
+    channel: Channel
+    side_channel: Channel
+
+    @property
+    def pid(self) -> int: ...
+
+    def hang_up(self) -> None: ...
+
+    def wait(self, seconds: float) -> object: ...
+
+    def kill(self) -> None: ...
+
+    def reap(self) -> None: ...
+
+    def obituary(self) -> PoolError: ...
+
+    def blame(self, error: PoolError) -> PoolError: ...
 
 
 def _open_channel(
@@ -27,7 +52,7 @@ def _open_channel(
 
 class WorkerProcess:
     def __init__(self, pe: int, recipe: Recipe) -> None:
-        self.pe = pe
+        self.pe, self.recipe = pe, recipe
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.channel, main_pair = _open_channel(ours, theirs)
             self.side_channel, side_pair = _open_channel(ours, theirs)
@@ -81,7 +106,13 @@ class WorkerProcess:
         return error
 
     def blame(self, error: PoolError) -> PoolError:
-        """The error, with this PE's number and last output."""
-        output = (last_output(self._stdout) + last_output(self._stderr)).strip()
-        message = f"PE {self.pe}: {error}" + (f"\nIts last output:\n{output}" if output else "")
-        return PoolError(message, self.pe, output=f"{output}\n{error.output}".strip())
+        return blamed(error, self.pe, self.last_output())
+
+    def last_output(self) -> str:
+        return (last_output(self._stdout) + last_output(self._stderr)).strip()
+
+
+def blamed(error: PoolError, pe: int, output: str) -> PoolError:
+    """The error, with a PE's number and last output."""
+    message = f"PE {pe}: {error}" + (f"\nIts last output:\n{output}" if output else "")
+    return PoolError(message, pe, output=f"{output}\n{error.output}".strip())

@@ -139,3 +139,27 @@ def test_time_shows_a_timing_and_resets_between_repeats(notebook):
     assert notebook.names["t"].samples_ms.shape == (2, 3)
     assert notebook.names["x"].numpy().tolist() == [[1], [1]]
     assert "--reset y: the notebook has no such" in notebook.attempt(cell.replace("NAME", "y"))
+
+
+def test_on_pes_sees_the_notebooks_arrays_and_keeps_its_own_names(notebook):
+    notebook.run("x = nl.scatter(np.arange(4))")
+    assert (
+        notebook.run("%%on_pes\nimport numpy\ntotal = numpy.asarray(x).sum()\nn_pes")
+        == "[PEs 0 and 1] 2\n"
+    )
+    assert notebook.run("%%on_pes --only 1\nprint({my_pe})\nint(total)") == "[PE 1] {1}\n[PE 1] 5\n"
+    notebook.run("del x")
+    assert "line 3, in <module>\n    x\nNameError" in notebook.attempt("%%on_pes\npass\nx")
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("--only 2\npass", "the PEs are 0 to 1"),
+        ("--only a\npass", "expected PE numbers"),
+        ("\n1 +", "line 2 is not Python"),
+        ("--timeout 0.2\nwhile my_pe: pass", "stopped after 0.2 s, while still running on PE 1"),
+    ],
+)
+def test_on_pes_names_what_is_wrong(notebook, cell, cause):
+    assert cause in notebook.attempt(f"%%on_pes {cell}")

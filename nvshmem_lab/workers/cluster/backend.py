@@ -1,0 +1,143 @@
+"""A backend whose hosts are those of a cluster's engines. Programs are still compiled here."""
+
+from __future__ import annotations
+
+import functools
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...backends.choice import settle_backend
+from ...backends.contract import Backend, CheckingBackend, Executable, Recipe
+from ...backends.cpu.backend import NEWEST_ARCH, CpuBackend
+from ...backends.gpu.backend import GpuBackend
+from ...backends.gpu.placement import place
+from ...backends.gpu.prepare import prepare
+from ...compiler.program import Program
+from ...errors import ArgumentError, Unsupported
+from .engine import Lease, Post, open_post
+from .engines import Engines
+from .facts import Facts, own_facts, require_fit_for_cpu_pes, require_same
+from .remote import Outpost, RemoteWorker
+
+_LEASE_SECONDS = 60
+_BEATS_IN_A_LEASE = 6
+# These describe the notebook's own host.
+_NOT_FORWARDED = ("NVSHMEM_HOME", "NVSHMEM_LAB_CACHE")
+
+
+class ClusterBackend(CheckingBackend):
+    memory_outlives_workers = False  # even the CPU's, which goes if its host's first engine does
+
+    def __init__(self, cluster: Any, name: str, pes: int | None, use_mps: bool) -> None:
+        settle_backend(name, lambda: "")
+        self._use_mps, self._lease_seconds = use_mps, _lease_seconds()
+        self._engines = Engines(cluster, pes)
+        self._posts: list[Outpost] = []
+        self._recipes: dict[str, tuple[Recipe, int]] = {}
+        try:
+            self._ours = own_facts()
+            self._facts = self._survey(self._engines.numbers(pes), with_gpus=name != "cpu")
+            self.name, self.pes = settle_backend(name, self._gpu_problem), len(self._facts)
+            self.arch = self._facts[0].gpus[0].arch if self.name == "gpu" else NEWEST_ARCH
+            self._host_backends()
+        except BaseException:
+            self._engines.close()
+            raise
+
+    def prepare(self, program: Program) -> Executable:
+        if self.name == "gpu":
+            return prepare(program, knows_driver=False)
+        return self._cpu.prepare(program)
+
+    def prepare_checked(self, program: Program) -> Executable:
+        return self._cpu.prepare_checked(program)
+
+    def begin(self) -> Recipe:
+        numbers = self._engines.numbers(self.pes)
+        self._facts, name = self._survey(numbers, with_gpus=self.name == "gpu"), uuid.uuid4().hex
+        backends = self._host_backends()
+        for number, facts in zip(numbers, self._facts, strict=True):
+            lease = Lease(self._ours.pid if self._is_near(facts) else None, self._lease_seconds)
+            self._engines.ask(number, open_post, name, lease).get()
+            self._posts.append(Outpost(self._engines, number, name))
+        for machine, pe in self._leaders().items():
+            recipe = self._posts[pe].call(Post.begin, backends[machine])
+            recipe = recipe._replace(environment={**recipe.environment, **_forwarded()})
+            self._recipes[machine] = recipe, self._facts[pe].pid
+        return self._recipes[self._facts[0].machine][0]  # `spawn` gives each PE its own host's
+
+    def spawn(self, pe: int, recipe: Recipe) -> RemoteWorker:
+        facts, post = self._facts[pe], self._posts[pe]
+        recipe, owner = self._recipes[facts.machine]
+        pid = post.call(Post.spawn, pe, recipe, owner)
+        heartbeat = None if self._is_near(facts) else self._lease_seconds / _BEATS_IN_A_LEASE
+        return RemoteWorker(pe, recipe, pid, post, heartbeat)
+
+    def watch(self, pids: Sequence[int]) -> None:
+        for machine, leader in self._leaders().items():
+            own = [
+                pid
+                for pid, facts in zip(pids, self._facts, strict=True)
+                if facts.machine == machine
+            ]
+            self._posts[leader].call(Post.watch, own)
+
+    def end(self) -> None:
+        posts, self._posts = self._posts, []
+        for post in posts:
+            post.try_to(Post.end)
+        for post in posts:
+            post.try_to(Post.leave)
+
+    def close(self) -> None:
+        self._engines.close()
+        if "_cpu" in vars(self):
+            self._cpu.close()
+
+    @functools.cached_property
+    def _cpu(self) -> CpuBackend:
+        """Only to compile."""
+        return CpuBackend(1)
+
+    def _survey(self, numbers: Sequence[int], with_gpus: bool) -> list[Facts]:
+        answers = [self._engines.ask(number, own_facts, with_gpus) for number in numbers]
+        facts: list[Facts] = [answer.get() for answer in answers]
+        require_same(["nvshmem_lab", "Python"], self._ours, facts)
+        return facts
+
+    def _gpu_problem(self) -> str:
+        return next((f"on {each.host}, {each.problem}" for each in self._facts if each.problem), "")
+
+    def _host_backends(self) -> dict[str, Callable[[], Backend]]:
+        """What makes each machine's own. It raises if the engines cannot run this pool."""
+        if self.name == "cpu":
+            require_fit_for_cpu_pes(self._ours, self._facts)
+            return {self._facts[0].machine: functools.partial(CpuBackend, self.pes)}
+        if problem := self._gpu_problem():
+            raise Unsupported(f"there is no usable GPU: {problem}")
+        require_same(["CUDA", "NVSHMEM"], self._ours, self._facts)
+        seats = place((facts.machine, facts.gpus) for facts in self._facts)
+        return {
+            at: functools.partial(GpuBackend, seats, self._use_mps, at) for at in self._leaders()
+        }
+
+    def _leaders(self) -> dict[str, int]:
+        """Each machine's first PE."""
+        return {facts.machine: pe for pe, facts in reversed(list(enumerate(self._facts)))}
+
+    def _is_near(self, facts: Facts) -> bool:
+        return facts.machine == self._ours.machine
+
+
+def _forwarded() -> dict[str, str]:
+    settings = {key: value for key, value in os.environ.items() if key.startswith("NVSHMEM_")}
+    return {key: value for key, value in settings.items() if key not in _NOT_FORWARDED}
+
+
+def _lease_seconds() -> float:
+    text = os.environ.get("NVSHMEM_LAB_LEASE") or str(_LEASE_SECONDS)
+    if not text.isdecimal() or not int(text):
+        raise ArgumentError(f"NVSHMEM_LAB_LEASE must be a whole number of seconds, not {text!r}")
+    return int(text)

@@ -1,0 +1,153 @@
+"""What runs in an engine: one PE's worker, and on each host's first engine what its PEs share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import select
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...backends.contract import Backend, Recipe
+from ...errors import LabError, PoolError
+from ..channel import Packet
+from ..process import WorkerProcess
+
+_LEASE_POLL_SECONDS = 0.2
+
+
+class Lease(NamedTuple):
+    """The notebook's process if the engine can see it, or else how long it may stay silent."""
+
+    pid: int | None
+    seconds: float
+
+
+class Relayed(NamedTuple):
+    """Each packet has its channel's number. An `obituary` means that the worker has gone."""
+
+    packets: list[tuple[int, Packet]]
+    last_output: str
+    obituary: PoolError | None = None
+
+
+class Post:
+    """One engine's part in one set of workers. The notebook calls its methods from afar."""
+
+    def __init__(self, name: str, lease: Lease) -> None:
+        self.lock = threading.RLock()
+        self.heard_at = time.monotonic()
+        self._name, self._lease = name, lease
+        self._host_side = contextlib.ExitStack()
+        self._backend: Backend | None = None
+        self._worker: WorkerProcess | None = None
+        self._is_over = threading.Event()
+        threading.Thread(target=self._outwait_notebook, daemon=True).start()
+
+    def begin(self, open_backend: Callable[[], Backend]) -> Recipe:
+        self._backend = backend = open_backend()
+        self._host_side.callback(backend.close)
+        self._host_side.callback(backend.end)
+        return backend.begin()
+
+    def spawn(self, pe: int, recipe: Recipe, owner: int) -> int:
+        """The recipe's descriptors are those of the process `owner`, on this host."""
+        with contextlib.ExitStack() as opened:
+            own = []
+            for descriptor in recipe.descriptors:
+                own.append(os.open(f"/proc/{owner}/fd/{descriptor}", os.O_RDWR))
+                opened.callback(os.close, own[-1])
+            self._worker = WorkerProcess(pe, recipe._replace(descriptors=tuple(own)))
+        return self._worker.pid
+
+    def watch(self, pids: Sequence[int]) -> None:
+        assert self._backend
+        self._backend.watch(pids)
+
+    def relay(self, packets: Sequence[tuple[int, Packet]], seconds: float) -> Relayed:
+        """Pass these on, and wait a little for any answer. The engine does one thing at a time."""
+        assert self._worker
+        channels = [self._worker.channel, self._worker.side_channel]
+        try:
+            for number, packet in packets:
+                channels[number].send_packet(packet)
+            poll = select.poll()
+            for channel in channels:
+                poll.register(channel, select.POLLIN)
+            ready = [descriptor for descriptor, _ in poll.poll(1000 * seconds)]
+            answers = [
+                (n, c.receive_packet()) for n, c in enumerate(channels) if c.fileno() in ready
+            ]
+        except (EOFError, ConnectionError):
+            return Relayed([], "", self._worker.obituary())
+        return Relayed(answers, self._worker.last_output())
+
+    def hang_up(self, seconds: float) -> None:
+        if self._worker:
+            self._worker.hang_up()
+            self._worker.wait(seconds)
+
+    def end(self) -> None:
+        """Make it safe to kill this host's workers."""
+        self._host_side.close()
+
+    def leave(self) -> None:
+        _posts.pop(self._name, None)
+        self._is_over.set()
+        worker, self._worker = self._worker, None
+        try:
+            self.end()
+        finally:
+            if worker:
+                worker.kill()
+                worker.reap()
+
+    def _outwait_notebook(self) -> None:
+        while not self._is_over.wait(_LEASE_POLL_SECONDS):
+            with self.lock:
+                if not self._is_abandoned():
+                    continue
+                self.end()
+            if self._worker and not self._worker.recipe.die_with_parent:
+                self._worker.wait(self._lease.seconds)  # its host's first engine ends it safely
+            with self.lock:
+                self.leave()
+
+    def _is_abandoned(self) -> bool:
+        if self._lease.pid is None:
+            return time.monotonic() - self.heard_at > self._lease.seconds
+        try:
+            with open(f"/proc/{self._lease.pid}/stat") as status:
+                return status.read().rpartition(")")[2].split()[0] == "Z"
+        except OSError:
+            return True
+
+
+# An engine is a process that serves one call after another, so only the module can keep these.
+_posts: dict[str, Post] = {}
+
+
+def open_post(name: str, lease: Lease) -> None:
+    _posts[name] = Post(name, lease)
+
+
+def at_post(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
+    if (post := _posts.get(name)) is None:
+        raise PoolError("its engine heard nothing from the notebook for too long, and ended it")
+    with post.lock:
+        try:
+            return method(post, *arguments)
+        finally:
+            post.heard_at = time.monotonic()
+
+
+def serve(request: bytes) -> bytes:
+    """The one function that ipyparallel calls. Our errors come back as values, and so whole."""
+    function, arguments = pickle.loads(request)
+    try:
+        return pickle.dumps(function(*arguments), protocol=5)
+    except LabError as error:
+        return pickle.dumps(error)

@@ -1,0 +1,103 @@
+"""The notebook's handle on a worker under an engine. It has a local one's channels."""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ...backends.contract import Recipe
+from ...errors import LabError, PoolError
+from ..channel import Channel
+from ..process import blamed
+from .engine import Post, Relayed, at_post
+from .engines import Engines
+
+# How long a question on the side channel may have to wait behind a poll of the main one.
+_RELAY_SECONDS = 0.05
+_ANSWER_SECONDS = 120
+
+
+class Outpost:
+    """One engine's `Post`, from afar."""
+
+    def __init__(self, engines: Engines, number: int, name: str) -> None:
+        self._engines, self.number, self._name = engines, number, name
+
+    def call(
+        self, method: Callable[..., Any], *arguments: Any, seconds: float = _ANSWER_SECONDS
+    ) -> Any:
+        return self._engines.ask(self.number, at_post, self._name, method, *arguments).get(seconds)
+
+    def try_to(self, method: Callable[..., Any], *arguments: Any) -> None:
+        """An engine that is lost, or too busy to answer, ends its worker by itself."""
+        with contextlib.suppress(LabError, RuntimeError, OSError):  # the last two: a closed client
+            self.call(method, *arguments, seconds=10)
+
+
+class RemoteWorker:
+    def __init__(
+        self, pe: int, recipe: Recipe, pid: int, post: Outpost, heartbeat_seconds: float | None
+    ) -> None:
+        self.pe, self.recipe, self.pid, self._post = pe, recipe, pid, post
+        self._last_output = ""
+        self._obituary = PoolError("its engine stopped answering")
+        self._is_leaving = False
+        pairs = [Channel.open() for _ in range(2)]
+        self.channel, self.side_channel = (ours for ours, _ in pairs)
+        far_ends = [Channel(*theirs) for _, theirs in pairs]
+        self._pump = threading.Thread(
+            target=self._keep_pumping, args=(far_ends, heartbeat_seconds), daemon=True
+        )
+        self._pump.start()
+
+    def hang_up(self) -> None:
+        self._is_leaving = True
+        self.channel.close()
+        self.side_channel.close()
+
+    def wait(self, seconds: float) -> None:
+        self._post.try_to(Post.hang_up, seconds)
+
+    def kill(self) -> None:
+        """The backend's `end` has had the engine do that."""
+        self.hang_up()
+
+    def reap(self) -> None:
+        self._pump.join(1)
+
+    def obituary(self) -> PoolError:
+        return self._obituary
+
+    def blame(self, error: PoolError) -> PoolError:
+        return blamed(error, self.pe, self._last_output)
+
+    def _keep_pumping(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
+        try:
+            self._pump_between(channels, heartbeat_seconds)
+        except (EOFError, ConnectionError):
+            pass  # we hung up
+        except Exception as error:
+            self._obituary = self.blame(PoolError(str(error)))
+        finally:
+            for channel in channels:  # which the other end takes for a death, as it would locally
+                channel.close()
+
+    def _pump_between(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
+        poll, owed = select.poll(), 0
+        for channel in channels:
+            poll.register(channel, select.POLLIN)
+        idle_ms = heartbeat_seconds and 1000 * heartbeat_seconds
+        while not self._is_leaving:
+            ready = [descriptor for descriptor, _ in poll.poll(0 if owed else idle_ms)]
+            sent = [(n, c.receive_packet()) for n, c in enumerate(channels) if c.fileno() in ready]
+            owed += len(sent)
+            relayed: Relayed = self._post.call(Post.relay, sent, _RELAY_SECONDS if owed else 0)
+            if relayed.obituary:
+                self._obituary = relayed.obituary
+                return
+            self._last_output, owed = relayed.last_output, owed - len(relayed.packets)
+            for number, packet in relayed.packets:
+                channels[number].send_packet(packet)

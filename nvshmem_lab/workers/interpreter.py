@@ -1,0 +1,160 @@
+"""Runs the user's Python in a worker."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import inspect
+import io
+import linecache
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..backends.contract import Device
+from .output import take_output
+
+
+class ArrayPlace(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+class Failure(NamedTuple):
+    """A frame is its file, line number, function and text. The notebook may know a missing text."""
+
+    frames: tuple[tuple[str, int, str, str], ...]
+    message: str
+
+
+class Outcome(NamedTuple):
+    value: bytes
+    failure: Failure | None
+    stdout: str
+    stderr: str
+
+
+class Call(NamedTuple):
+    """`job` is a pickle of a function and its arguments, whose persistent ids index `lent`."""
+
+    job: bytes
+    lent: Sequence[Any]
+    identity: Mapping[str, int]
+    paths: Sequence[str]
+    folder: str
+
+    def run(self, device: Device) -> Outcome:
+        import cloudpickle
+
+        self._move_in()
+        take_output()
+        value, failure = b"", None
+        try:
+            with interpreter.running():
+                function, arguments, named = _Unpickler(self, device).load()
+                wanted = _wanted(function, arguments, named, self.identity)
+                value = cloudpickle.dumps(function(*arguments, **named, **wanted))
+        except BaseException as error:
+            failure = _failure(error)
+        device.settle()
+        return Outcome(value, failure, *take_output())
+
+    def _move_in(self) -> None:
+        vars(builtins).update(self.identity)  # so that functions of any module see them
+        sys.path += [path for path in self.paths if path not in sys.path]
+        with contextlib.suppress(OSError):  # another host need not have it
+            os.chdir(self.folder)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, call: Call, device: Device) -> None:
+        super().__init__(io.BytesIO(call.job))
+        self._lent, self._device = call.lent, device
+
+    def persistent_load(self, index: int) -> Any:
+        item = self._lent[index]
+        return self._device.expose(*item) if isinstance(item, ArrayPlace) else item
+
+
+class Interpreter:
+    """There is one in a process, as there is one main thread to interrupt."""
+
+    def __init__(self) -> None:
+        self.is_running = False
+        self._names: dict[str, Any] = {"__name__": "__main__"}
+        self._borrowed: dict[str, Any] = {}
+        self._cells = 0
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        signal.signal(signal.SIGINT, self._on_interrupt)
+        self.is_running = True
+        try:
+            yield
+        finally:
+            self.is_running = False
+
+    def interrupt(self) -> bool:
+        """From another thread. False if no Python is running."""
+        if is_running := self.is_running:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        return is_running
+
+    def execute(self, source: str, variables: Mapping[str, Any]) -> str | None:
+        """Returns the last expression, as text. The cell's own names last until the next."""
+        for name, value in self._borrowed.items():  # the notebook may have freed them since
+            if self._names.get(name) is value:
+                del self._names[name]
+        self._borrowed = dict(variables)
+        self._names.update(variables)
+        self._cells += 1
+        file = f"<on_pes cell {self._cells}>"
+        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        tree = ast.parse(source, file)
+        last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        exec(compile(tree, file, "exec", dont_inherit=True), self._names)
+        value = last and eval(compile(ast.Expression(last.value), file, "eval"), self._names)
+        return None if value is None or source.rstrip().endswith(";") else repr(value)
+
+    def _on_interrupt(self, *_: object) -> None:
+        if self.is_running:
+            self.is_running = False
+            raise KeyboardInterrupt
+
+
+interpreter = Interpreter()
+
+
+def run_cell(source: str, variables: Mapping[str, Any]) -> str | None:
+    return interpreter.execute(source, variables)
+
+
+def _wanted(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    named: Mapping[str, Any],
+    identity: Mapping[str, int],
+) -> dict[str, int]:
+    """Those of `my_pe` and `n_pes` that the function takes, and was not given."""
+    try:
+        signature = inspect.signature(function)
+        given = signature.bind_partial(*arguments, **named).arguments
+    except (TypeError, ValueError):  # it has no signature, or the call will say what is wrong
+        return {}
+    return {n: value for n, value in identity.items() if n in signature.parameters.keys() - given}
+
+
+def _failure(error: BaseException) -> Failure:
+    frames = [
+        (frame.filename, frame.lineno or 0, frame.name, frame.line or "")
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename != __file__
+    ]
+    return Failure(tuple(frames), "".join(traceback.format_exception_only(error)).rstrip())
