@@ -10,9 +10,9 @@ import numpy as np
 from ..compiler.signatures import Parameter, Signature
 from ..errors import ArgumentError
 from ..support.wording import count, did_you_mean
-from . import values
+from . import tile_arrays, values
 from .array import SymmetricArray
-from .bindings import Binding, Copied, Output, Resident, Value
+from .bindings import Binding, Copied, Output, Resident, Scratch, Value
 from .foreign import from_foreign
 from .per_pe import PerPE
 from .team import Team
@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 
 
 def bind(
-    kernel: Signature, positional: Sequence[Any], named: Mapping[str, Any], pool: Pool, threads: int
+    kernel: Signature,
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+    pool: Pool,
+    threads: int,
+    blocks: int = 1,
 ) -> list[Binding]:
     given = {name: plain(value, pool) for name, value in by_name(kernel, positional, named).items()}
     bindings: list[Binding] = []
@@ -31,11 +36,17 @@ def bind(
         what = f"{kernel.name}: `{parameter}`"
         if parameter.name not in given:
             bindings.append(_omitted(parameter, threads, what))
-        elif parameter.is_pointer:
-            bindings.append(_pointer(parameter, given[parameter.name], pool, what))
+            continue
+        value = given[parameter.name]
+        if parameter.is_pointer or (parameter.may_be_pointer and _is_address(value)):
+            bindings.append(_pointer(parameter, value, pool, what))
         else:
-            bindings.append(_scalar(parameter, given[parameter.name], pool.pes, what))
-    return bindings
+            bindings.append(_scalar(parameter, value, pool.pes, what))
+        if parameter.layout:
+            measures = tile_arrays.measures(parameter.layout, value, what)
+            bindings += [Value(parameter.name, [each] * pool.pes) for each in measures]
+    tile_arrays.refuse_overlaps(kernel, given)
+    return bindings + [Scratch(nbytes * blocks) for nbytes in kernel.scratch]
 
 
 def plain(value: Any, pool: Pool) -> Any:
@@ -48,11 +59,14 @@ def plain(value: Any, pool: Pool) -> Any:
 
 
 def can_be_omitted(parameter: Parameter) -> bool:
-    return parameter.is_pointer and not parameter.is_const and parameter.dtype is not None
+    is_typed = parameter.dtype is not None and not parameter.layout
+    return parameter.is_pointer and not parameter.is_const and is_typed
 
 
 def what_to_pass(parameter: Parameter) -> str:
     dtype = parameter.dtype
+    if dtype is None and not parameter.is_pointer:
+        return "any array, or " * parameter.may_be_pointer + "a NumPy scalar of that size"
     kind = "any" if dtype is None else "record" if dtype.type is np.void else dtype.name
     if parameter.is_pointer:
         return f"{kind} array" + ", or nothing" * can_be_omitted(parameter)
@@ -80,6 +94,12 @@ def by_name(
     return given
 
 
+def _is_address(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > isinstance(value, PerPE)
+    return value is None or isinstance(value, SymmetricArray | list | tuple | range | bytes)
+
+
 def _omitted(parameter: Parameter, threads: int, what: str) -> Binding:
     if parameter.dtype is None or not can_be_omitted(parameter):
         raise ArgumentError(
@@ -92,6 +112,7 @@ def _omitted(parameter: Parameter, threads: int, what: str) -> Binding:
 def _pointer(parameter: Parameter, value: Any, pool: Pool, what: str) -> Binding:
     dtype = parameter.dtype
     is_untyped = dtype is None or (dtype.kind in "iu" and parameter.size == 1)
+    is_untyped &= not parameter.layout  # whose extents count elements
     if value is None:
         return Value(parameter.name, [bytes(8)] * pool.pes)
     if isinstance(value, SymmetricArray):
@@ -121,6 +142,8 @@ def _scalar(parameter: Parameter, value: Any, pes: int, what: str) -> Binding:
         raise ArgumentError(f"{what} is not a pointer, and got a SymmetricArray")
     if not isinstance(value, PerPE):
         return Value(parameter.name, [_one_value(parameter, value, what).tobytes()] * pes)
+    if parameter.dtype is None and value.is_literal:
+        raise ArgumentError(f"{what} has no type for numbers to take. Give nl.per_pe a dtype.")
     rows = values.rows_for(np.asarray(value), True, pes, what)
     if rows.shape[1:] == (1,):  # an earlier launch's output, with one thread
         rows = rows[:, 0]
@@ -134,7 +157,8 @@ def _one_value(parameter: Parameter, value: Any, what: str) -> Array:
     if dtype is None:
         if not is_numpy or value.nbytes != parameter.size:
             raise ArgumentError(
-                f"{what} needs a NumPy scalar of {parameter.size} bytes, not {value!r}"
+                f"{what} needs a NumPy scalar of {parameter.size} bytes, not {value!r}: a binary "
+                "does not tell its parameters' types"
             )
         return np.asarray(value)
     shape: tuple[int, ...]

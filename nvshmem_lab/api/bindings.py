@@ -87,6 +87,26 @@ class Resident(Binding):
         self.column = self._array.column(self.name, read)
 
 
+class Scratch(Binding):
+    """Memory that a kernel's compiler asks for. It lasts for one launch, and is not read."""
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__("scratch")
+        self._nbytes = nbytes
+        self._allocation: Allocation | None = None
+
+    def stage(self, session: Session) -> None:
+        if self._nbytes:
+            self._allocation = session.allocate(self._nbytes, is_temporary=True)
+
+    def argument(self, pe: int) -> bytes | Pointer:
+        return Pointer(self._allocation.buffer, 0, self.name, 1) if self._allocation else bytes(8)
+
+    def release(self, session: Session) -> None:
+        if self._allocation:
+            session.drop(self._allocation)
+
+
 class _Temporary(Binding):
     """Memory that lasts for one launch, between two guard zones, and all of which comes back."""
 

@@ -46,6 +46,16 @@ class Geometry(NamedTuple):
     def block_size(self) -> int:
         return math.prod(self.block)
 
+    def require_suits(self, kernel: Signature) -> None:
+        if kernel.block and (self.block != kernel.block or self.shared < kernel.shared):
+            needed = Geometry(self.grid, kernel.block, kernel.shared)
+            raise ArgumentError(f"{kernel.name} was compiled to run as {needed}, not as {self}")
+
+    def is_cooperative(self, limits: Limits, kernel: Signature) -> bool:
+        """Whether to launch it so that all its blocks are resident at once."""
+        fits = self.blocks <= limits.resident_blocks
+        return kernel.synchronises or (kernel.may_synchronise and fits)
+
     def require_within(self, limits: Limits, kernel: Signature) -> None:
         if self.block_size > limits.threads:
             raise ArgumentError(

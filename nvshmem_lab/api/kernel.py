@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..backends.choice import as_checking
 from ..compiler.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
-from ..support.wording import listed
 from ..views.tables import Table
 from .arguments import bind, what_to_pass
 from .geometry import Extent, Geometry
@@ -59,6 +58,8 @@ class Kernel:
         return self._resources.local_bytes
 
     def __getitem__(self, shape: Any) -> Launcher:
+        if self._takes_grid_alone(shape):
+            shape = (shape, self.signature.block, self.signature.shared)
         if not isinstance(shape, tuple) or len(shape) not in (2, 3):
             raise ArgumentError(
                 f"a launch is {unqualified(self.name)}[grid, block] or [grid, block, shared], "
@@ -70,7 +71,8 @@ class Kernel:
         self, *arguments: Any, grid: Extent = 1, block: Extent = 1, shared: int = 0, **options: Any
     ) -> Result:
         """Kernel arguments go by position. The options are those of `Launcher.options`."""
-        return self[grid, block, shared].options(**options)(*arguments)
+        is_own = (block, shared) == (1, 0) and self._takes_grid_alone(grid)
+        return self[grid if is_own else (grid, block, shared)].options(**options)(*arguments)
 
     def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
         raise ArgumentError(f"give a grid and a block first: {unqualified(self.name)}[1, 32](…)")
@@ -82,8 +84,14 @@ class Kernel:
         program, names = self.module.program, ", ".join(p.name for p in self.parameters)
         setting = f"NVSHMEM, {program.build} build, " * program.uses_nvshmem + program.format
         rows = [[p.name, p.c_type, what_to_pass(p)] for p in self.parameters]
-        usage = f"Launch it with {unqualified(self.name)}[grid, block]({names})"
+        shape = "grid" if self._takes_grid_alone(1) else "grid, block"
+        usage = f"Launch it with {unqualified(self.name)}[{shape}]({names})"
         return Table(self.name, setting, ["parameter", "type", "takes"], rows, [usage]).forms()
+
+    def _takes_grid_alone(self, shape: Any) -> bool:
+        """Triton and cuTile choose the block, so there a tuple of numbers is one grid."""
+        is_nested = isinstance(shape, tuple) and any(isinstance(n, tuple) for n in shape)
+        return self.signature.language != "CUDA" and not is_nested
 
     @functools.cached_property
     def _resources(self) -> Resources:
@@ -112,13 +120,7 @@ class Launcher:
         repeats, warmup: how many launches `time` measures, and how many it makes before those.
         inline: whether `time` takes the full build, or else the kernel as it was compiled.
         """
-        known = [field.name for field in dataclasses.fields(LaunchOptions)]
-        for name in options.keys() - set(known):
-            raise ArgumentError(
-                f"there is no launch option {name!r}; there are: {listed(known)}. To pass kernel "
-                "arguments by name, use kernel[grid, block](…)."
-            )
-        return Launcher(self.kernel, self.geometry, dataclasses.replace(self.settings, **options))
+        return Launcher(self.kernel, self.geometry, self.settings.changed(options))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Result:
         is_checked = self.settings.check or self.kernel.module.pool.check
@@ -144,8 +146,9 @@ class Launcher:
         pool = self.kernel.module.pool
         module = self.kernel.module.loaded_on(pool.session)
         signature = module.program.kernels[self.kernel.name]
-        threads = self.geometry.blocks * self.geometry.block_size
-        bindings = bind(signature, arguments, named, pool, threads)
+        blocks = self.geometry.blocks
+        threads = blocks * self.geometry.block_size
+        bindings = bind(signature, arguments, named, pool, threads, blocks)
         for array in self.settings.reset:
             array.fill_bytes(b"\0")
         running = self.kernel.module

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ..backends.contract import Check, Launch, Limits, Pointer, Tracing
 from ..compiler.signatures import Signature
 from ..errors import ArgumentError
+from ..support.wording import listed
 from ..views.summary import Summary
 from ..workers.commands import AskLimits, Command, Report, Run
 from .array import SymmetricArray
@@ -60,6 +61,14 @@ class LaunchOptions:
                 f"timeout must be a positive number of seconds, not {self.timeout!r}"
             )
 
+    def changed(self, options: Mapping[str, Any]) -> LaunchOptions:
+        for name in options.keys() - vars(self).keys():
+            raise ArgumentError(
+                f"there is no launch option {name!r}; there are: {listed(vars(self))}. To pass "
+                "kernel arguments by name, use kernel[grid, block](…)."
+            )
+        return replace(self, **options)
+
 
 class Builds(NamedTuple):
     """With `checked` the launch is a checked one. With `untraced`, the others are traced builds."""
@@ -83,7 +92,7 @@ def launch(
         for build in filter(None, builds):
             session.load(build)
         symbol = module.executable.symbols[kernel.name]
-        geometry.require_within(_limits(workers, module, symbol, geometry), kernel)
+        is_cooperative = _admit(workers, module, kernel, geometry)
         for binding in bindings:
             staged.callback(binding.release, session)
             binding.stage(session)
@@ -97,7 +106,7 @@ def launch(
             module.number,
             symbol,
             *geometry,
-            kernel.synchronises,
+            is_cooperative,
             (),
             session.take_freed_slots(),
             is_timed=is_timed,
@@ -126,6 +135,16 @@ def launch(
         for binding, group in zip(bindings, reads, strict=True):
             binding.finish(session, [next(rows) for _ in group])
         return _result(session, module, title, bindings, reports, log.read(title) if log else None)
+
+
+def _admit(workers: Supervisor, module: Loaded, kernel: Signature, geometry: Geometry) -> bool:
+    """Refuse a launch that does not fit, and say whether one that does is cooperative."""
+    geometry.require_suits(kernel)
+    if kernel.language == "cuTile":  # the driver picks its threads, so it has no such limits
+        return False
+    limits = _limits(workers, module, module.executable.symbols[kernel.name], geometry)
+    geometry.require_within(limits, kernel)
+    return geometry.is_cooperative(limits, kernel)
 
 
 def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry) -> Limits:

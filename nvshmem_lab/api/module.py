@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -72,13 +71,12 @@ class Module:
 
     def in_full_build(self) -> Module:
         """The same source with NVSHMEM's calls inlined, and `__device__` variables of its own."""
-        if not self.program.uses_nvshmem or self.program.build == "full":
-            return self
         if self._retirement:
             raise CompileError(self._retirement)
         if self._full is None:
-            options = dataclasses.replace(self.program.options, build="full")
-            self._full = Module(Program(self.program.unit, options), self._get_pool)
+            if (program := self.program.in_full_build()) is self.program:
+                return self
+            self._full = Module(program, self._get_pool)
         return self._full
 
     def in_traced_build(self) -> Module:

@@ -63,6 +63,8 @@ def from_linker(log: str, ptx: str, unit: Unit) -> list[Diagnostic]:
             text = f"{demangle(undefined[1])} is declared but never defined"
         message = Diagnostic(re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), text))
         places = [place for place in ptx_text.origins(ptx, position) if unit.file_named(place[0])]
+        if ptx_line and unit.main.name.lower().endswith(".ptx"):
+            places = [(unit.main.name, int(ptx_line))]
         places = places or _mentions(text, unit)
         found.append(_placed(message, unit, *places[0]) if places else message)
     return list(dict.fromkeys(found)) or [Diagnostic(log.strip())]

@@ -1,4 +1,4 @@
-"""PTX to the cubin that a GPU loads."""
+"""PTX or a relocatable cubin to the cubin that a GPU loads."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import functools
 from . import device_api, diagnostics, ptx_text, real_headers, recording, toolchain
 from .cache import Entry, cache_key, user_cache
 from .options import Options
+from .site_note import with_note
+from .sites import Sites
 from .tools import Compiler, Link, compiler_named
 from .tools.steps import run_step
-from .translation import Translation
 from .unit import Unit
 from .wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
 
@@ -17,25 +18,34 @@ from .wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
 _LONG_PTX = 400_000
 
 
-def link(translation: Translation, unit: Unit, options: Options) -> bytes:
+def link(ptx: str, uses_nvshmem: bool, unit: Unit, options: Options, sites: Sites) -> bytes:
     compiler = compiler_named(options.compiler)
-    request = Link(translation.ptx, options.arch, flags=options.flags)
-    nvshmem = toolchain.require_nvshmem() if translation.uses_nvshmem else None
-    if nvshmem:
+    request = Link(ptx, options.arch, flags=options.flags)
+    if uses_nvshmem:
         request = request._replace(
-            ptx=real_headers.with_library_names(request.ptx.encode()).decode(),
-            objects=_objects(request.ptx, compiler, options.arch),
-            library=nvshmem.device_library,
+            ptx=real_headers.with_library_names(ptx.encode()).decode(),
+            library=toolchain.require_nvshmem().device_library,
+            objects=_objects(ptx, compiler, options.arch),
         )
+    return with_note(_linked(request, compiler, unit), sites)
 
+
+def link_object(cubin: bytes, uses_nvshmem: bool, unit: Unit, arch: str) -> bytes:
+    library = toolchain.require_nvshmem().device_library if uses_nvshmem else None
+    request = Link("", arch, (real_headers.with_library_names(cubin),), library)
+    # A file may be damaged in ways that crash the linker, which had better not be our process.
+    return _linked(request, compiler_named("nvrtc"), unit, in_child=True)
+
+
+def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = False) -> bytes:
     def build() -> Entry:
         step = functools.partial(compiler.link, request)
-        is_slow = compiler.is_slow or len(request.ptx) > _LONG_PTX
-        output = run_step(step, is_slow)
+        output = run_step(step, in_child or compiler.is_slow or len(request.ptx) > _LONG_PTX)
         if not output.code:
             raise diagnostics.compile_error(diagnostics.from_linker(output.log, request.ptx, unit))
         return (output.code,)
 
+    nvshmem = request.library and toolchain.require_nvshmem()
     settings = (compiler.identity(), nvshmem, request.arch, request.flags)
     return user_cache().fetch(cache_key("link", settings, request.ptx, *request.objects), build)[0]
 

@@ -101,7 +101,11 @@ def without_probe(ptx: str) -> str:
     stripped = _PROBE_VARIABLE.sub("", ptx)
     if ".debug_info" in ptx and "nvlab_probe" in stripped:  # a debug build refers to them
         stripped = ptx
-    return re.sub(r"^(?:\.weak )?\.entry ", ".visible .entry ", stripped, flags=re.MULTILINE)
+    return with_visible_kernels(stripped)
+
+
+def with_visible_kernels(ptx: str) -> str:
+    return re.sub(r"^[ \t]*(?:\.weak )?\.entry ", ".visible .entry ", ptx, flags=re.MULTILINE)
 
 
 def origins(ptx: str, position: int) -> list[tuple[str, int]]:

@@ -53,20 +53,20 @@ def resources(cubin: bytes, symbol: str) -> Resources:
 
 def _shared_bytes(elf: ELFFile, symbol: str) -> int:
     section = elf.get_section_by_name(f".nv.shared.{symbol}")
-    reserved = _RESERVED_BYTES if _symbols(elf).get_symbol_by_name(_RESERVATION) else 0
+    reserved = _RESERVED_BYTES if symbol_table(elf).get_symbol_by_name(_RESERVATION) else 0
     return max(int(section["sh_size"]) - reserved, 0) if section else 0
 
 
 def _attributes(elf: ELFFile, symbol: str) -> Iterator[tuple[int, int]]:
-    symbols, info = _symbols(elf), elf.get_section_by_name(".nv.info")
-    for attribute, payload in _records(info.data() if info else b""):
+    symbols, info = symbol_table(elf), elf.get_section_by_name(".nv.info")
+    for attribute, payload in records(info.data() if info else b""):
         if attribute in (_EIATTR_MIN_STACK_SIZE, _EIATTR_REGCOUNT):
             index, value = _PAYLOAD.unpack(payload)
             if symbols.get_symbol(index).name == symbol:
                 yield attribute, value
 
 
-def _records(info: bytes) -> Iterator[tuple[int, bytes]]:
+def records(info: bytes) -> Iterator[tuple[int, bytes]]:
     stream = io.BytesIO(info)
     while head := stream.read(_RECORD.size):
         form, attribute, length = _RECORD.unpack(head)
@@ -74,7 +74,7 @@ def _records(info: bytes) -> Iterator[tuple[int, bytes]]:
             yield attribute, stream.read(length)
 
 
-def _symbols(elf: ELFFile) -> SymbolTableSection:
+def symbol_table(elf: ELFFile) -> SymbolTableSection:
     table = elf.get_section_by_name(".symtab")
     if not isinstance(table, SymbolTableSection):
         raise ELFError("it has no symbol table")

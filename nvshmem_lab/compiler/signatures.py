@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -20,7 +20,7 @@ _LAYOUT = struct.Struct(f"<5Q{_MAX_FIELDS}Q")
 _PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")
 _BUILTIN_VECTOR = re.compile(r"u?(char|short|int|long|longlong|float|double)[1-4](_\d+a)?|dim3")
 # CUDA's small floats are classes, so only their names tell what they hold.
-_SMALL_FLOATS: dict[str, Any] = {
+SMALL_FLOATS: dict[str, Any] = {
     "__half": np.float16,
     "__half2": np.float16,
     "__nv_bfloat16": ml_dtypes.bfloat16,
@@ -28,6 +28,32 @@ _SMALL_FLOATS: dict[str, Any] = {
     "__nv_fp8_e4m3": ml_dtypes.float8_e4m3fn,
     "__nv_fp8_e5m2": ml_dtypes.float8_e5m2,
 }
+
+
+class Promise(NamedTuple):
+    """What a kernel was compiled to assume of an extent or a stride."""
+
+    constant: int | None
+    divisor: int
+
+    def holds(self, value: int) -> bool:
+        return self.constant in (None, value) and value % self.divisor == 0
+
+    def __str__(self) -> str:
+        return f"a multiple of {self.divisor}" if self.constant is None else str(self.constant)
+
+
+class ArrayLayout(NamedTuple):
+    """A tile kernel's array is passed as its address, its extents, and its strides in elements.
+
+    Two arrays may overlap only if they have one of their `alias_groups` in common.
+    """
+
+    index_dtype: np.dtype[Any]
+    shape: tuple[Promise, ...]
+    strides: tuple[Promise, ...]
+    alignment: int
+    alias_groups: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -46,14 +72,25 @@ class Parameter:
     is_const: bool
     size: int
     lanes: int = 1
+    layout: ArrayLayout | None = None
+
+    @property
+    def may_be_pointer(self) -> bool:
+        """A binary does not tell an address from a number of the same size."""
+        return self.dtype is None and self.size == 8 and not self.is_pointer
 
     def __str__(self) -> str:
-        return f"{self.c_type} {self.name}"
+        return f"{self.c_type} {self.name}".strip()
 
 
 @dataclass(frozen=True)
 class Signature:
-    """`synchronises` kernels wait for other blocks or PEs, so all their blocks must be resident."""
+    """`synchronises` kernels wait for other blocks or PEs, so all their blocks must be resident.
+
+    With `may_synchronise` that is not known, and they are made resident if they fit. `block` is
+    the only one that the kernel runs with. Triton and cuTile choose that and `shared` themselves.
+    `scratch` lists further pointers after the parameters, by the bytes that a block needs.
+    """
 
     name: str
     symbol: str
@@ -61,6 +98,11 @@ class Signature:
     synchronises: bool = False
     line: int = 0
     aliases: tuple[str, ...] = ()
+    may_synchronise: bool = False
+    language: Literal["CUDA", "Triton", "cuTile"] = "CUDA"
+    block: tuple[int, int, int] | None = None
+    shared: int = 0
+    scratch: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name.partition('(')[0]}({', '.join(map(str, self.parameters))})"
@@ -139,8 +181,8 @@ def _parameter(c_type: str, layout: tuple[int, ...]) -> Parameter:
     dtype: np.dtype[Any] | None = None
     if code:
         dtype = _scalar(code)
-    elif base in _SMALL_FLOATS:
-        dtype = np.dtype(_SMALL_FLOATS[base])
+    elif base in SMALL_FLOATS:
+        dtype = np.dtype(SMALL_FLOATS[base])
     elif _BUILTIN_VECTOR.fullmatch(base):
         dtype = _scalar(fields[0])
     elif size:

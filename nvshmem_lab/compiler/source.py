@@ -9,11 +9,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import ArgumentError, CompileError, SourceNotFound, Unsupported
+from ..errors import ArgumentError, CompileError, SourceNotFound
 
 CELL_NAME = "cell.cu"
 MAX_SOURCE_BYTES = 16 << 20
-_BINARY_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".tileirbc")
+BINARY_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".tileirbc")
+ACCEPTED = (
+    "CUDA C++ text; the path of a .cu, .ptx, .cubin, .fatbin or .tileirbc file; or, for "
+    "pool.compile, a @triton.jit function or a cuTile kernel"
+)
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -60,29 +64,43 @@ class SourceFile:
         return lines[number - 1] if 0 < number <= len(lines) else ""
 
 
+def as_path(source: object) -> Path | None:
+    """None if the source is the text itself."""
+    if isinstance(source, str):
+        return Path(source.strip()).expanduser() if _looks_like_path(source) else None
+    if not isinstance(source, os.PathLike):
+        raise not_a_source(source)
+    return Path(source).expanduser()
+
+
+def not_a_source(source: object) -> ArgumentError:
+    return ArgumentError(f"source must be {ACCEPTED}; not {type(source).__name__}")
+
+
 def read_source(source: str | os.PathLike[str]) -> SourceFile:
     """Take CUDA C++ text, or a path to it."""
-    if isinstance(source, str) and not _looks_like_path(source):
-        return from_text(CELL_NAME, source)
-    if not isinstance(source, str | os.PathLike):
-        raise ArgumentError(
-            f"source must be CUDA C++ text or a path to a .cu file, not {type(source).__name__}"
-        )
-    path = Path(source.strip() if isinstance(source, str) else source).expanduser()
-    if path.suffix.lower() in _BINARY_SUFFIXES and path.exists():
-        raise Unsupported(f"{path}: only CUDA C++ source can be compiled, not {path.suffix} files")
+    if (path := as_path(source)) is None:
+        return from_text(CELL_NAME, str(source))
+    if path.suffix.lower() == ".nvlab":
+        raise ArgumentError(f"{path} is a saved program: open it with nl.load()")
     return read_file(path)
 
 
 def read_file(path: Path) -> SourceFile:
+    return from_text(str(path), _decode(read_bytes(path, MAX_SOURCE_BYTES)), path.absolute().parent)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_SOURCE_BYTES + 1)
+            data = file.read(limit + 1)
     except FileNotFoundError:
         raise SourceNotFound(f"there is no file {path} (looked for {path.absolute()})") from None
     except OSError as error:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
-    return from_text(str(path), _decode(data), path.absolute().parent)
+    if len(data) > limit:
+        raise CompileError(f"{path} is larger than the limit of {limit >> 20} MiB")
+    return data
 
 
 def from_text(name: str, text: str, folder: Path | None = None) -> SourceFile:
@@ -103,7 +121,7 @@ def blanked(text: str) -> str:
 def _looks_like_path(source: str) -> bool:
     line = source.strip()
     is_code = any(mark in line for mark in ("\n", ";", "{")) or line.startswith(("//", "#"))
-    return not is_code and line.lower().endswith((".cu", *_BINARY_SUFFIXES))
+    return not is_code and line.lower().endswith((".cu", ".nvlab", *BINARY_SUFFIXES))
 
 
 def _decode(data: bytes) -> str:

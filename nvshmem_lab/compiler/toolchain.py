@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import os
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cuda import pathfinder
 
@@ -78,12 +80,26 @@ def require_nvshmem() -> Nvshmem:
     raise Unsupported(f"GPU code that uses NVSHMEM needs NVSHMEM installed. {nvshmem_remedy()}")
 
 
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise Unsupported(
+            f"this needs {module} ({error}). In a clone of nvshmem_lab, run: "
+            + install_command(extra)
+        ) from None
+
+
 def find_nvcc() -> Path | None:
-    """A wheel's nvcc comes first, since it matches the other wheels."""
+    return find_tool("nvcc")
+
+
+def find_tool(name: str) -> Path | None:
+    """A wheel's program comes first, since it matches the other wheels."""
     wheel = cuda_include_dirs()[0].parent / "bin"
     homes = [f"{home}/bin" for key in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(key))]
     folders = [str(wheel), *homes, os.environ.get("PATH", os.defpath), f"{_SYSTEM_TOOLKIT}/bin"]
-    found = shutil.which("nvcc", path=os.pathsep.join(folders))
+    found = shutil.which(name, path=os.pathsep.join(folders))
     return Path(found) if found else None
 
 

@@ -6,16 +6,22 @@ import dataclasses
 
 from ..errors import Unsupported
 from ..support.wording import listed
-from .program import Program
+from .program_base import Program
 from .recording import with_recorder
 from .sites import Site
+from .source_program import SourceProgram
 from .translation import Translation
 
 
-class TracedProgram(Program):
+class TracedProgram(SourceProgram):
     """Always a quick build, since a call that has been inlined cannot be found again."""
 
     def __init__(self, untraced: Program) -> None:
+        if not isinstance(untraced, SourceProgram):
+            raise Unsupported(
+                "a trace records the NVSHMEM calls in CUDA C++ source, and "
+                f"{listed(untraced.kernels)} did not come as that"
+            )
         if reasons := untraced._needs_real_headers:
             raise Unsupported(
                 f"the source uses {listed(reasons)}, which only NVSHMEM's own "

@@ -10,7 +10,7 @@ import functools
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import ArgumentError, Diagnostic
@@ -36,13 +36,18 @@ class Unit:
 
     main: SourceFile
     files: tuple[SourceFile, ...]
-    text: str
-    headers: Mapping[str, str]
-    system_includes: frozenset[str]
-    has_computed_include: bool
-    words: frozenset[str]
-    pastes_tokens: bool
-    warnings: tuple[Diagnostic, ...]
+    text: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    system_includes: frozenset[str] = frozenset()
+    has_computed_include: bool = False
+    words: frozenset[str] = frozenset()
+    pastes_tokens: bool = False
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @classmethod
+    def of(cls, file: SourceFile) -> Unit:
+        """For code that we do not compile. Messages take its name and lines from here."""
+        return cls(file, (file,))
 
     @property
     def mentions_nvshmem_header(self) -> bool:

@@ -24,6 +24,9 @@ from .ptx.parser import parse
 
 
 def build_program(translation: Translation, unit: Unit, is_checked: bool) -> ObjectCode:
+    # Triton's shared memory is its compiler's, which has many threads store the same value there.
+    is_triton = any(kernel.language == "Triton" for kernel in translation.kernels.values())
+
     def spell(place: Place) -> str:
         return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
 
@@ -34,10 +37,11 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
         pointers = {
             declared.name
             for function, kernel in zip(kernels, translation.kernels.values(), strict=True)
-            for declared, parameter in zip(function.parameters, kernel.parameters, strict=True)
-            if parameter.is_pointer
+            for declared, parameter in zip(function.parameters, kernel.parameters, strict=False)
+            if parameter.is_pointer or parameter.may_be_pointer
         }
-        plan = Plan(module, [kernel.name for kernel in kernels], pointers, False, is_checked)
+        roots = [kernel.name for kernel in kernels]
+        plan = Plan(module, roots, pointers, False, is_checked, trusts_shared=is_triton)
         lowering = ModuleLowering(plan)
         return ObjectCode(
             machine_code=machine.compile_ir(lowering.text),
@@ -48,7 +52,8 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
             exports=[],
         )
 
-    return _cached(build, translation.ptx, [file.name for file in unit.files], is_checked)
+    names = [file.name for file in unit.files]
+    return _cached(build, translation.ptx, names, is_checked, is_triton)
 
 
 @functools.cache

@@ -54,8 +54,8 @@ class Nvrtc:
         flags += [f"-Xptxas={flag}" for flag in assembler_flags(link.flags)]
         linker = nvjitlink.create(len(flags), flags)
         try:
-            ptx = link.ptx.encode()
-            nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx, len(ptx), "cell")
+            if ptx := link.ptx.encode():
+                nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx, len(ptx), "cell")
             for cubin in link.objects:
                 nvjitlink.add_data(linker, nvjitlink.InputType.CUBIN, cubin, len(cubin), "wrapper")
             if link.library:

@@ -35,6 +35,8 @@ def convert_address(step: Step) -> None:
         address = step.ir.binary("sub", address, SHARED_START)
     elif is_shared(step.instruction):
         address = step.ir.binary("add", address, SHARED_START)
+    elif step.has("local") and not step.has("to"):
+        address = step.function.addresses.widened_local(address)
     step.write(address)
 
 

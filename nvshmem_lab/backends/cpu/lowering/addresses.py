@@ -106,7 +106,18 @@ class Addresses:
         if is_named_shared or is_shared(instruction):
             offset = ir.binary("add", self._function.read(base, "u32"), operand.offset)
             return ir.binary("add", ir.resize(offset, 64), SHARED_START)
-        return ir.binary("add", self._function.read(base, "u64"), operand.offset)
+        address = self._function.read(base, "u64")
+        if "local" in instruction.modifiers and isinstance(base, Register) and "32" in base.type:
+            address = self.widened_local(address)
+        return ir.binary("add", address, operand.offset)
+
+    def widened_local(self, address: Value) -> Value:
+        """Triton keeps only the low 32 bits of a local address, which leaves out its slot."""
+        ir = self._ir
+        if self._plan.is_trusted:
+            return address
+        whole = ir.binary("or", address, slot_start(C.LOCAL_SLOT))
+        return ir.select(ir.compare("ult", address, 1 << 32), whole, address)
 
     def size_of(self, operand: Operand) -> int:
         """That of a call's argument or result."""
@@ -147,6 +158,8 @@ class Addresses:
             # There, every lane of a tile stores the same result, which the library knows to be
             # safe.
             if guess is self._guess(Symbol(RESERVED.name)) and guess and not access & C.IS_ATOMIC:
+                access = 0
+            if self._plan.trusts_shared and is_shared(instruction):
                 access = 0
             return self._locate(address, nbytes, access, hint)
         region = guess or self._region_at(ir, address)

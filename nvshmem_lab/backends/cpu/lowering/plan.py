@@ -18,7 +18,10 @@ RUNTIME_STACK = 1024
 
 
 class Plan:
-    """The runtime `is_trusted`: its addresses are the host's, and it says when it waits."""
+    """The runtime `is_trusted`: its addresses are the host's, and it says when it waits.
+
+    With `trusts_shared`, a check looks for no races in shared memory.
+    """
 
     def __init__(
         self,
@@ -27,11 +30,13 @@ class Plan:
         pointers: set[str],
         is_trusted: bool,
         is_checked: bool,
+        trusts_shared: bool = False,
     ) -> None:
         self.module = module
         self.pointers = pointers
         self.is_trusted = is_trusted
         self.is_checked = is_checked
+        self.trusts_shared = trusts_shared
         self.declarations: dict[str, str] = {}
         self.sites: dict[Place, int] = {}
 

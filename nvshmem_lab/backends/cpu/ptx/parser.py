@@ -16,6 +16,7 @@ from ....compiler.ptx_text import FILE
 from ...contract import Place
 from .declarations import NAME, SPACES, split_declaration, variables
 from .literals import literal, split_commas
+from .matrices import without_matrix_moves
 from .syntax import (
     Address,
     Constant,
@@ -77,7 +78,7 @@ class _Scope:
 
 class _Parser:
     def __init__(self, ptx: str, is_users_file: Callable[[str], bool]) -> None:
-        self._text = _COMMENT.sub(lambda match: match[1] or " ", ptx)
+        self._text = without_matrix_moves(_COMMENT.sub(lambda match: match[1] or " ", ptx))
         self._files = {index: name for index, name in FILE.findall(ptx) if is_users_file(name)}
         self._module = Module()
         self._function = Function("", False, [], [])

@@ -1,0 +1,1 @@
+"""Code that was compiled elsewhere: PTX, cubins, fatbins and Tile IR."""

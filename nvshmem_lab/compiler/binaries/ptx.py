@@ -1,0 +1,79 @@
+"""PTX from a file."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+
+from .. import ptx_text, toolchain
+from ..linking import link
+from ..options import Options, arch_number
+from ..program_base import Format
+from ..signatures import Kernels, Signature
+from ..sites import Sites, with_sites
+from ..unit import Unit
+from .parameters import signature_of, users_kernels
+from .piece import Damaged
+
+_NOT_CODE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_HEADER = re.compile(r"\s*\.version (\d+)\.(\d+)\s+\.target (sm_\d+[af]?)")
+_LIBRARY = re.compile(r"nvshmemi_|^\.extern \.func\s+(\([^)]*\)\s*)?nvshmemx?_", re.MULTILINE)
+# PTX ISA 8.x came with CUDA 12 and 9.x with CUDA 13, each minor version no later than its own.
+_CUDA_MAJOR_AHEAD = 4
+
+
+class Ptx:
+    def __init__(self, data: bytes) -> None:
+        self.text = data.rstrip(b"\0").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        # As a compiler would have laid it out, which is what `ptx_text` reads.
+        lines = _NOT_CODE.sub(" ", self.text).split("\n")
+        self._code = "\n".join(" ".join(line.split()) for line in lines)
+        if "\0" in self.text or not (header := _HEADER.match(self._code)):
+            raise Damaged("it is no cubin, fatbin or Tile IR, and PTX begins with .version")
+        self.arch = header[3]
+        self.label = f"PTX for {self.arch}"
+        self._version = int(header[1]), int(header[2])
+        self.has_real_headers = bool(_LIBRARY.search(self._code))
+        self.uses_nvshmem = self.has_real_headers or bool(ptx_text.primitives(self._code))
+
+    @functools.cached_property
+    def kernels(self) -> Kernels:
+        waiting = ptx_text.synchronising(self._code)
+        return users_kernels(
+            self._signature(symbol, sizes, symbol in waiting)
+            for symbol, sizes in ptx_text.entries(self._code).items()
+        )
+
+    @property
+    def format(self) -> Format:
+        (major, minor), driver = self._version, toolchain.driver_version()
+        is_too_new = driver and driver < (major + _CUDA_MAJOR_AHEAD, minor + (major < 9))
+        return "cubin" if self.uses_nvshmem or is_too_new else "ptx"
+
+    def runs_on(self, arch: str) -> bool:
+        own, theirs = arch_number(self.arch), arch_number(arch)
+        if self.arch.endswith("f"):
+            return own <= theirs and own // 10 == theirs // 10
+        return own == theirs if self.arch.endswith("a") else own <= theirs
+
+    def sites(self, unit: Unit) -> Sites:
+        return with_sites(self.text, unit)[1]
+
+    def cubin(self, unit: Unit, options: Options) -> bytes:
+        if self.arch.endswith(("a", "f")):
+            options = dataclasses.replace(options, arch=self.arch)
+        ptx, sites = with_sites(ptx_text.with_visible_kernels(self.text), unit)
+        return link(ptx, self.uses_nvshmem, unit, options, sites)
+
+    def _signature(self, symbol: str, sizes: list[int], synchronises: bool) -> Signature:
+        required = re.search(
+            rf"\.entry {re.escape(symbol)}(?![\w$])[^{{;]*\.reqntid ([\d, ]+)", self._code
+        )
+        x, y, z, *_ = [*map(int, re.findall(r"\d+", required[1] if required else "")), 1, 1, 1]
+        return dataclasses.replace(
+            signature_of(symbol, sizes),
+            synchronises=synchronises,
+            may_synchronise=self.has_real_headers,  # its waits are inlined
+            block=(x, y, z) if required else None,
+        )

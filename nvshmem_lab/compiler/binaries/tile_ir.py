@@ -1,0 +1,57 @@
+"""Tile IR bytecode, which tileiras makes into a cubin for any recent GPU."""
+
+from __future__ import annotations
+
+import functools
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ...errors import CompileError, Unsupported
+from .. import toolchain
+from ..cache import Entry, cache_key, user_cache
+from ..tools import Output
+from ..tools.steps import run_step
+
+MAGIC = b"\x7fTileIR\0"
+
+
+def assemble(name: str, bytecode: bytes, arch: str) -> bytes:
+    tileiras = toolchain.find_tool("tileiras")
+    if tileiras is None:
+        raise missing_tileiras()
+    gpu = arch.rstrip("af")
+
+    def build() -> Entry:
+        output = run_step(functools.partial(_run, tileiras, bytecode, gpu), is_slow=True)
+        if not output.code:
+            raise CompileError(f"tileiras cannot build {name} for {gpu}: {output.log.strip()}")
+        return (output.code,)
+
+    identity = (str(tileiras), tileiras.stat().st_size, tileiras.stat().st_mtime)
+    return user_cache().fetch(cache_key("tile", identity, gpu, bytecode), build)[0]
+
+
+def missing_tileiras() -> Unsupported:
+    return Unsupported(
+        "tile kernels run only on a GPU, and need tileiras 13.3 or later, which was not found. "
+        f"In a clone of nvshmem_lab, run: {toolchain.install_command('cutile')}"
+    )
+
+
+def _run(tileiras: Path, bytecode: bytes, gpu: str) -> Output:
+    # It would take its assembler from these, which may name another release than its own.
+    environment = {k: v for k, v in os.environ.items() if k not in ("CUDA_HOME", "CUDA_PATH")}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "input").write_bytes(bytecode)
+        done = subprocess.run(
+            [tileiras, "input", "-o", "output", "--gpu-name", gpu],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        return Output(b"" if done.returncode else Path(folder, "output").read_bytes(), done.stderr)

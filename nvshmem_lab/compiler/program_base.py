@@ -1,0 +1,103 @@
+"""What a backend may ask of a program, whatever it was made from."""
+
+from __future__ import annotations
+
+import abc
+from typing import TYPE_CHECKING, Literal
+
+from ..errors import Diagnostic, Unsupported
+from ..support.wording import listed
+from .options import Options
+from .signatures import Kernels
+from .sites import Sites
+from .unit import Unit
+
+if TYPE_CHECKING:
+    from .translation import Translation
+
+Format = Literal["ptx", "cubin"]
+
+
+class Program(abc.ABC):
+    """Made by `compile` or `load`. Each stage is built when it is first needed, and then kept."""
+
+    def __init__(self, unit: Unit, options: Options) -> None:
+        self.unit = unit
+        self.options = options
+
+    @property
+    def source(self) -> str:
+        return self.unit.main.text
+
+    @property
+    def arch(self) -> str:
+        return self.options.arch
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return ()
+
+    @property
+    def image(self) -> bytes:
+        """What a GPU loads."""
+        return self.ptx.encode() if self.format == "ptx" else self.cubin
+
+    @property
+    @abc.abstractmethod
+    def kernels(self) -> Kernels: ...
+
+    @property
+    @abc.abstractmethod
+    def uses_nvshmem(self) -> bool: ...
+
+    @property
+    @abc.abstractmethod
+    def build(self) -> str:
+        """Either "quick", which calls our wrappers of NVSHMEM, or "full"."""
+
+    @property
+    @abc.abstractmethod
+    def format(self) -> Format: ...
+
+    @property
+    @abc.abstractmethod
+    def ptx(self) -> str: ...
+
+    @property
+    @abc.abstractmethod
+    def cubin(self) -> bytes:
+        """Machine code, whatever the `format`."""
+
+    @property
+    @abc.abstractmethod
+    def sites(self) -> Sites:
+        """The NVSHMEM calls that the `image` reports on. The full build has none."""
+
+    @abc.abstractmethod
+    def check_image(self) -> None:
+        """Raise what the assembler and the linker have to say, if they can be asked here."""
+
+    @abc.abstractmethod
+    def portable(self, arch: str) -> Translation:
+        """PTX that calls only the primitives of the device API, for a backend that has its own."""
+
+    @abc.abstractmethod
+    def for_arch(self, arch: str) -> Program:
+        """This program for the given GPU, unless its author chose one."""
+
+    def symbol(self, kernel: str) -> str:
+        """The kernel's name in the `image`."""
+        return self.kernels[kernel].symbol
+
+    def in_full_build(self) -> Program:
+        """This program with NVSHMEM's calls inlined, where it can be built again."""
+        return self
+
+    def instantiate(self, name: str) -> Program:
+        """This program with one more instance of a kernel template, such as "scale<float, 4>"."""
+        raise Unsupported(f"instantiating {name} needs the CUDA C++ source")
+
+    def __repr__(self) -> str:
+        nvshmem = f"NVSHMEM, {self.build} build, " if self.uses_nvshmem else ""
+        names = listed([*self.kernels, *self.kernels.templates])
+        return f"<Program {names}: {nvshmem}{self.format} for {self.arch}>"

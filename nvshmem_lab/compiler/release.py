@@ -1,0 +1,16 @@
+"""Tells whether code that was built elsewhere was built the way we would build it."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+from .cache import cache_key
+
+
+@functools.cache
+def fingerprint() -> str:
+    """A digest of this compiler's own files. A version number would miss an edited clone."""
+    files = Path(__file__).parent.rglob("*")
+    ours = sorted(path for path in files if path.suffix in (".py", ".cu", ".cuh"))
+    return cache_key(*(path.read_bytes() for path in ours))[:16]
