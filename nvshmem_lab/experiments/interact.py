@@ -10,14 +10,13 @@ import ipywidgets
 import numpy as np
 from IPython.display import display
 
-from ..api.kernel import Kernel, Launcher
 from ..api.per_pe import PerPE
 from ..api.result import Result
 from ..errors import ArgumentError, LabError
 from ..views.html import text
 from ..views.live import has_widgets, show_live
 from ..views.widgets import close_widget, ours, side_by_side
-from .trial import Trial
+from .trial import Launchable, Trial
 
 # A slider can reach a launch that hangs, and no cell is running then for the user to stop.
 _TIMEOUT_SECONDS = 10
@@ -76,7 +75,7 @@ class Interaction:
         return self.result._repr_html_()
 
 
-def interact(kernel: Kernel | Launcher, /, *arguments: Any, **named: Any) -> Interaction:
+def interact(kernel: Launchable, /, *arguments: Any, **named: Any) -> Interaction:
     """Give each scalar a slider, and `grid` and `block` too unless they are in `kernel[…]`.
 
     A number is its slider's start and end. `(low, high[, step])` or a list sets the choices, a
@@ -84,7 +83,7 @@ def interact(kernel: Kernel | Launcher, /, *arguments: Any, **named: Any) -> Int
     `grid=lambda n: n // 256`, works a value out from others. Launch options are keywords too.
     """
     trial = Trial("interact", kernel, arguments, named)
-    if isinstance(kernel, Kernel):
+    if not trial.has_shape:
         for name in _OPEN_RANGES.keys() & trial.shape_names:
             trial.given.setdefault(name, _slider(name, _OPEN_RANGES[name], value=1))
     for name, parameter in trial.parameters.items():
@@ -101,6 +100,8 @@ def interact(kernel: Kernel | Launcher, /, *arguments: Any, **named: Any) -> Int
 
 
 def _can_slide(trial: Trial, name: str, value: object) -> bool:
+    if name in trial.constants:  # few values compile, so it takes a list of them
+        return isinstance(value, list | ipywidgets.ValueWidget)
     if parameter := trial.parameters.get(name):
         is_record = parameter.dtype is None or parameter.dtype.type is np.void
         if parameter.is_pointer or parameter.lanes > 1 or is_record:

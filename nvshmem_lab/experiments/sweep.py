@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..api.kernel import Kernel, Launcher
 from ..api.per_pe import PerPE
 from ..api.timing import Timing
 from ..errors import ArgumentError, LabError, Unsupported
 from ..support.wording import count, listed
 from ..views.live import progress_bar
 from ..views.tables import Table, duration
-from .trial import Trial, worked_out
+from .trial import Launchable, Trial, worked_out
 
 if TYPE_CHECKING:
     import pandas
@@ -113,7 +112,7 @@ class Sweep:
         return Table(self.kernel, f"on the slowest of {pes}", headings, rows, [first.timing.label])
 
 
-def sweep(kernel: Kernel | Launcher, /, *arguments: Any, **named: Any) -> Sweep:
+def sweep(kernel: Launchable, /, *arguments: Any, **named: Any) -> Sweep:
     """Time the kernel for each combination of the scalars, grids and blocks that are lists.
 
     A function, such as `grid=lambda n: n // 256`, works a value out from others. `nbytes` is what

@@ -9,10 +9,14 @@ from typing import Any
 from ..api.arguments import by_name
 from ..api.kernel import Kernel, Launcher
 from ..api.launch import LaunchOptions
+from ..compiler.signatures import Signature
 from ..errors import ArgumentError
+from ..interop.jit import JitKernel, JitLauncher
 from ..support.wording import listed
 
 SHAPE = ("grid", "block", "shared")
+
+Launchable = Kernel | Launcher | JitKernel | JitLauncher
 
 
 class Trial:
@@ -22,31 +26,30 @@ class Trial:
     """
 
     def __init__(
-        self,
-        what: str,
-        kernel: Kernel | Launcher,
-        positional: Sequence[Any],
-        named: Mapping[str, Any],
+        self, what: str, kernel: Launchable, positional: Sequence[Any], named: Mapping[str, Any]
     ) -> None:
-        if not isinstance(kernel, Kernel | Launcher):
+        if not isinstance(kernel, Launchable):
             raise ArgumentError(
                 f"{what} takes a kernel or kernel[grid, block], not {type(kernel).__name__}"
             )
-        self.launcher = kernel[1, 1] if isinstance(kernel, Kernel) else kernel
+        self.has_shape = isinstance(kernel, Launcher | JitLauncher)
+        self.launcher = kernel[1, 1] if isinstance(kernel, Kernel | JitKernel) else kernel
         self.kernel = self.launcher.kernel
-        self.parameters = {parameter.name: parameter for parameter in self.kernel.parameters}
-        self.shape_names = [name for name in SHAPE if name not in self.parameters]
+        self.signature, self.constants = _outline(self.kernel, positional, named)
+        self.parameters = {parameter.name: parameter for parameter in self.signature.parameters}
+        self._shape = SHAPE if self.signature.language == "CUDA" else ("grid",)
+        self.shape_names = [name for name in self._shape if name not in self.parameters]
         own = {name: value for name, value in named.items() if name in self.parameters}
         others = {name: value for name, value in named.items() if name not in own}
         options = {name: others.pop(name) for name in vars(LaunchOptions()) if name in others}
         self.launcher = self.launcher.options(**options)
-        self.given = by_name(self.kernel.signature, positional, own) | others
+        self.given = by_name(self.signature, positional, own) | others
 
     def refuse_strays(self, *functions: object) -> None:
         """A name that is no parameter has to be one that some function takes."""
         taken = {name for each in (*self.given.values(), *functions) for name in _takes(each)}
-        known = {*self.parameters, *SHAPE, *taken}
-        by_name(self.kernel.signature, (), {n: None for n in self.given if n not in known})
+        known = {*self.parameters, *self._shape, *taken}
+        by_name(self.signature, (), {n: None for n in self.given if n not in known})
 
     def settled(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Every value, with `chosen` in place of what was given."""
@@ -54,12 +57,24 @@ class Trial:
         plain = {name: value for name, value in values.items() if not callable(value)}
         return {name: worked_out(name, value, plain) for name, value in values.items()}
 
-    def prepared(self, values: Mapping[str, Any]) -> tuple[Launcher, dict[str, Any]]:
+    def prepared(self, values: Mapping[str, Any]) -> tuple[Launcher | JitLauncher, dict[str, Any]]:
         """The launcher and its arguments."""
-        shape = self.launcher.geometry._asdict()
-        shape |= {name: values[name] for name in self.shape_names if name in values}
-        launcher = self.kernel[tuple(shape.values())].options(**vars(self.launcher.settings))
+        chosen = {name: values[name] for name in self.shape_names if name in values}
+        if isinstance(self.launcher, JitLauncher):
+            shape = chosen.get("grid", self.launcher.grid)
+        else:
+            shape = tuple((self.launcher.geometry._asdict() | chosen).values())
+        launcher = self.kernel[shape].options(**vars(self.launcher.settings))
         return launcher, {name: values[name] for name in self.parameters if name in values}
+
+
+def _outline(
+    kernel: Kernel | JitKernel, positional: Sequence[Any], named: Mapping[str, Any]
+) -> tuple[Signature, frozenset[str]]:
+    """Its parameters, and the names of those that are compiled in."""
+    if isinstance(kernel, Kernel):
+        return kernel.signature, frozenset()
+    return kernel.outline(positional, named), kernel.constants
 
 
 def worked_out(name: str, value: Any | Callable[..., Any], known: Mapping[str, Any]) -> Any:

@@ -1,0 +1,44 @@
+"""One variant of a kernel, as a program."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..compiler.binaries.piece import Piece
+from ..compiler.binaries.program import BinaryProgram
+from ..compiler.options import Options
+from ..compiler.signatures import Kernels, Signature
+from ..compiler.translation import Translation
+from ..compiler.unit import Unit
+from ..errors import Unsupported
+
+
+class VariantProgram(BinaryProgram):
+    """A binary whose compiler has told us more of its kernel than the binary does."""
+
+    def __init__(
+        self, unit: Unit, options: Options, pieces: Sequence[Piece], signature: Signature
+    ) -> None:
+        super().__init__(unit, dataclasses.replace(options, arch_was_chosen=True), pieces)
+        self._signature = signature
+
+    @property
+    def kernels(self) -> Kernels:
+        return Kernels([self._signature])
+
+    def portable(self, arch: str) -> Translation:
+        return dataclasses.replace(super().portable(arch), kernels=self.kernels)
+
+    def save(self, path: str | os.PathLike[str]) -> NoReturn:
+        raise Unsupported(
+            f"a {self._signature.language} kernel is Python code, which a .nvlab file does not "
+            "hold. Its machine code is program.cubin."
+        )
+
+    @property
+    def _holdings(self) -> str:
+        code = f"{self._signature.language} compiled {self._signature.name}"
+        return f"{code} to a cubin for {self.arch}"
