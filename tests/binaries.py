@@ -11,6 +11,11 @@ from nvshmem_lab.compiler.tools import Job, compiler_named
 
 needs_nvshmem = pytest.mark.skipif(not toolchain.find_nvshmem(), reason="NVSHMEM is not installed")
 
+needs_nvcc = pytest.mark.skipif(
+    not toolchain.find_nvcc() or compiler_named("nvcc").version()[0] != toolchain.cuda_major(),
+    reason="there is no nvcc of the installed CUDA's major version",
+)
+
 SCALE = """\
 extern "C" __global__ void scale(float* x, float by, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from tests.binaries import GREET, SCALE, fatbin, needs_nvshmem, relocatable_greet, written
-from tests.helpers import needs_nvcc
+from tests.binaries import (
+    GREET,
+    SCALE,
+    fatbin,
+    needs_nvcc,
+    needs_nvshmem,
+    relocatable_greet,
+    written,
+)
 
 GRID_SYNC = """\
 #include <cooperative_groups.h>

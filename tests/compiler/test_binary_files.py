@@ -7,8 +7,15 @@ import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.compiler import site_note, toolchain
-from tests.binaries import GREET, SCALE, fatbin, needs_nvshmem, relocatable_greet, written
-from tests.helpers import needs_nvcc
+from tests.binaries import (
+    GREET,
+    SCALE,
+    fatbin,
+    needs_nvcc,
+    needs_nvshmem,
+    relocatable_greet,
+    written,
+)
 
 BY_HAND = """\
 // Stores a number.
@@ -58,6 +65,13 @@ def test_ptx_that_was_written_by_hand(tmp_path):
     assert (sizes(program.kernels["put"]), program.kernels["put"].block) == ([8, 4], (2, 2, 1))
     again = nl.compile(written(tmp_path, "k.cubin", program.cubin))
     assert (sizes(again.kernels["put"]), again.kernels["put"].block) == ([8, 4], (2, 2, 1))
+
+
+def test_ptx_that_is_newer_than_the_assembler_is_left_to_the_driver(tmp_path):
+    program = nl.compile(written(tmp_path, "k.ptx", BY_HAND.replace("7.0", "9.9")))
+    assert list(program.kernels) == ["put"]
+    with pytest.raises(nl.Unsupported, match=r"PTX 9\.9, which is too new"):
+        _ = program.cubin
 
 
 def test_an_error_in_ptx_names_its_line(tmp_path):

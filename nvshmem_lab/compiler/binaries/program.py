@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from ..unit import Unit
 from . import cubin, fatbin, tile_ir
 from .cubin import Cubin
 from .piece import Damaged, Piece
-from .ptx import Ptx
+from .ptx import AssemblerTooOld, Ptx
 
 
 class BinaryProgram(Program):
@@ -67,17 +68,19 @@ class BinaryProgram(Program):
     def check_image(self) -> None:
         _ = self.sites
         if not self.uses_nvshmem or toolchain.find_nvshmem():
-            _ = self.cubin
+            with contextlib.suppress(AssemblerTooOld):
+                _ = self.cubin
 
     def portable(self, arch: str) -> Translation:
         if not (ptx := self._ptx_for(arch)):
             raise Unsupported(
-                f"{self._holdings}, which only a GPU can run. The CPU backend takes source or PTX."
+                f"{self._holdings}, which only a GPU can run. The CPU backend and its checker "
+                "take source or PTX."
             )
         if ptx.has_real_headers:
             raise Unsupported(
                 f"{self.unit.main.name} has NVSHMEM's own code inlined, which only a GPU can run. "
-                "The CPU backend takes its CUDA C++ source."
+                "The CPU backend and its checker take its CUDA C++ source."
             )
         return Translation(ptx.text, ptx.kernels, ptx.uses_nvshmem, ())
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import re
 
+from ...errors import CompileError, Unsupported
 from .. import ptx_text, toolchain
 from ..linking import link
 from ..options import Options, arch_number
@@ -21,6 +22,10 @@ _HEADER = re.compile(r"\s*\.version (\d+)\.(\d+)\s+\.target (sm_\d+[af]?)")
 _LIBRARY = re.compile(r"nvshmemi_|^\.extern \.func\s+(\([^)]*\)\s*)?nvshmemx?_", re.MULTILINE)
 # PTX ISA 8.x came with CUDA 12 and 9.x with CUDA 13, each minor version no later than its own.
 _CUDA_MAJOR_AHEAD = 4
+
+
+class AssemblerTooOld(Unsupported):
+    """The driver or the CPU backend may take the PTX all the same."""
 
 
 class Ptx:
@@ -64,7 +69,15 @@ class Ptx:
         if self.arch.endswith(("a", "f")):
             options = dataclasses.replace(options, arch=self.arch)
         ptx, sites = with_sites(ptx_text.with_visible_kernels(self.text), unit)
-        return link(ptx, self.uses_nvshmem, unit, options, sites)
+        try:
+            return link(ptx, self.uses_nvshmem, unit, options, sites)
+        except CompileError as error:
+            if "Unsupported .version" not in str(error):
+                raise
+            raise AssemblerTooOld(
+                f"{unit.main.name} has PTX {self._version[0]}.{self._version[1]}, which is too new "
+                "for the installed CUDA to assemble. Update that, or build it with an older one."
+            ) from None
 
     def _signature(self, symbol: str, sizes: list[int], synchronises: bool) -> Signature:
         required = re.search(
