@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import os
 from typing import TYPE_CHECKING, Literal
 
 from ..errors import Diagnostic, Unsupported
@@ -96,6 +97,12 @@ class Program(abc.ABC):
     def instantiate(self, name: str) -> Program:
         """This program with one more instance of a kernel template, such as "scale<float, 4>"."""
         raise Unsupported(f"instantiating {name} needs the CUDA C++ source")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.nvlab` file, which `load` opens on any machine."""
+        from .saved import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         nvshmem = f"NVSHMEM, {self.build} build, " if self.uses_nvshmem else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 from ..errors import Diagnostic, Unsupported
 from ..support.wording import listed
@@ -18,10 +19,26 @@ from .translation import Translation, translate
 from .unit import Unit
 
 
+class Built(NamedTuple):
+    """All that compilers have made of a source. With it, a program needs none of them."""
+
+    needs_real_headers: list[str]
+    outline: Translation
+    final: Translation
+    cubin: bytes
+    cuda_version: tuple[int, int]
+    nvshmem_version: str | None
+
+
 class SourceProgram(Program):
-    def __init__(self, unit: Unit, options: Options) -> None:
+    def __init__(self, unit: Unit, options: Options, built: Built | None = None) -> None:
         super().__init__(unit, options)
-        self._needs_real_headers, self._outline = self._begin()
+        self._built = built
+        reasons = built.needs_real_headers if built else real_headers.reasons_to_use(unit)
+        self._needs_real_headers = reasons
+        # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
+        # and only there can the PTX show which kernels wait.
+        self._outline = built.outline if built else translate(unit, options, bool(reasons))
 
     @property
     def kernels(self) -> Kernels:
@@ -49,6 +66,8 @@ class SourceProgram(Program):
     @property
     def cuda_version(self) -> tuple[int, int]:
         """That of the compiler which built it."""
+        if self._built:
+            return self._built.cuda_version
         return compiler_named(self.options.compiler).version()
 
     @property
@@ -57,6 +76,8 @@ class SourceProgram(Program):
 
     @functools.cached_property
     def cubin(self) -> bytes:
+        if self._built:
+            return self._built.cubin
         ptx, sites = self._with_sites
         return link(ptx, self.uses_nvshmem, self.unit, self.options, sites)
 
@@ -98,12 +119,14 @@ class SourceProgram(Program):
             return self
         return SourceProgram(self.unit, dataclasses.replace(self.options, arch=arch))
 
-    def _begin(self) -> tuple[list[str], Translation]:
-        """What it needs the real headers for, and its first translation."""
-        reasons = real_headers.reasons_to_use(self.unit)
-        # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
-        # and only there can the PTX show which kernels wait.
-        return reasons, translate(self.unit, self.options, bool(reasons))
+    def built(self) -> Built | None:
+        """None where NVSHMEM is needed and missing."""
+        nvshmem = toolchain.find_nvshmem() if self.uses_nvshmem else None
+        if self._built or (self.uses_nvshmem and not nvshmem):
+            return self._built
+        version = nvshmem.version if nvshmem else None
+        stages = (self._outline, self._final, self.cubin)
+        return Built(self._needs_real_headers, *stages, self.cuda_version, version)
 
     @functools.cached_property
     def _with_sites(self) -> tuple[str, Sites]:
@@ -111,6 +134,8 @@ class SourceProgram(Program):
 
     @functools.cached_property
     def _final(self) -> Translation:
+        if self._built:
+            return self._built.final
         if self.uses_nvshmem and self.options.build == "full" and not self._needs_real_headers:
             return translate(self.unit, self.options, with_real_headers=True)
         return self._outline

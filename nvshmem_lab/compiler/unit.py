@@ -9,9 +9,10 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from ..errors import ArgumentError, Diagnostic
 from . import syntax
@@ -32,10 +33,14 @@ _TOOLKIT_FILES = ("cuda_runtime_api.h", "cuda/std/version", "non_abi/nvshmem_bui
 
 @dataclass(frozen=True)
 class Unit:
-    """`files` are as the user wrote them, and `text` and `headers` as the compiler gets them."""
+    """`files` are as the user wrote them, and `text` and `headers` as the compiler gets them.
+
+    `includes` has for each file the position in `files` of each header that it names.
+    """
 
     main: SourceFile
     files: tuple[SourceFile, ...]
+    includes: tuple[Mapping[str, int], ...] = ()
     text: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
     system_includes: frozenset[str] = frozenset()
@@ -70,7 +75,14 @@ class Unit:
 
 
 def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
-    return _Gatherer(options, headers).unit(main)
+    return _Gatherer(options, _Search(main, options, headers)).unit()
+
+
+def gather_again(
+    files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
+) -> Unit:
+    """From an earlier unit's `files` and `includes`, with no look at the disk."""
+    return _Gatherer(options, _Snapshot(files, includes)).unit()
 
 
 def check_header_name(name: str) -> None:
@@ -80,34 +92,78 @@ def check_header_name(name: str) -> None:
         )
 
 
-class _Gatherer:
-    def __init__(self, options: Options, headers: Mapping[str, str]) -> None:
+class _Finder(Protocol):
+    """Knows each file by a key of its own choice. The main file's is 0."""
+
+    def find(self, name: str, includer: Any) -> Hashable | None: ...
+
+    def read(self, key: Any) -> SourceFile: ...
+
+
+class _Search:
+    """A header's key is its path, or its name if its text was given."""
+
+    def __init__(self, main: SourceFile, options: Options, headers: Mapping[str, str]) -> None:
         for name in headers:
             check_header_name(name)
-        self._options = options
-        self._given = headers
+        self._main, self._given = main, headers
         self._folders = [
             folder
             for folder in options.include_dirs
             if not any((folder / name).exists() for name in _TOOLKIT_FILES)
         ]
+
+    def find(self, name: str, includer: int | str | Path) -> str | Path | None:
+        if name in self._given:
+            return name
+        if name in HEADER_NAMES:
+            return None
+        own = self._main.folder if includer == 0 else getattr(includer, "parent", None)
+        paths = (folder / name for folder in [own or Path.cwd(), *self._folders])
+        # `<array>` must not find a user's data file of that name.
+        return next((path.resolve() for path in paths if path.suffix and path.is_file()), None)
+
+    def read(self, key: int | str | Path) -> SourceFile:
+        if isinstance(key, int):
+            return self._main
+        return read_file(key) if isinstance(key, Path) else from_text(key, self._given[key])
+
+
+@dataclass
+class _Snapshot:
+    files: Sequence[SourceFile]
+    includes: Sequence[Mapping[str, int]]
+
+    def find(self, name: str, includer: int) -> int | None:
+        return self.includes[includer].get(name)
+
+    def read(self, key: int) -> SourceFile:
+        return self.files[key]
+
+
+class _Gatherer:
+    def __init__(self, options: Options, finder: _Finder) -> None:
+        self._options, self._finder = options, finder
         self._files: list[SourceFile] = []
-        self._aliases: dict[str | Path, str] = {}
+        self._positions: dict[Hashable, int] = {}
+        self._includes: dict[Hashable, dict[str, int]] = {0: {}}
         self._headers: dict[str, str] = {}
         self._system: set[str] = set()
         self._macros = dict(options.defines)
         self._has_computed_include = False
 
-    def unit(self, main: SourceFile) -> Unit:
+    def unit(self) -> Unit:
+        main = self._finder.read(0)
         device_code, warnings = without_host_code(main)
         lines = [f"#define {name} {value}" for name, value in self._options.defines]
         lines += [f"#include {json.dumps(name)}" for name in self._options.forced_includes]
         prologue = SourceFile("<options>", "\n".join(lines), main.folder)
-        text = self._rewrite(prologue) + self._rewrite(device_code)
+        text = self._rewrite(prologue, 0) + self._rewrite(device_code, 0)
         code = "\n".join(file.code for file in [prologue, device_code, *self._files])
         return Unit(
             main=main,
             files=(main, *self._files),
+            includes=tuple(self._includes.values()),
             text=text,
             headers=self._headers,
             system_includes=frozenset(self._system),
@@ -117,19 +173,19 @@ class _Gatherer:
             warnings=tuple(warnings),
         )
 
-    def _rewrite(self, file: SourceFile) -> str:
+    def _rewrite(self, file: SourceFile, key: Hashable) -> str:
         """The file's text, with each include of a user's header pointed at our copy of it."""
         self._macros |= {m["name"]: m["body"] for m in syntax.MACRO.finditer(file.directives)}
         parts, position = [f"#line 1 {json.dumps(file.name, ensure_ascii=False)}\n"], 0
         for include in _INCLUDE.finditer(file.directives):
             if include["macro"]:
-                self._follow_macro(include["macro"], file)
-            elif alias := self._alias(include["angled"] or include["quoted"], file):
+                self._follow_macro(include["macro"], key)
+            elif alias := self._alias(include["angled"] or include["quoted"], key):
                 parts += [file.text[position : include.start("target")], f'"{alias}"']
                 position = include.end("target")
         return "".join(parts) + file.text[position:] + "\n\n"
 
-    def _follow_macro(self, macro: str, includer: SourceFile) -> None:
+    def _follow_macro(self, macro: str, includer: Hashable) -> None:
         # Only the compiler knows for sure what this includes. We still want the likely file's
         # words.
         self._has_computed_include = True
@@ -137,27 +193,18 @@ class _Gatherer:
         if match and (alias := self._alias(match[1], includer)):
             self._headers.setdefault(Path(match[1]).name, f'#include "{alias}"\n')
 
-    def _alias(self, name: str, includer: SourceFile) -> str | None:
-        origin = next(self._candidates(name, includer), None)
-        if origin is None:
+    def _alias(self, name: str, includer: Hashable) -> str | None:
+        key = self._finder.find(name, includer)
+        if key is None:
             self._system.add(name)
             return None
-        if origin not in self._aliases:
-            # Named before it is scanned, since headers may include each other.
-            alias = self._aliases[origin] = f"nvlab_header_{len(self._aliases)}.h"
-            file = (
-                read_file(origin)
-                if isinstance(origin, Path)
-                else from_text(name, self._given[name])
-            )
-            self._files.append(file)
-            self._headers[alias] = self._rewrite(file)
-        return self._aliases[origin]
-
-    def _candidates(self, name: str, includer: SourceFile) -> Iterator[str | Path]:
-        if name in self._given:
-            yield name
-        if name not in HEADER_NAMES:
-            paths = (folder / name for folder in [includer.folder or Path.cwd(), *self._folders])
-            # `<array>` must not find a user's data file of that name.
-            yield from (path.resolve() for path in paths if path.suffix and path.is_file())
+        is_new = key not in self._positions
+        # Numbered before it is scanned, since headers may include each other.
+        position = self._positions.setdefault(key, len(self._positions) + 1)
+        self._includes[includer][name] = position
+        alias = f"nvlab_header_{position - 1}.h"
+        if is_new:
+            self._includes[key] = {}
+            self._files.append(file := self._finder.read(key))
+            self._headers[alias] = self._rewrite(file, key)
+        return alias

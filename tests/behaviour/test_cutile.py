@@ -6,6 +6,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.api.arguments import bind
 from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.saved import load
 from tests.binaries import written
 
 os.environ.setdefault("CUDA_TILE_CACHE_DIR", os.path.join(os.environ["NVSHMEM_LAB_CACHE"], "tile"))
@@ -66,7 +67,6 @@ def test_three_and_five_are_eight(pool):
     kernel = pool.compile(add)
     if result := on_a_gpu(pool, lambda: kernel[1]([3.0], [5.0], [0.0])):
         assert result["out"].tolist() == [[8.0]] * 4
-        assert kernel[1].options(repeats=2).time([3.0], [5.0], [0.0]).samples_ms.shape == (4, 2)
     assert kernel.latest.module.program.arch == pool.arch
     assert kernel.registers > 0
 
@@ -90,6 +90,12 @@ def test_a_matrix_and_a_scalar_for_each_pe(pool):
     launch = pool.compile(scale_rows)[3, 2]
     if result := on_a_gpu(pool, lambda: launch(x, nl.per_pe([0.0, 1.0, 2.0, 3.0]))):
         assert (result["x"] == np.arange(4)[:, None, None] * x).all()
+
+
+def test_timing(pool):
+    launch = pool.compile(add)[1].options(repeats=2, timeout=60)
+    if timing := on_a_gpu(pool, lambda: launch.time([3.0], [5.0], [0.0])):
+        assert timing.samples_ms.shape == (4, 2)
 
 
 def test_an_array_is_followed_by_its_extents_and_strides(pool):
@@ -133,6 +139,14 @@ def test_damaged_bytecode_is_refused(tmp_path):
     path = written(tmp_path, "cut.tileirbc", bytecode(tmp_path).read_bytes()[:40])
     with pytest.raises(nl.CompileError, match=r"tileirbc for sm_90"):
         nl.compile(path)
+
+
+def test_saved_bytecode_needs_no_assembler(tmp_path, monkeypatch):
+    original = nl.compile(bytecode(tmp_path))
+    original.save(tmp_path / "add.nvlab")
+    monkeypatch.setattr(toolchain, "find_tool", lambda name: None)
+    loaded = load(tmp_path / "add.nvlab")
+    assert (loaded.image, dict(loaded.kernels)) == (original.image, dict(original.kernels))
 
 
 def test_a_missing_assembler_names_the_extra(tmp_path, monkeypatch):

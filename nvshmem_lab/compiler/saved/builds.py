@@ -1,0 +1,116 @@
+"""What was built from a saved source. Only the release that wrote it reads it, so it may change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...support.notices import say
+from .. import toolchain
+from ..binaries.cubin import Cubin
+from ..binaries.piece import Damaged
+from ..release import fingerprint
+from ..signatures import Kernels, Parameter, Signature
+from ..source_program import Built
+from ..translation import Translation
+from .archive import Archive, field
+
+IMAGE = "build/image.cubin"
+
+
+def encode(built: Built, members: dict[str, bytes]) -> dict[str, Any]:
+    members[IMAGE] = built.cubin
+    translations = {"outline": built.outline, "final": built.final}
+    members |= {f"build/{name}.ptx": each.ptx.encode() for name, each in translations.items()}
+    return {
+        "release": fingerprint(),
+        "cuda": built.cuda_version,
+        "nvshmem": built.nvshmem_version,
+        "needs_real_headers": built.needs_real_headers,
+        "templates": built.outline.kernels.templates,
+        **{name: list(map(_plain, each.kernels.values())) for name, each in translations.items()},
+    }
+
+
+def decode(archive: Archive) -> Built | None:
+    """None if there is no build, or it will not do here."""
+    if (saved := archive.manifest.get("build")) is None:
+        return None
+    try:
+        if difference := _difference(saved):
+            say(f"The program was saved with {difference}, so it is built again.")
+            return None
+        major, minor = map(int, saved["cuda"])
+        return Built(
+            list(map(str, saved["needs_real_headers"])),
+            _translation(archive, saved, "outline"),
+            _translation(archive, saved, "final"),
+            Cubin(archive.read(IMAGE)).data,
+            (major, minor),
+            saved["nvshmem"],
+        )
+    except (LookupError, TypeError, ValueError) as error:
+        raise Damaged(f"its manifest describes the build wrongly ({error!r})") from None
+
+
+def _difference(saved: dict[str, Any]) -> str:
+    if field(saved, "release", str) != fingerprint():
+        return "another release of nvshmem_lab"
+    if saved["cuda"][0] != toolchain.cuda_major():
+        return f"CUDA {saved['cuda'][0]}, not {toolchain.cuda_major()}"
+    nvshmem = toolchain.find_nvshmem()
+    if nvshmem and saved["nvshmem"] not in (None, nvshmem.version):
+        return f"NVSHMEM {saved['nvshmem']}, not {nvshmem.version}"
+    return ""
+
+
+def _translation(archive: Archive, saved: dict[str, Any], name: str) -> Translation:
+    kernels = Kernels(list(map(_signature, saved[name])), list(map(str, saved["templates"])))
+    return Translation(archive.text(f"build/{name}.ptx"), kernels, bool(saved["nvshmem"]), ())
+
+
+def _plain(kernel: Signature) -> dict[str, Any]:
+    parameters = [vars(each) | {"dtype": _spelled(each.dtype)} for each in kernel.parameters]
+    return vars(kernel) | {"parameters": parameters}
+
+
+def _signature(saved: dict[str, Any]) -> Signature:
+    return Signature(
+        field(saved, "name", str),
+        field(saved, "symbol", str),
+        tuple(map(_parameter, field(saved, "parameters", list))),
+        field(saved, "synchronises", bool),
+        field(saved, "line", int),
+        tuple(map(str, field(saved, "aliases", list))),
+    )
+
+
+def _parameter(saved: dict[str, Any]) -> Parameter:
+    dtype = None if saved["dtype"] is None else np.dtype(saved["dtype"])
+    if dtype is not None and dtype.hasobject:
+        raise ValueError(dtype)
+    return Parameter(
+        field(saved, "name", str),
+        field(saved, "c_type", str),
+        dtype,
+        field(saved, "is_pointer", bool),
+        field(saved, "is_const", bool),
+        field(saved, "size", int),
+        field(saved, "lanes", int),
+    )
+
+
+def _spelled(dtype: np.dtype[Any] | None) -> Any:
+    """What `np.dtype` makes it from again."""
+    if dtype is None:
+        return None
+    if not dtype.fields:
+        return dtype.str if dtype.type is np.void else dtype.name
+    return {
+        "names": dtype.names,
+        "formats": [each[0].name for each in dtype.fields.values()],
+        "offsets": [each[1] for each in dtype.fields.values()],
+        "itemsize": dtype.itemsize,
+        "aligned": dtype.isalignedstruct,
+    }
