@@ -20,6 +20,7 @@ from .errors import (
     PythonError,
     Unsupported,
 )
+from .support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api.array import SymmetricArray
@@ -34,12 +35,11 @@ if TYPE_CHECKING:
     from .api.timing import Timing
     from .api.trace import Trace
     from .compiler.program import Program, compile  # noqa: A004
+    from .compiler.saved import load
     from .experiments.interact import Interaction, interact
     from .experiments.plot import plot
     from .experiments.sweep import Sweep, sweep
     from .notebook.extension import load_ipython_extension, unload_ipython_extension
-
-__version__ = "0.1.0"
 
 __all__ = [
     "ArgumentError",
@@ -72,6 +72,7 @@ __all__ = [
     "empty",
     "full",
     "interact",
+    "load",
     "load_ipython_extension",
     "per_pe",
     "plot",
@@ -95,6 +96,7 @@ _HOMES = {
     "api.timing": "Timing",
     "api.trace": "Trace",
     "compiler.program": "Program compile",
+    "compiler.saved": "load",
     "experiments.interact": "Interaction interact",
     "experiments.plot": "plot",
     "experiments.sweep": "Sweep sweep",

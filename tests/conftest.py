@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ from nvshmem_lab.backends.gpu.backend import gpu_problem
 
 # Not the user's own cache, but one that lasts: NVSHMEM's wrappers take minutes to build.
 os.environ.setdefault("NVSHMEM_LAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+
+# A shell starts a background job with interrupts ignored, and many tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKENDS = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 

@@ -24,7 +24,7 @@ def test_every_flag_is_in_the_manual():
     assert flags <= set(re.findall(r"--?[\w-]+", (DOCS / "magics.md").read_text()))
 
 
-@pytest.mark.parametrize("page", ["python-api.md", "compiler.md", "timing.md"])
+@pytest.mark.parametrize("page", ["python-api.md", "compiler.md", "timing.md", "python-on-pes.md"])
 def test_a_pages_example_runs(page):
     (example,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     exec(example, {})

@@ -30,7 +30,8 @@ def bind(
     threads: int,
     blocks: int = 1,
 ) -> list[Binding]:
-    given = {name: plain(value, pool) for name, value in by_name(kernel, positional, named).items()}
+    passed = by_name(kernel, positional, named)
+    given = {name: plain(value, pool) for name, value in passed.items()}
     bindings: list[Binding] = []
     for parameter in kernel.parameters:
         what = f"{kernel.name}: `{parameter}`"
@@ -42,6 +43,8 @@ def bind(
             bindings.append(_pointer(parameter, value, pool, what))
         else:
             bindings.append(_scalar(parameter, value, pool.pes, what))
+        if isinstance(passed[parameter.name], Team):  # its handles depend on the backend
+            bindings[-1].column = None
         if parameter.layout:
             measures = tile_arrays.measures(parameter.layout, value, what)
             bindings += [Value(parameter.name, [each] * pool.pes) for each in measures]

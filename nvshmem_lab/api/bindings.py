@@ -84,7 +84,8 @@ class Resident(Binding):
         return self._array.edges()
 
     def finish(self, session: Session, read: list[Rows]) -> None:
-        self.column = self._array.column(self.name, read)
+        if self._array.target is None:  # addresses differ from run to run
+            self.column = self._array.column(self.name, read)
 
 
 class Scratch(Binding):

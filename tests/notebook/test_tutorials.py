@@ -1,5 +1,6 @@
 """The notebooks, in a real Jupyter kernel."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pytest
 
 from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
 
-TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+COURSE = Path(__file__).parents[2] / "notebooks"
+TUTORIALS = sorted(COURSE.glob("*.ipynb"))
+NEEDS = {"10": ["nvshmem"], "11": ["triton"], "12": ["ipyparallel"]}
 
 
 @pytest.fixture
@@ -20,24 +23,57 @@ def on_backend(own_backend, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
-def assert_passes_nbval(path):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
+def nbval(path):
+    flags = [
         "-q",
         "--nbval",
         "--nbval-current-env",
-        os.fspath(path),
+        f"--nbval-sanitize-with={COURSE / 'masks.cfg'}",
     ]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", *flags, os.fspath(path)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def assert_passes_nbval(path):
+    done = nbval(path)
     assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.usefixtures("on_backend")
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_gives_its_saved_output(path):
+    for package in NEEDS.get(path.stem[:2], ()):
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
     assert_passes_nbval(path)
+
+
+def test_one_wrong_value_fails_a_tutorial(tmp_path):
+    notebook = nbformat.read(TUTORIALS[0], as_version=4)
+    place = next(n for n, cell in enumerate(notebook.cells) if cell.get("outputs"))
+    del notebook.cells[place + 1 :]
+    data = notebook.cells[place].outputs[0].data
+    assert data["text/plain"].endswith(" 1      1      2")
+    data["text/plain"] = data["text/plain"][:-1] + "3"
+    nbformat.write(notebook, path := tmp_path / "wrong.ipynb")
+    done = nbval(path)
+    assert "1 failed" in done.stdout
+    assert "Cell outputs differ" in done.stdout
+
+
+@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
+def test_a_tutorial_reads_well_with_no_kernel(path):
+    text = path.read_text()
+    assert "widget-view" not in text
+    assert "image/png" in text or "image/svg+xml" in text
+    assert "## Exercise" in text
+
+
+def test_results_survive_in_nbconverts_html():
+    nbconvert = pytest.importorskip("nbconvert", reason="nbconvert is not installed")
+    html, _ = nbconvert.HTMLExporter().from_filename(str(COURSE / "04_signals_and_waits.ipynb"))
+    assert "[10 11 12 13]</td>" in html
+    assert "data:image/png;base64" in html
 
 
 @pytest.mark.usefixtures("on_backend")

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ... import __version__
 from ...backends.gpu.backend import gpu_problem
 from ...backends.gpu.survey import Gpu, survey
 from ...compiler import toolchain
 from ...errors import Unsupported
+from ...support.version import __version__
 
 
 class Facts(NamedTuple):
