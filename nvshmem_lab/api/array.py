@@ -167,9 +167,9 @@ class SymmetricArray:
 
     def column(self, name: str, edges: Sequence[NDArray[np.uint8]]) -> Column:
         """From every PE's bytes for each of the `edges`."""
-        shown = np.concatenate(edges, axis=1).view(self.dtype)
         if len(edges) == 1:
-            return Column.of(name, shown.reshape(len(shown), *self.shape))
+            return Column.of(name, edges[0].view(self.dtype).reshape(len(edges[0]), *self.shape))
+        shown = np.concatenate(edges, axis=1).view(self.dtype)
         return Column(name, self.shape, shown, self._sampler())
 
     def whole(self) -> SymmetricArray:

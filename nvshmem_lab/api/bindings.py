@@ -32,6 +32,8 @@ Rows = NDArray[np.uint8]
 class Binding:
     """`value` is what `result[name]` gives, and `column` what the result displays."""
 
+    is_uniform = True  # whether every PE gets the same commands and argument
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.value: PerPE | SymmetricArray | None = None
@@ -61,6 +63,7 @@ class Value(Binding):
         super().__init__(name)
         self._packed = packed
         if per_pe is not None:
+            self.is_uniform = False
             self.value, self.column = per_pe, Column.of(name, per_pe)
 
     def argument(self, pe: int) -> bytes:
@@ -167,6 +170,7 @@ class Copied(_Temporary):
 
     def __init__(self, name: str, rows: Array) -> None:
         super().__init__(name, rows.shape[1:], rows.dtype)
+        self.is_uniform = rows.strides[0] == 0
         self._rows = [values.raw_bytes(rows[pe, ...]) for pe in range(len(rows))]
 
     def stage(self, session: Session) -> None:

@@ -22,6 +22,8 @@ _DRIVER_ASSERT = re.compile(
 
 
 def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | None) -> None:
+    if _went_well(ending):
+        return
     reports = {
         pe: value
         for pe, values in ending.values.items()
@@ -31,8 +33,6 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
     statuses = ending.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
     faulted = [pe for pe, status in statuses.items() if status.state == "faulted"]
     unfinished = [pe for pe, status in statuses.items() if status.state != "finished"]
-    if not (unfinished or ending.statuses or ending.error or ending.was_interrupted):
-        return
 
     def message(headline: str, shown: Mapping[int, Status]) -> str:
         parts = [headline, describe(shown, unit), _output(reports), ending.aftermath]
@@ -60,6 +60,13 @@ def warn_of_findings(reports: Sequence[Report], unit: Unit) -> None:
     """What PEs that have finished still have to say."""
     if statuses := {pe: each.status for pe, each in enumerate(reports) if each.status.findings}:
         say(f"warning: {describe(statuses, unit)}")
+
+
+def _went_well(ending: Ending) -> bool:
+    if ending.statuses or ending.error or ending.was_interrupted:
+        return False
+    lasts = [values[-1] for values in ending.values.values()]  # a worker stops at a failed launch
+    return not [last for last in lasts if type(last) is Report and last.status.state != "finished"]
 
 
 def _places(finding: Finding) -> tuple[Place, ...]:

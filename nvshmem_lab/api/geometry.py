@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -74,6 +75,7 @@ class Geometry(NamedTuple):
                 f"{limits.resident_blocks} blocks, not {self.blocks}. Use a grid-stride loop."
             )
 
+    @functools.lru_cache(256)  # noqa: B019  (every launch has a title)
     def __str__(self) -> str:
         parts = [_spelled(self.grid), _spelled(self.block), *[str(self.shared)] * bool(self.shared)]
         return f"<<<{', '.join(parts)}>>>"
@@ -84,6 +86,8 @@ def _is_integer(value: object) -> bool:
 
 
 def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
+    if type(extent) is int and 1 <= extent <= limits[0]:
+        return extent, 1, 1
     is_sequence = isinstance(extent, tuple | list) or (
         isinstance(extent, np.ndarray) and extent.ndim
     )

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ..compiler.resources import Resources
     from .module import Module
 
+_DEFAULT_OPTIONS = LaunchOptions()
+
 
 class Kernel:
     """Launch it with `kernel[grid, block](arguments)`, or `kernel[grid, block, shared](…)`."""
@@ -65,7 +67,7 @@ class Kernel:
                 f"a launch is {unqualified(self.name)}[grid, block] or [grid, block, shared], "
                 f"not [{shape!r}]"
             )
-        return Launcher(self, Geometry.of(*shape), LaunchOptions())
+        return Launcher(self, Geometry.of(*shape), _DEFAULT_OPTIONS)
 
     def launch(
         self, *arguments: Any, grid: Extent = 1, block: Extent = 1, shared: int = 0, **options: Any

@@ -90,7 +90,8 @@ def launch(
     module, checked, untraced = builds
     with session.turn() as workers, contextlib.ExitStack() as staged:
         for build in filter(None, builds):
-            session.load(build)
+            if not build.is_on(workers.crew):
+                session.load(build)
         symbol = module.executable.symbols[kernel.name]
         is_cooperative = _admit(workers, module, kernel, geometry)
         for binding in bindings:
@@ -107,7 +108,7 @@ def launch(
             symbol,
             *geometry,
             is_cooperative,
-            (),
+            _arguments(bindings, 0),
             session.take_freed_slots(),
             is_timed=is_timed,
             tracing=Tracing(log.offset, untraced.number) if log and untraced else None,
@@ -118,10 +119,11 @@ def launch(
         reads = [binding.after() for binding in bindings]
         after = [read for group in reads for read in group]
         before = [log.clear()] if log else []
-        batches = [
-            [*before, *_commands(request, bindings, pe), *after]
-            for pe in range(session.backend.pes)
-        ]
+        batches = [[*before, *_commands(request, bindings, 0), *after]] * session.backend.pes
+        if not all(binding.is_uniform for binding in bindings):  # or one pickle serves them all
+            for pe in range(1, len(batches)):
+                own = request._replace(arguments=_arguments(bindings, pe))
+                batches[pe] = [*before, *_commands(own, bindings, pe), *after]
         title = f"{kernel.name}{geometry}"
         with live_state(title, module.program.unit) as observer:
             ending = workers.attempt(batches, options.timeout, observer)
@@ -156,12 +158,12 @@ def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry
 
 
 def _arguments(bindings: list[Binding], pe: int) -> tuple[bytes | Pointer, ...]:
-    return tuple(binding.argument(pe) for binding in bindings)
+    return tuple([binding.argument(pe) for binding in bindings])
 
 
 def _commands(request: Launch, bindings: list[Binding], pe: int) -> list[Command]:
     before = [command for binding in bindings for command in binding.before(pe)]
-    return [*before, Run(request._replace(arguments=_arguments(bindings, pe)))]
+    return [*before, Run(request)]
 
 
 def _stacked(buffers: tuple[Any, ...]) -> Any:

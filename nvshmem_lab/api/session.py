@@ -36,6 +36,9 @@ class Loaded:
     crew: weakref.ref[Crew] | None = None
     limits: dict[tuple[str, int, int], Limits] = field(default_factory=dict)
 
+    def is_on(self, crew: Crew) -> bool:
+        return self.crew is not None and self.crew() is crew
+
 
 class Session:
     def __init__(self, backend: Backend) -> None:
@@ -123,7 +126,7 @@ class Session:
     def load(self, module: Loaded) -> None:
         """Make sure that the present workers have the module."""
         with self.turn() as workers:
-            if module.crew is None or module.crew() is not workers.crew:
+            if not module.is_on(workers.crew):
                 crew = weakref.ref(workers.crew)
                 module.limits.clear()
                 module.number = self.next_number()  # an interrupted load may have used the last

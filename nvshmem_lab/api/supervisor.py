@@ -104,7 +104,8 @@ class Supervisor:
             statuses: dict[int, Status] = {}
             aftermath = ""
             try:
-                exchange = self.crew.send({pe: [*chores, *b] for pe, b in enumerate(batches)})
+                messages = [[*chores, *batch] for batch in batches] if chores else batches
+                exchange = self.crew.send(dict(enumerate(messages)))
                 if not self._wait(exchange, timeout or math.inf, interrupt, observer):
                     statuses = self._call_off(exchange)
             except BaseException:  # such as from another signal's handler, in mid-message

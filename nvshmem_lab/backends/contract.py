@@ -183,12 +183,14 @@ class Recipe(NamedTuple):
     """How to start a pool's workers.
 
     `make_device` is pickled, and takes a PE's number and then the worker's own `descriptors`.
+    For `linger_seconds` after each message, both ends spin for the next rather than sleep.
     """
 
     make_device: Callable[..., Device]
     environment: Mapping[str, str] = {}
     descriptors: tuple[int, ...] = ()
     die_with_parent: bool = True
+    linger_seconds: float = 0.0
 
 
 class Executable(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import signal
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it, at 25 µs a launch
 import threading
 from types import TracebackType
 from typing import Any
@@ -17,15 +17,15 @@ class HeldInterrupt:
 
     def __enter__(self) -> HeldInterrupt:
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main and callable(signal.getsignal(signal.SIGINT)):
-            self._previous = signal.signal(signal.SIGINT, self._note)
+        if is_main and callable(_signal.getsignal(_signal.SIGINT)):
+            self._previous = _signal.signal(_signal.SIGINT, self._note)
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
         if self._previous:
-            signal.signal(signal.SIGINT, self._previous)
+            _signal.signal(_signal.SIGINT, self._previous)
         if self.arrived and kind is None:
             raise KeyboardInterrupt
 

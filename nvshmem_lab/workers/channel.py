@@ -10,22 +10,24 @@ import itertools
 import mmap
 import os
 import pickle
+import select
 import socket
 import struct
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 WINDOW_BYTES = 16 << 20
 _BULK_BYTES = 16 << 10
+_FIRST_READ_BYTES = 32 << 10
 _HEADER = struct.Struct("<QI")
 
 
 class Packet(NamedTuple):
-    """A message that is only passed on, with its part of the window."""
+    """A message as it travels: what goes through the socket, and what through the window."""
 
-    ends: Sequence[int]
-    body: bytes
-    bulk: bytes
+    frame: bytes
+    pieces: Sequence[bytes | memoryview]
 
 
 class Channel:
@@ -49,32 +51,23 @@ class Channel:
         return self._socket.fileno()
 
     def send(self, message: object) -> None:
-        ends = [0]
-
-        def stays_inline(buffer: pickle.PickleBuffer) -> bool:
-            data = buffer.raw()
-            if not _BULK_BYTES <= len(data) <= WINDOW_BYTES - ends[-1]:
-                return True
-            ends.append(ends[-1] + len(data))
-            self._window[ends[-2] : ends[-1]] = data
-            return False
-
-        body = pickle.dumps(message, protocol=5, buffer_callback=stays_inline)
-        self._send_frame(ends, body)
+        self.send_packet(pack(message))
 
     def receive(self) -> Any:
         """Raises EOFError or ConnectionError if the other end has gone."""
-        ends, body = self._receive_frame()
-        buffers = [self._window[start:end] for start, end in itertools.pairwise(ends)]
-        return pickle.loads(body, buffers=buffers)
+        sizes, body = self._receive_frame()
+        return pickle.loads(body, buffers=self._pieces(sizes) if sizes else None)
 
     def send_packet(self, packet: Packet) -> None:
-        self._window[: len(packet.bulk)] = packet.bulk
-        self._send_frame(packet.ends, packet.body)
+        frame, pieces = packet
+        if pieces:
+            for place, piece in zip(self._pieces(map(len, pieces)), pieces, strict=True):
+                place[:] = piece
+        self._socket.sendall(frame, socket.MSG_NOSIGNAL)
 
     def receive_packet(self) -> Packet:
-        ends, body = self._receive_frame()
-        return Packet(ends, bytes(body), bytes(self._window[: ends[-1]]))
+        sizes, body = self._receive_frame()
+        return Packet(_framed(sizes, bytes(body)), list(map(bytes, self._pieces(sizes))))
 
     def close(self) -> None:
         if self._socket.fileno() >= 0:
@@ -83,19 +76,48 @@ class Channel:
         self._socket.close()
         self._window = memoryview(b"")
 
-    def _send_frame(self, ends: Sequence[int], body: bytes) -> None:
-        body = struct.pack(f"<{len(ends)}Q", *ends) + body
-        self._socket.sendall(_HEADER.pack(len(body), len(ends)) + body, socket.MSG_NOSIGNAL)
+    def _pieces(self, sizes: Iterable[int]) -> list[memoryview]:
+        ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        return [self._window[start:end] for start, end in ends]
 
     def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
-        size, count = _HEADER.unpack(self._exactly(_HEADER.size))
-        body = self._exactly(size)
-        return struct.unpack_from(f"<{count}Q", body), memoryview(body)[8 * count :]
+        # No second message can be on its way, so one read usually takes this one whole.
+        frame = self._completed(self._socket.recv(_FIRST_READ_BYTES), _HEADER.size)
+        size, count = _HEADER.unpack_from(frame)
+        frame = self._completed(frame, size)
+        sizes = struct.unpack_from(f"<{count}Q", frame, _HEADER.size) if count else ()
+        return sizes, memoryview(frame)[_HEADER.size + 8 * count :]
 
-    def _exactly(self, size: int) -> bytes:
-        data = self._socket.recv(size, socket.MSG_WAITALL)
-        while len(data) < size:  # a signal cut the wait short
+    def _completed(self, data: bytes, size: int) -> bytes:
+        while len(data) < size:
             if not (more := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
                 raise EOFError
             data += more
         return data
+
+
+def pack(message: object) -> Packet:
+    """One packet can go to many workers."""
+    pieces: list[bytes | memoryview] = []
+
+    def stays_inline(buffer: pickle.PickleBuffer) -> bool:
+        data = buffer.raw()
+        if len(data) < _BULK_BYTES or len(data) + sum(map(len, pieces)) > WINDOW_BYTES:
+            return True
+        pieces.append(data)
+        return False
+
+    body = pickle.dumps(message, protocol=5, buffer_callback=stays_inline)
+    return Packet(_framed(list(map(len, pieces)), body), pieces)
+
+
+def _framed(sizes: Sequence[int], body: bytes) -> bytes:
+    table = struct.pack(f"<{len(sizes)}Q", *sizes) if sizes else b""
+    return _HEADER.pack(_HEADER.size + len(table) + len(body), len(sizes)) + table + body
+
+
+def linger(poll: select.poll, seconds: float) -> None:
+    """Spin for a moment, if something may come soon. To be woken takes tens of microseconds."""
+    deadline = time.perf_counter() + seconds
+    while not poll.poll(0) and time.perf_counter() < deadline:
+        pass

@@ -28,6 +28,14 @@ class Report(NamedTuple):
     stdout: str = ""
     stderr: str = ""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Flat, since each class in a pickle costs microseconds at both ends."""
+        return _report, (tuple(self.status), self.stdout, self.stderr)
+
+
+def _report(status: tuple[Any, ...], stdout: str, stderr: str) -> Report:
+    return Report(Status(*status), stdout, stderr)
+
 
 class Invite(NamedTuple):
     def run(self, device: Device) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from .process import Worker, WorkerProcess
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
+_LINGER_SECONDS = 0.0005
 
 
 class Crew:
@@ -75,6 +77,8 @@ class Crew:
 
     def _start(self) -> None:
         recipe = self._backend.begin()
+        if len(os.sched_getaffinity(0)) > self._backend.pes:
+            recipe = recipe._replace(linger_seconds=_LINGER_SECONDS)
         spawn = getattr(self._backend, "spawn", WorkerProcess)  # a cluster's has its own way
         for pe in range(self._backend.pes):
             self._workers.append(spawn(pe, recipe))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from ..errors import LabError, PoolError
-from .channel import Channel
+from .channel import Channel, linger, pack
 from .commands import Reply, Report
 from .process import Worker
 
@@ -22,15 +22,21 @@ class Exchange:
         self._pending: dict[int, tuple[Worker, Channel]] = {}
         self._poll = select.poll()
         self.has_failed = False
+        self._linger_seconds = 0.0
+        packed: object = self
         for worker, message in messages.items():
+            if message is not packed:
+                packed, packet = message, pack(message)
+            self._linger_seconds = worker.recipe.linger_seconds
             channel = worker.side_channel if aside else worker.channel
             try:
-                channel.send(message)
+                channel.send_packet(packet)
             except ConnectionError:
                 self._note_death(worker)
             else:
                 self._pending[channel.fileno()] = worker, channel
                 self._poll.register(channel, select.POLLIN)
+        self._sent_at = time.monotonic()
 
     @property
     def pending(self) -> list[int]:
@@ -50,6 +56,8 @@ class Exchange:
         """True once every worker has replied or died."""
         deadline = None if seconds is None else time.monotonic() + seconds
         while self._pending and not give_up():
+            if self._linger_seconds and time.monotonic() < self._sent_at + self._linger_seconds:
+                linger(self._poll, self._linger_seconds)
             left_ms = _POLL_MS if deadline is None else 1000 * (deadline - time.monotonic())
             for descriptor, _ in self._poll.poll(max(0, min(left_ms, _POLL_MS))):
                 self._collect(descriptor)
@@ -77,4 +85,5 @@ class Exchange:
 
 def _tells_of_fault(reply: Reply) -> bool:
     """Other PEs may be waiting for the one that faulted, and have to be called off."""
-    return any(isinstance(each, Report) and each.status.state == "faulted" for each in reply.values)
+    last = reply.values[-1] if reply.values else None  # a worker stops at a launch that failed
+    return type(last) is Report and last.status.state == "faulted"

@@ -63,7 +63,9 @@ class WorkerProcess:
             parent = os.getpid() if recipe.die_with_parent else 0
             descriptors = (*main_pair, *side_pair, *recipe.descriptors)
             self._process = subprocess.Popen(
-                python_command(_WORKER_MODULE, pe, parent, *descriptors),
+                python_command(
+                    _WORKER_MODULE, pe, parent, round(1e6 * recipe.linger_seconds), *descriptors
+                ),
                 env=python_environment(recipe.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,

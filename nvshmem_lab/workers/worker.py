@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
+import select
 import sys
 import threading
 import traceback
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 from ..backends.contract import Device
 from ..errors import LabError, PoolError
 from ..support.processes import die_with_parent, leave_no_core
-from .channel import Channel
+from .channel import Channel, linger
 from .commands import Command, Reply, Report
 
 
@@ -35,13 +36,17 @@ def _unexpected(error: Exception) -> PoolError:
     return PoolError(f"{type(error).__name__}: {error}", output=traceback.format_exc())
 
 
-def _serve(channel: Channel, device: Device) -> None:
+def _serve(channel: Channel, device: Device, linger_seconds: float = 0) -> None:
+    poll = select.poll()
+    poll.register(channel, select.POLLIN)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             channel.send(_execute(channel.receive(), device))
+            if linger_seconds:
+                linger(poll, linger_seconds)
 
 
-def main(pe: int, parent_pid: int, *descriptors: int) -> None:
+def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:
     faulthandler.enable()  # so that a crash has last words
     leave_no_core()
     if parent_pid:
@@ -54,7 +59,7 @@ def main(pe: int, parent_pid: int, *descriptors: int) -> None:
         return
     channel.send(Reply([]))
     threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
-    _serve(channel, device)
+    _serve(channel, device, linger_us / 1e6)
 
 
 if __name__ == "__main__":

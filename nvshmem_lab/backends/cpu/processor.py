@@ -68,6 +68,7 @@ class Processor:
         self.arrays: dict[int, Buffer] = {}
         self._module: CpuModule | None = None
         self._shared_variables: Any = None
+        self._shape: object = None
         self.code: LoadedCode
         self.record = STRUCTS.Pe(
             rank=rank,
@@ -88,43 +89,32 @@ class Processor:
         libc = ctypes.CDLL(None)
         for field, name in _HOST_FUNCTIONS.items():
             setattr(self.record, field, ctypes.cast(libc[name], ctypes.c_void_p).value)
+        reports = (self.record.fault, self.record.waiters, self.record.cautions)
+        views = [
+            memoryview((ctypes.c_ubyte * ctypes.sizeof(r)).from_buffer(r)).cast("B")
+            for r in reports
+        ]
+        self._reports = [(view, bytes(len(view))) for view in views]
         self.services = Services(self.record, self._regions, self._peek)
 
     def prepare(self, module: CpuModule, code: LoadedCode, launch: Launch) -> None:
-        self.code, record, program = code, self.record, code.program
-        kernel, threads = program.kernels[launch.symbol], math.prod(launch.block)
         self._map(module, launch)
-        for offset, argument in zip(kernel.parameter_offsets, launch.arguments, strict=True):
+        shape = launch.symbol, launch.grid, launch.block, launch.shared
+        if self._shape != shape or self.code is not code:
+            self._lay_out(code, launch)
+            self.code, self._shape = code, shape
+        offsets, record = code.program.kernels[launch.symbol].parameter_offsets, self.record
+        for offset, argument in zip(offsets, launch.arguments, strict=True):
             data = self._pointer(argument) if isinstance(argument, Pointer) else argument
             self._parameters[offset : offset + len(data)] = data
         self._grid_workspace[:] = bytes(len(self._grid_workspace))
-        sizes = [
-            (each.offset, launch.shared if each.size == DYNAMIC else each.size)
-            for each in program.shared
-        ]
-        self._shared_variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
-
-        record.grid[:], record.block[:], record.threads = launch.grid, launch.block, threads
-        record.run_block = code.library.address(kernel.entry)
-        record.suspends, record.saved_size = kernel.suspends, kernel.saved_size
-        record.stack_size = kernel.stack_size
-        record.shared_size, record.dynamic_size = (
-            shared_bytes(program, launch.shared),
-            launch.shared,
-        )
-        record.shared_variables, record.shared_count = (
-            ctypes.addressof(self._shared_variables),
-            len(sizes),
-        )
-        record.block_size = block_bytes(program, kernel, threads, launch.shared)
-        record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
         record.blocks_made = record.blocks_started = record.resident = record.turn = 0
         record.passes_since_retiring = record.doubtful_site = 0
         record.outcome = C.RUNNING
         if launch.tracing:
             record.trace_log = self._arena.address(self._rank, launch.tracing.log)
-        for report in (record.fault, record.waiters, record.cautions):
-            ctypes.memset(ctypes.addressof(report), 0, ctypes.sizeof(report))
+        for report, zeros in self._reports:
+            report[:] = zeros
 
     def set_team(self, handle: int, members: range) -> None:
         """A PE knows only the teams that it is in."""
@@ -163,6 +153,26 @@ class Processor:
         region = self._regions[(address >> C.SLOT_SHIFT) % C.SLOTS]
         return _read(region, address, nbytes)
 
+    def _lay_out(self, code: LoadedCode, launch: Launch) -> None:
+        """The part of the record that stays from one launch to the next of the same shape."""
+        record, program, threads = self.record, code.program, math.prod(launch.block)
+        kernel = program.kernels[launch.symbol]
+        sizes = [
+            (each.offset, launch.shared if each.size == DYNAMIC else each.size)
+            for each in program.shared
+        ]
+        self._shared_variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
+        record.shared_variables = ctypes.addressof(self._shared_variables)
+        record.shared_count = len(sizes)
+        record.shared_size = shared_bytes(program, launch.shared)
+        record.dynamic_size = launch.shared
+        record.grid[:], record.block[:], record.threads = launch.grid, launch.block, threads
+        record.run_block = code.library.address(kernel.entry)
+        record.suspends, record.saved_size = kernel.suspends, kernel.saved_size
+        record.stack_size = kernel.stack_size
+        record.block_size = block_bytes(program, kernel, threads, launch.shared)
+        record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
+
     def _map(self, module: CpuModule, launch: Launch) -> None:
         self._forget(launch.freed)
         if module is not self._module:
@@ -185,6 +195,8 @@ class Processor:
         )
 
     def _know(self, buffer: Buffer) -> None:
+        if self.arrays.get(buffer.slot) == buffer:
+            return
         self.arrays[buffer.slot] = buffer
         slot, host = (
             C.FIRST_ARRAY_SLOT + buffer.slot,
