@@ -15,19 +15,13 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import describe_machine, jupyter_kernel, report, seconds
+from harness import describe_machine, jupyter_kernel, report, seconds, side_by_side
 
 import nvshmem_lab as nl
 
 HERE = Path(__file__).parent
 SIDE = 1024
 N = SIDE * SIDE
-
-
-def side_by_side(first, second, repeats=41):
-    """Medians of two actions that take turns, so that both meet the same noise."""
-    samples = [(seconds(first), seconds(second)) for _ in range(repeats + 2)][2:]
-    return tuple(map(statistics.median, zip(*samples, strict=True)))
 
 
 def launches(pool):

@@ -3,13 +3,13 @@
 The cells run in a real Jupyter kernel on 4 PEs, and are timed from the client. It needs a GPU.
 """
 
+import argparse
 import itertools
 import statistics
 import tempfile
 
-from harness import describe_machine, jupyter_kernel, median_seconds, report, seconds
+from harness import describe_machine, jupyter_kernel, median_seconds, report, require_gpu, seconds
 
-from nvshmem_lab.backends.gpu.backend import gpu_problem
 from nvshmem_lab.backends.gpu.survey import survey
 from nvshmem_lab.compiler import real_headers, toolchain
 from nvshmem_lab.compiler.tools import Job, Link, compiler_named
@@ -29,52 +29,56 @@ def source(body, edit):
     )
 
 
-def build_with_real_headers(body):
-    nvrtc, nvshmem, arch = (
-        compiler_named("nvrtc"),
+def build_with_real_headers(body, compiler="nvrtc"):
+    tool, nvshmem, arch = (
+        compiler_named(compiler),
         toolchain.require_nvshmem(),
         survey().gpus[0].arch,
     )
     text = real_headers.PRELUDE + source(body, next(edits))
-    ptx = nvrtc.compile(Job(text, {}, arch, "ptx", True, (nvshmem.include,))).code
-    assert nvrtc.link(Link(ptx.decode(), arch, library=nvshmem.device_library)).code
+    ptx = tool.compile(Job(text, {}, arch, "ptx", True, (nvshmem.include,))).code
+    assert tool.link(Link(ptx.decode(), arch, library=nvshmem.device_library)).code
 
 
-def run_edited(run, body):
-    edit = next(edits)
+def run_cell(run, body, edit):
     assert run("%%cuda_kernel --pes 4 --backend gpu\n" + source(body, edit)).endswith(str(4 + edit))
 
 
-def pool_start():
-    with jupyter_kernel() as run:
-        return seconds(lambda: run("%pes 4 --backend gpu"))
+def trial(body):
+    """With an empty cache: the first cell, an edit, a pool's start, and a new notebook's cell."""
+    with tempfile.TemporaryDirectory() as cache:
+        with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
+            first = seconds(lambda: run_cell(run, body, 0))
+            edited = median_seconds(lambda: run_cell(run, body, next(edits)), 21)
+        with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
+            start = seconds(lambda: run("%pes 4 --backend gpu"))
+            return first, edited, start, seconds(lambda: run_cell(run, body, 0))
 
 
-def first_and_later_cells(body):
-    with tempfile.TemporaryDirectory() as cache, jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
-        return seconds(lambda: run_edited(run, body)), median_seconds(
-            lambda: run_edited(run, body), 21
-        )
+def measure(name, body, trials):
+    baseline = median_seconds(lambda: build_with_real_headers(body), trials)
+    samples = zip(*(trial(body) for _ in range(trials)), strict=True)
+    first, edited, start, unchanged = map(statistics.median, samples)
+    report(f"{name}: edited cell to displayed result", edited)
+    report(f"{name}: NVRTC with the real headers, plus link", baseline, ("an edit", edited))
+    if toolchain.find_nvcc():
+        by_nvcc = seconds(lambda: build_with_real_headers(body, "nvcc"))
+        report(f"{name}: nvcc, plus link", by_nvcc, ("an edit", edited))
+    report(f"{name}: %pes 4", start)
+    report(f"{name}: first cell, empty cache", first, ("the baseline", baseline))
+    report(f"{name}: the same, less the pool's start", first - start, ("the baseline", baseline))
+    report(f"{name}: unchanged cell in a new notebook", unchanged)
 
 
 def main():
-    if problem := gpu_problem():
-        print(f"Skipped, since it needs a GPU: {problem}")
-        return
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=3)
+    parser.add_argument("--cell", choices=BODIES, action="append")
+    options = parser.parse_args()
+    require_gpu()
     describe_machine()
-    start = statistics.median(pool_start() for _ in range(3))
-    report("pool start", start)
-    for name, body in BODIES.items():
-        baseline = median_seconds(lambda body=body: build_with_real_headers(body), 3)
-        first, edited = map(
-            statistics.median, zip(*(first_and_later_cells(body) for _ in range(3)), strict=True)
-        )
-        report(f"{name}: NVRTC with the real headers, plus link", baseline, ("an edit", edited))
-        report(f"{name}: edited cell to displayed result", edited)
-        report(f"{name}: first cell, empty cache", first, ("the baseline", baseline))
-        report(
-            f"{name}: the same, less the pool's start", first - start, ("the baseline", baseline)
-        )
+    for name in options.cell or BODIES:
+        measure(name, BODIES[name], options.trials)
 
 
 if __name__ == "__main__":

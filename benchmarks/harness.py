@@ -8,6 +8,7 @@ import time
 
 from jupyter_client.manager import start_new_kernel
 
+from nvshmem_lab.backends.gpu.backend import gpu_problem
 from nvshmem_lab.backends.gpu.survey import survey
 
 
@@ -21,6 +22,18 @@ def median_seconds(action, repeats):
     return statistics.median(seconds(action) for _ in range(repeats))
 
 
+def side_by_side(first, second, repeats=41):
+    """Medians of two actions that take turns, so that both meet the same noise."""
+    samples = [(seconds(first), seconds(second)) for _ in range(repeats + 2)][2:]
+    return tuple(map(statistics.median, zip(*samples, strict=True)))
+
+
+def require_gpu():
+    if problem := gpu_problem():
+        print(f"Skipped, since it needs a GPU: {problem}")
+        raise SystemExit
+
+
 def describe_machine():
     gpus = ", ".join(gpu.name for gpu in survey().gpus) or "no GPU"
     print(f"{len(os.sched_getaffinity(0))} {platform.machine()} cores, {gpus}")
@@ -28,8 +41,8 @@ def describe_machine():
 
 def report(name, value, beside=None):
     """A time in seconds, and its ratio to another."""
-    ratio = f"{value / beside[1]:9.3g} times {beside[0]}" if beside else ""
-    print(f"{name:<58}{1000 * value:11.2f} ms{ratio}", flush=True)
+    ratio = f"{value / beside[1]:9.4g} times {beside[0]}" if beside else ""
+    print(f"{name:<58}{1000 * value:11.4g} ms{ratio}", flush=True)
 
 
 @contextlib.contextmanager

@@ -7,10 +7,9 @@ import statistics
 import sys
 import time
 
-from harness import describe_machine, report, seconds
+from harness import describe_machine, report, require_gpu, seconds
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.gpu.backend import gpu_problem
 
 TIMEOUT = 2
 CIRCLE = """\
@@ -81,9 +80,7 @@ def measure(name, trial, mps, limit):
 
 
 def main():
-    if problem := gpu_problem():
-        print(f"Skipped, since it needs a GPU: {problem}")
-        return
+    require_gpu()
     describe_machine()
     met = [
         measure("timeout", after_a_hang, mps=True, limit=1),

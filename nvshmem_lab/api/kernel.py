@@ -133,6 +133,9 @@ class Launcher:
         module, settings = self.kernel.module, self.settings
         if settings.check or module.pool.check:
             self(*arguments, **named)
+        if settings.inline:
+            module.pool.session.prefetcher.wait()
+            module.pool.session.timed_kernels.add(self.kernel.name)
         kernel = (module.in_full_build() if settings.inline else module)[self.kernel.name]
         timed = Launcher(kernel, self.geometry, dataclasses.replace(settings, trace=False))
         run = functools.partial(timed._launch, arguments, named, is_checked=False, is_timed=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -47,6 +48,12 @@ class Module:
     def loaded_on(self, session: Session) -> Loaded:
         if session not in self._loaded:
             self._loaded[session] = session.prepare(self.program)
+            # An edit of a kernel that has been timed will be timed too.
+            if (
+                not session.timed_kernels.isdisjoint(self.kernels)
+                and (full := self.program.in_full_build()) is not self.program
+            ):
+                session.prefetcher.request(functools.partial(session.prepare, full))
         return self._loaded[session]
 
     def checked_on(self, session: Session, backend: CheckingBackend) -> Loaded:

@@ -23,6 +23,7 @@ from ..support.wording import byte_size
 from ..workers.commands import AskRoom, DropTeam, Grow, Load, Read, Shrink, Unload, Write
 from ..workers.crew import Crew
 from .heap import Allocation, Heap
+from .prefetch import Prefetcher
 from .supervisor import Supervisor, chunks
 
 
@@ -46,6 +47,8 @@ class Session:
         self.heap = Heap()
         self.supervisor = Supervisor(backend, self.heap)
         self.is_closed = False
+        self.timed_kernels: set[str] = set()
+        self.prefetcher = Prefetcher()
         self._owner_pid = os.getpid()
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)

@@ -6,7 +6,9 @@ import functools
 
 from . import device_api, diagnostics, ptx_text, real_headers, recording, toolchain
 from .cache import Entry, cache_key, user_cache
+from .device_library import library_objects
 from .options import Options
+from .release import fingerprint
 from .site_note import with_note
 from .sites import Sites
 from .tools import Compiler, Link, compiler_named
@@ -25,7 +27,6 @@ def link(ptx: str, uses_nvshmem: bool, unit: Unit, options: Options, sites: Site
         request = request._replace(
             ptx=real_headers.with_library_names(ptx.encode()).decode(),
             library=toolchain.require_nvshmem().device_library,
-            objects=_objects(ptx, compiler, options.arch),
         )
     return with_note(_linked(request, compiler, unit), sites)
 
@@ -38,19 +39,27 @@ def link_object(cubin: bytes, uses_nvshmem: bool, unit: Unit, arch: str) -> byte
 
 
 def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = False) -> bytes:
+    """The wrappers follow from the PTX and this release, so a cached link need not read them."""
+
     def build() -> Entry:
-        step = functools.partial(compiler.link, request)
-        output = run_step(step, in_child or compiler.is_slow or len(request.ptx) > _LONG_PTX)
+        objects = request.objects
+        if nvshmem and request.ptx:
+            objects += _wrappers(request.ptx, compiler, request.arch)
+        is_slow = in_child or compiler.is_slow or len(request.ptx) > _LONG_PTX
+        unpacked = library_objects(nvshmem, request.arch) if nvshmem and not is_slow else ()
+        library = None if unpacked else request.library
+        whole = request._replace(objects=objects + unpacked, library=library)
+        output = run_step(functools.partial(compiler.link, whole), is_slow)
         if not output.code:
             raise diagnostics.compile_error(diagnostics.from_linker(output.log, request.ptx, unit))
         return (output.code,)
 
-    nvshmem = request.library and toolchain.require_nvshmem()
-    settings = (compiler.identity(), nvshmem, request.arch, request.flags)
+    nvshmem = toolchain.require_nvshmem() if request.library else None
+    settings = (fingerprint(), compiler.identity(), nvshmem, request.arch, request.flags)
     return user_cache().fetch(cache_key("link", settings, request.ptx, *request.objects), build)[0]
 
 
-def _objects(ptx: str, compiler: Compiler, arch: str) -> tuple[bytes, ...]:
+def _wrappers(ptx: str, compiler: Compiler, arch: str) -> tuple[bytes, ...]:
     primitives = ptx_text.primitives(ptx)
     if recording.RECORD not in ptx:
         return wrapper_objects(primitives, compiler, arch)

@@ -19,13 +19,14 @@ from .demangle import demangle, split_function
 from .options import Options
 from .signatures import Kernels, Parameter, Probed, Signature, read_probes, unqualified
 from .slim_header import HEADER_NAMES, MARKER, slim_header
-from .tools import Job, Output, compiler_named
+from .tools import Compiler, Job, Output, compiler_named
 from .tools.steps import run_step
 from .unit import Unit
 
 _PROBE_FILE = "<kernel list>"
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::")
 
+_BUILT_IN = re.compile(r"_*(nv_|cu|i?tex|i?surf|cnp)", re.IGNORECASE)
 _FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seconds."
 
 
@@ -48,6 +49,25 @@ def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> 
         kernels=_kernels(unit, ptx, targets, with_real_headers),
         uses_nvshmem=translator.uses_nvshmem,
         warnings=(*unit.warnings, *warnings),
+    )
+
+
+def _compile_lean_first(compiler: Compiler, job: Job) -> Output:
+    """NVRTC's built-in declarations are a quarter of a small cell's time."""
+    lean = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
+    return lean if lean.code else compiler.compile(job)
+
+
+def _is_self_contained(unit: Unit, options: Options) -> bool:
+    """Whether it shows no sign of textures, surfaces or the runtime API, even in an `#if`."""
+    reaches_out = (
+        options.defines or options.flags or unit.pastes_tokens or unit.has_computed_include
+    )
+    return not (
+        reaches_out
+        or options.compiler != "nvrtc"
+        or unit.system_includes - set(HEADER_NAMES)
+        or any(_BUILT_IN.match(word) for word in unit.words)
     )
 
 
@@ -100,6 +120,8 @@ class _Translator:
         if cache and (entry := cache.get(key)):
             return Output(entry[0], entry[1].decode())
         step = functools.partial(compiler.compile, job)
+        if not nvshmem and _is_self_contained(self._unit, self._options):
+            step = functools.partial(_compile_lean_first, compiler, job)
         with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
             output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
         if cache and output.code:

@@ -26,8 +26,9 @@ class Page:
         from ..views.widgets import close_widget
 
         # A cell that runs again replaces its output, and the old view would only leak.
-        if old := self._views.pop(cell, None):
-            close_widget(old)
-        elif len(self._views) >= _LIVE_VIEWS:
-            close_widget(self._views.pop(next(iter(self._views))))
+        old = self._views.pop(cell, None)
+        if not old and len(self._views) >= _LIVE_VIEWS:
+            old = self._views.pop(next(iter(self._views)))
         self._views[cell or object()] = show_live(value.widget())
+        if old:
+            close_widget(old)

@@ -9,6 +9,7 @@ from ..api.current import current_pool, notebook_pool
 from ..api.pool import Pool
 from ..support.wording import count, listed, name_pes
 from .flags import pes_flags
+from .warm_up import warm_up
 
 
 def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
@@ -32,6 +33,7 @@ def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
             pes, flags.backend, not flags.no_mps, may_discard=True, cluster=cluster
         )
         chosen.check = flags.check
+        warm_up(chosen)
     pool = notebook_pool.running
     return _describe(pool) if pool else "No pool is running. One starts on first use."
 

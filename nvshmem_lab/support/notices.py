@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,6 +14,7 @@ StatusLine = contextlib.AbstractContextManager[Callable[[str], None]]
 
 _TERMINAL_SECONDS = 10
 
+_thread = threading.local()
 _logger = logging.getLogger("nvshmem_lab")
 
 
@@ -45,7 +47,14 @@ status_line_makers: list[Callable[[], StatusLine]] = [_terminal_line]
 
 def status_line() -> StatusLine:
     """Gives a function whose every text replaces the last. Nothing shows until it is called."""
+    if getattr(_thread, "is_silent", False):
+        return contextlib.nullcontext(lambda text: None)
     return status_line_makers[-1]()
+
+
+def silence_this_thread() -> None:
+    """Work in the background must not show its progress under whichever cell is running."""
+    _thread.is_silent = True
 
 
 @contextlib.contextmanager
