@@ -8,26 +8,37 @@ OLDEST := .venv-oldest
 OLDEST_PINS := 'nvidia-nvshmem-cu13==3.4.5' 'cuda-toolkit[nvcc,nvvm,curand]==13.0.*' 'cuda-python==13.0.*'
 # And against a bare install of the newest, which has no NVSHMEM.
 BARE := .venv-bare
-ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/notebook/test_tutorials.py
+# cuTile needs a newer CUDA than the oldest, and brings nvcc, which the bare install must lack.
+TILES := .venv-tiles
+ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/test_wheel.py
+# pip copies the JupyterLab extension, even in an editable install.
+INSTALLED := pyproject.toml Makefile $(shell find labextension -type f)
 PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
 
-.PHONY: demo lab test test-full lint bench notebooks
+.PHONY: demo lab test test-full test-install environments lint bench notebooks
 
 demo: $(VENV)/ready
 	$(VENV)/bin/nvshmem-lab doctor
 	$(VENV)/bin/ipython --no-banner scripts/demo.ipy
 
 lab: $(VENV)/ready
-	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),lab]'
+	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),lab,cluster,triton]'
 	$(VENV)/bin/jupyter lab notebooks
 
-test: $(VENV)/ready $(OLDEST)/ready $(BARE)/ready
+test:
+	$(MAKE) --jobs environments
 	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
 	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) tests/compiler
 	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py
+	$(TILES)/bin/python -m pytest tests/behaviour/test_cutile.py
 
 test-full:
 	$(MAKE) test FLAGS=--exhaustive
+
+test-install:
+	PYTHON=$(PYTHON) scripts/try_installs.sh
+
+environments: $(VENV)/ready $(OLDEST)/ready $(BARE)/ready $(TILES)/ready
 
 lint: $(OLDEST)/ready
 	$(OLDEST)/bin/ruff check .
@@ -38,23 +49,28 @@ lint: $(OLDEST)/ready
 
 bench: $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),bench]'
-	for name in cpu_backend checker crashes soak edit_latency recovery; do \
-		$(VENV)/bin/python benchmarks/$$name.py || exit; done
+	for name in edit_latency round_trips by_hand recovery loading cpu_backend checker crashes soak; do \
+		echo "== $$name"; $(VENV)/bin/python benchmarks/$$name.py || exit; done
 
-notebooks: $(VENV)/ready
-	$(VENV)/bin/python scripts/refresh_notebooks.py notebooks/*.ipynb
+notebooks: $(OLDEST)/ready
+	$(OLDEST)/bin/python scripts/refresh_notebooks.py notebooks/*.ipynb
 
-$(VENV)/ready: pyproject.toml
+$(VENV)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),test]'
 	touch $@
 
-$(OLDEST)/ready: pyproject.toml Makefile
+$(OLDEST)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint,browser,cluster]' mpich mpi4py $(OLDEST_PINS)
+	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint,browser,cluster,triton]' mpich mpi4py $(OLDEST_PINS)
 	touch $@
 
-$(BARE)/ready: pyproject.toml
+$(BARE)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(BARE)
 	$(BARE)/bin/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(TILES)/ready: $(INSTALLED)
+	$(PYTHON) -m venv $(TILES)
+	$(TILES)/bin/pip install --quiet --editable '.[cutile]' nbval psutil pytest pytest-timeout
 	touch $@

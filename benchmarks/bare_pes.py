@@ -81,6 +81,7 @@ def meet(barrier):
 def mps(pes, gpus):
     """The settings for PEs, and a daemon if they share a GPU."""
     settings = {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo", "NVSHMEM_REMOTE_TRANSPORT": "none"}
+    settings["NVSHMEM_DISABLE_LOCAL_ONLY_PROXY"] = "1"
     if pes <= gpus:
         yield settings
         return

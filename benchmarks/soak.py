@@ -49,7 +49,7 @@ def soak(run, edits, launches):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("backend", choices=("cpu", "gpu"))
+    parser.add_argument("backend", nargs="?", choices=("auto", "cpu", "gpu"), default="auto")
     parser.add_argument("--pes", type=int, default=2)
     parser.add_argument("--launches", type=int, default=10_000)
     parser.add_argument("--edits", type=int, default=200)

@@ -1,6 +1,7 @@
 """What a user gets who installs the package, and has no clone."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -48,3 +49,17 @@ def test_it_can_copy_out_the_tutorials(unpacked, tmp_path):
     command = [sys.executable, "-BS", "-m", "nvshmem_lab.cli", "tutorials", tmp_path]
     subprocess.run(command, cwd=unpacked, check=True)
     assert contents(tmp_path, "*") == contents(ROOT / "notebooks", "*.ipynb")
+
+
+def test_it_runs_the_first_tutorial_away_from_the_clone(unpacked, tmp_path):
+    first = min((unpacked / "nvshmem_lab/notebooks").glob("*.ipynb"))
+    notebook = json.loads(first.read_text())
+    proof = f"import nvshmem_lab; assert nvshmem_lab.__file__.startswith({str(unpacked)!r})"
+    notebook["cells"][1]["source"].append(f"\n{proof}")
+    (tmp_path / first.name).write_text(json.dumps(notebook))
+    command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", first.name]
+    settings = {"PYTHONPATH": str(unpacked), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout

@@ -168,7 +168,7 @@ class SymmetricArray:
     def column(self, name: str, edges: Sequence[NDArray[np.uint8]]) -> Column:
         """From every PE's bytes for each of the `edges`."""
         if len(edges) == 1:
-            return Column.of(name, edges[0].view(self.dtype).reshape(len(edges[0]), *self.shape))
+            return Column(name, self.shape, edges[0].view(self.dtype))
         shown = np.concatenate(edges, axis=1).view(self.dtype)
         return Column(name, self.shape, shown, self._sampler())
 

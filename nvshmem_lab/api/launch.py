@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ from ..compiler.signatures import Signature
 from ..errors import ArgumentError
 from ..support.wording import listed
 from ..views.summary import Summary
-from ..workers.commands import AskLimits, Command, Report, Run
+from ..workers.channel import Routine
+from ..workers.commands import AskLimits, Command, Read, Report, Run
 from .array import SymmetricArray
 from .bindings import Binding
 from .failures import raise_if_failed, warn_of_findings
@@ -103,7 +105,6 @@ def launch(
             staged.callback(log.release)
 
         request = Launch(
-            session.next_number(),
             module.number,
             symbol,
             *geometry,
@@ -118,19 +119,17 @@ def launch(
             request = request._replace(check=Check(checked.number, int(options.seed), everyone))
         reads = [binding.after() for binding in bindings]
         after = [read for group in reads for read in group]
-        before = [log.clear()] if log else []
-        batches = [[*before, *_commands(request, bindings, 0), *after]] * session.backend.pes
-        if not all(binding.is_uniform for binding in bindings):  # or one pickle serves them all
-            for pe in range(1, len(batches)):
-                own = request._replace(arguments=_arguments(bindings, pe))
-                batches[pe] = [*before, *_commands(own, bindings, pe), *after]
+        batches = _batches(
+            request, bindings, [log.clear()] if log else [], after, session.backend.pes
+        )
         title = f"{kernel.name}{geometry}"
-        with live_state(title, module.program.unit) as observer:
-            ending = workers.attempt(batches, options.timeout, observer)
+        observer = live_state(title, module.program.unit, staged)
+        ending = workers.attempt(batches, options.timeout, observer)
         raise_if_failed(ending, title, module.program.unit, options.timeout)
 
-        replies = [ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))]
-        reports, *answers = zip(*replies, strict=True)
+        reports, *answers = zip(
+            *[ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))], strict=True
+        )
         warn_of_findings(reports, module.program.unit)
         # Copied out of the workers' windows before any binding sends another message.
         rows = iter([_stacked(answer) for answer in answers])
@@ -161,9 +160,24 @@ def _arguments(bindings: list[Binding], pe: int) -> tuple[bytes | Pointer, ...]:
     return tuple([binding.argument(pe) for binding in bindings])
 
 
-def _commands(request: Launch, bindings: list[Binding], pe: int) -> list[Command]:
-    before = [command for binding in bindings for command in binding.before(pe)]
-    return [*before, Run(request)]
+def _batches(
+    request: Launch, bindings: list[Binding], first: list[Command], last: list[Read], pes: int
+) -> list[Sequence[Command]]:
+    """Each PE's commands. Where they are one object, one pickle serves them all."""
+
+    def before(pe: int) -> list[Command]:
+        return first + [command for binding in bindings for command in binding.before(pe)]
+
+    if not all([binding.is_uniform for binding in bindings]):
+        requests = [request._replace(arguments=_arguments(bindings, pe)) for pe in range(pes)]
+        return [[*before(pe), Run(own), *last] for pe, own in enumerate(requests)]
+    preparation = before(0)
+    return [[*preparation, Run(request), *last] if preparation else _routine(request, *last)] * pes
+
+
+@functools.lru_cache(64)
+def _routine(request: Launch, *reads: Read) -> Routine:
+    return Routine([Run(request), *reads])
 
 
 def _stacked(buffers: tuple[Any, ...]) -> Any:

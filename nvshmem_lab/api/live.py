@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from ..backends.contract import Status
 from ..compiler.unit import Unit
@@ -13,12 +13,16 @@ from .failures import describe
 from .supervisor import Observer
 
 
-@contextlib.contextmanager
-def live_state(title: str, unit: Unit) -> Iterator[Observer]:
-    with status_line() as show:
-        yield lambda seconds, statuses: show(
-            f"{title} after {seconds:.0f} s: {_in_one_line(statuses, unit)}"
-        )
+def live_state(title: str, unit: Unit, stack: contextlib.ExitStack) -> Observer:
+    """The line appears when the observer is first called, and goes with the stack."""
+    lines: list[Callable[[str], None]] = []
+
+    def observe(seconds: float, statuses: Mapping[int, Status]) -> None:
+        if not lines:
+            lines.append(stack.enter_context(status_line()))
+        lines[0](f"{title} after {seconds:.0f} s: {_in_one_line(statuses, unit)}")
+
+    return observe
 
 
 def _in_one_line(statuses: Mapping[int, Status], unit: Unit) -> str:

@@ -58,9 +58,8 @@ class Tracing(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """`serial` grows from launch to launch. `freed` are the slots emptied since the last."""
+    """`freed` are the slots that have been emptied since the last one."""
 
-    serial: int
     module: int
     symbol: str
     grid: Dim3

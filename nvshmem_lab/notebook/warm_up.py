@@ -18,7 +18,17 @@ def warm_up(pool: Pool) -> None:
     """Loads the compiler and its tables, but builds nothing slow."""
     importlib.import_module(".kernel_cell", __package__)
     if has_widgets():
-        importlib.import_module("..views.widgets", __package__)
+        _make_a_view()
     fingerprint()
     with contextlib.suppress(LabError):  # the first real cell will say so
         translate_source(_CELL, {}, pool.arch)
+    pool.empty(1).free()  # the heap's first part stays
+
+
+def _make_a_view() -> None:
+    """ipywidgets prepares each of its classes on first use."""
+    import ipywidgets
+
+    from ..views.widgets import close_widget
+
+    close_widget(ipywidgets.VBox([ipywidgets.Box([ipywidgets.HTML()])]))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,23 +21,27 @@ _SHOWN_LINES = 20
 _SHOWN_CHARACTERS = 4000
 
 
-@dataclass(frozen=True, eq=False)
 class Column:
-    """`shown` has a row a PE: all elements of a small array, or the first and last few.
+    """`rows` has a row a PE. With a `reader` for the rest, it has only the first and last few."""
 
-    `rest` is the whole array, or a way to read it.
-    """
-
-    name: str
-    shape: tuple[int, ...]
-    shown: NDArray[Any]
-    rest: NDArray[Any] | Reader
+    def __init__(
+        self, name: str, shape: tuple[int, ...], rows: NDArray[Any], reader: Reader | None = None
+    ) -> None:
+        self.name, self.shape, self._rows, self._reader = name, shape, rows, reader
 
     @classmethod
     def of(cls, name: str, rows: NDArray[Any]) -> Column:
-        flat = np.asarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
-        parts = [flat] if flat.shape[1] <= SHOWN_WHOLE else [flat[:, :EDGE], flat[:, -EDGE:]]
-        return cls(name, rows.shape[1:], np.concatenate(parts, axis=1), rows)
+        """For rows that the user gets too, and may change."""
+        column = cls(name, rows.shape[1:], rows)
+        column.shown = column.shown.copy()
+        return column
+
+    @functools.cached_property
+    def shown(self) -> NDArray[Any]:
+        """All elements of a small array, or the first and last few."""
+        flat = np.asarray(self._rows).reshape(len(self._rows), math.prod(self._rows.shape[1:]))
+        is_small = flat.shape[1] <= SHOWN_WHOLE
+        return flat if is_small else np.concatenate([flat[:, :EDGE], flat[:, -EDGE:]], axis=1)
 
     @property
     def heading(self) -> str:
@@ -46,9 +50,9 @@ class Column:
     def source(self) -> Source:
         if math.prod(self.shape) <= SHOWN_WHOLE:
             return Source.of(self.name, self.shown.reshape(len(self.shown), *self.shape))
-        if isinstance(self.rest, np.ndarray):
-            return Source.of(self.name, self.rest)
-        return Source(self.name, self.shape, self.shown.dtype, len(self.shown), self.rest)
+        if self._reader:
+            return Source(self.name, self.shape, self._rows.dtype, len(self._rows), self._reader)
+        return Source.of(self.name, self._rows.reshape(len(self._rows), *self.shape))
 
     def cells(self) -> list[str]:
         """One for each PE, with elements lined up from one PE to the next."""
@@ -60,8 +64,7 @@ class Column:
         return [row[0] if len(row) == 1 else f"[{' '.join(row)}]" for row in rows]
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(NamedTuple):
     """Times and devices are for live views only, so that the static ones are the same anywhere."""
 
     launch: str

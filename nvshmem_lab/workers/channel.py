@@ -6,6 +6,7 @@ into it, and is valid until the next message in either direction.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import mmap
 import os
@@ -18,8 +19,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 WINDOW_BYTES = 16 << 20
-_BULK_BYTES = 16 << 10
+BULK_BYTES = 16 << 10
 _FIRST_READ_BYTES = 32 << 10
+_ROUTINE_BYTES = 2 << 10
 _HEADER = struct.Struct("<QI")
 
 
@@ -28,6 +30,14 @@ class Packet(NamedTuple):
 
     frame: bytes
     pieces: Sequence[bytes | memoryview]
+
+
+class Routine(list[Any]):
+    """A message that may be sent again and again, and so is pickled once."""
+
+    @functools.cached_property
+    def packet(self) -> Packet:
+        return pack(list(self))
 
 
 class Channel:
@@ -57,6 +67,13 @@ class Channel:
         """Raises EOFError or ConnectionError if the other end has gone."""
         sizes, body = self._receive_frame()
         return pickle.loads(body, buffers=self._pieces(sizes) if sizes else None)
+
+    def receive_routine(self) -> Any:
+        """As `receive`, for messages that repeat and that the caller does not change."""
+        sizes, body = self._receive_frame()
+        if sizes or len(body) > _ROUTINE_BYTES:
+            return pickle.loads(body, buffers=self._pieces(sizes))
+        return _remembered(bytes(body))
 
     def send_packet(self, packet: Packet) -> None:
         frame, pieces = packet
@@ -98,17 +115,24 @@ class Channel:
 
 def pack(message: object) -> Packet:
     """One packet can go to many workers."""
+    if type(message) is Routine:
+        return message.packet
     pieces: list[bytes | memoryview] = []
 
     def stays_inline(buffer: pickle.PickleBuffer) -> bool:
         data = buffer.raw()
-        if len(data) < _BULK_BYTES or len(data) + sum(map(len, pieces)) > WINDOW_BYTES:
+        if len(data) < BULK_BYTES or len(data) + sum(map(len, pieces)) > WINDOW_BYTES:
             return True
         pieces.append(data)
         return False
 
     body = pickle.dumps(message, protocol=5, buffer_callback=stays_inline)
     return Packet(_framed(list(map(len, pieces)), body), pieces)
+
+
+@functools.lru_cache(64)
+def _remembered(body: bytes) -> Any:
+    return pickle.loads(body)
 
 
 def _framed(sizes: Sequence[int], body: bytes) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..backends.contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from ..errors import LabError
+from .channel import BULK_BYTES
 from .interpreter import interpreter
 from .output import take_output
 
@@ -91,8 +92,9 @@ class Read(NamedTuple):
     offset: int
     nbytes: int
 
-    def run(self, device: Device) -> PickleBuffer:
-        return PickleBuffer(device.read(*self))
+    def run(self, device: Device) -> bytes | PickleBuffer:
+        data = device.read(*self)
+        return bytes(data) if self.nbytes < BULK_BYTES else PickleBuffer(data)
 
 
 class Gather(NamedTuple):

@@ -69,7 +69,7 @@ class Exchange:
         worker, channel = self._pending.pop(descriptor)
         self._poll.unregister(descriptor)
         try:
-            reply: Reply = channel.receive()
+            reply = Reply(*channel.receive())  # it travels as a plain tuple, which is quicker
         except (EOFError, ConnectionError):
             self._note_death(worker)
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import copy
 import inspect
 import io
 import linecache
@@ -80,7 +81,8 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, index: int) -> Any:
         item = self._lent[index]
-        return self._device.expose(*item) if isinstance(item, ArrayPlace) else item
+        # A copy, since a message that repeats is unpickled only once.
+        return self._device.expose(*item) if isinstance(item, ArrayPlace) else copy.copy(item)
 
 
 class Interpreter:

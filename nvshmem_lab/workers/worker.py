@@ -41,7 +41,7 @@ def _serve(channel: Channel, device: Device, linger_seconds: float = 0) -> None:
     poll.register(channel, select.POLLIN)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            channel.send(_execute(channel.receive(), device))
+            channel.send(tuple(_execute(channel.receive_routine(), device)))
             if linger_seconds:
                 linger(poll, linger_seconds)
 
@@ -55,9 +55,9 @@ def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:
     try:
         device = channel.receive()(pe, *descriptors[4:])
     except Exception as error:
-        channel.send(Reply([], _unexpected(error), spoiled=True))
+        channel.send(tuple(Reply([], _unexpected(error), spoiled=True)))
         return
-    channel.send(Reply([]))
+    channel.send(tuple(Reply([])))
     threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
     _serve(channel, device, linger_us / 1e6)
 

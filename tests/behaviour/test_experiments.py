@@ -120,3 +120,13 @@ def test_a_slider_suits_its_parameter(pool):
     assert live.result["y"].tolist() == [[1.5]] * 4
     with pytest.raises(nl.ArgumentError, match="a needs a number"):
         nl.interact(pool.compile(source)["k"][1, 1], a=(3, 1))
+
+
+def test_an_edit_of_a_timed_kernel_starts_its_full_build_unasked(pool, monkeypatch):
+    session, builds = pool.session, []
+    pool.compile(PAUSE)["pause"][1, 1].options(repeats=1).time(0, 0)
+    monkeypatch.setattr(session, "prepare", lambda program: builds.append(program.build))
+    for source in (PAUSE + "// edited", PAUSE.replace("pause", "other")):
+        nl.Module(nl.compile(source), lambda: pool).loaded_on(session)
+        session.prefetcher.wait()
+    assert builds == ["quick", "full", "quick"]

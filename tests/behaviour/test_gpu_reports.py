@@ -18,7 +18,7 @@ SITES = [
 
 def reporter():
     arguments = (Pointer(BUFFER, 0, "head", 4), b"\0", Pointer(BUFFER, 32, "tail", 4))
-    launch = Launch(1, 1, "k", (2, 2, 1), (4, 1, 1), 0, True, arguments)
+    launch = Launch(1, "k", (2, 2, 1), (4, 1, 1), 0, True, arguments)
     return Reporter(launch, SITES, 2, lambda offset: HEAP + offset)
 
 

@@ -35,6 +35,11 @@ def test_a_function_runs_in_every_worker(pool):
     ]
 
 
+def test_a_function_may_change_its_arguments(pool):
+    rows = nl.per_pe([[0]] * 4)
+    assert [pool.run(lambda row: row.__iadd__(1)[0], rows) for _ in range(2)] == [[1] * 4] * 2
+
+
 def test_arrays_arrive_as_each_pes_own_wherever_they_are_mentioned(pool):
     x, y = pool.scatter(np.arange(24).reshape(8, 3)), pool.full(2, 7.0)
     values = pool.run(

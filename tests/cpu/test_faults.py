@@ -60,7 +60,11 @@ def test_a_fault_names_pe_block_thread_line_and_element(cpu):
         ("atomicAdd(x + n, 1);", "out-of-bounds", "updates x[8]"),
         ("((int*)nvshmem_ptr(x, 1))[n] = 1;", "out-of-bounds", "x[8] on PE 1"),
         ("nvshmem_int_put(x + 1, x, n, 1);", "out-of-bounds", "32 bytes at x[1] on PE 1"),
-        ("nvshmem_int_get(x, x, -1, 1);", "out-of-bounds", "reads 18446744073709551612 bytes at x[0] on PE 1"),
+        (
+            "nvshmem_int_get(x, x, -1, 1);",
+            "out-of-bounds",
+            "reads 18446744073709551612 bytes at x[0] on PE 1",
+        ),
         ("nvshmem_int_iput(x, x, 4, 1, 3, 1);", "out-of-bounds", "x[8]"),
         ("nvshmem_int_fcollect(NVSHMEM_TEAM_WORLD, x + 2, x, 4);", "out-of-bounds", "x[6]"),
         ("*(int*)((char*)x + n / 4) = 1;", "misaligned", "byte 2 of x"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -33,6 +34,7 @@ class Verdict(NamedTuple):
 class CheckedRunner:
     def __init__(self, arena: Arena, version: tuple[int, ...]) -> None:
         self._arena = arena
+        self._serials = itertools.cycle(range(1, 2**14))
         self._processors = [Processor(rank, arena, version) for rank in range(arena.pes)]
 
     def run(
@@ -60,7 +62,7 @@ class CheckedRunner:
                 tables=ctypes.addressof(tables),
                 agendas=ctypes.addressof(agendas),
                 pes=ctypes.addressof(addresses),
-                serial=launch.serial % (2**14 - 1) + 1,
+                serial=next(self._serials),
                 random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
             )
             for processor, own in zip(self._processors, launches, strict=True):

@@ -53,7 +53,7 @@ class CpuDevice(Device):
         self._is_checking = False
         self._modules: dict[int, CpuModule] = {}
         self._teams: dict[int, range] = {}
-        self._heap_bytes = 0
+        self._heap_bytes = self._serial = 0
         self._launch: Launch | None = None
 
     def invitation(self) -> bytes:
@@ -131,9 +131,10 @@ class CpuDevice(Device):
         code = self._modules[launch.module].code
         module = self._modules[launch.tracing.untraced if launch.tracing else launch.module]
         self._launch, self._barrier.is_called_off = launch, False
+        self._serial += 1
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
         self._processor.prepare(module, code, launch)
-        if not self._barrier.wait(2 * launch.serial):
+        if not self._barrier.wait(2 * self._serial):
             return Status("running")
         self._is_checking = launch.check is not None
         verdict = (
@@ -166,7 +167,7 @@ class CpuDevice(Device):
         return self.read(offset, nbytes)
 
     def _run(self, module: CpuModule, launch: Launch) -> Verdict:
-        processor, peers, stage = self._processor, self._arena.peers, 2 * launch.serial + 1
+        processor, peers, stage = self._processor, self._arena.peers, 2 * self._serial + 1
         start = time.perf_counter()
         outcome = module.code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
         status = Status("finished", 1000 * (time.perf_counter() - start))
@@ -191,7 +192,7 @@ class CpuDevice(Device):
             ):
                 data = pickle.dumps(verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1]))
                 self._arena.view(pe, self._mailbox, len(data))[:] = data
-        self._barrier.wait(2 * launch.serial + 1)
+        self._barrier.wait(2 * self._serial + 1)
         own: Verdict = pickle.loads(self.read(self._mailbox, _MAILBOX_BYTES))
         return own._replace(
             status=own.status._replace(elapsed_ms=1000 * (time.perf_counter() - start))

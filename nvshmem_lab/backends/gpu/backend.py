@@ -24,8 +24,12 @@ from .prepare import prepare
 from .survey import survey
 
 _OLDEST_ARCH = {12: 70, 13: 75}
-# Where all PEs are on this host, NVSHMEM need not look for a network.
-_ONE_HOST = {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo", "NVSHMEM_REMOTE_TRANSPORT": "none"}
+# Where all PEs are on this host, NVSHMEM needs no network, and no thread to serve one.
+_ONE_HOST = {
+    "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
+    "NVSHMEM_REMOTE_TRANSPORT": "none",
+    "NVSHMEM_DISABLE_LOCAL_ONLY_PROXY": "1",
+}
 
 
 def gpu_problem() -> str:

@@ -54,6 +54,7 @@ class GpuDevice(Device):
         self._teams = GpuTeams()
         self._host_api = HostApi(self._seat.ordinal)
         self._flight: Flight | None = None
+        self._serial = 0
         self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
 
     def invitation(self) -> bytes:
@@ -138,6 +139,7 @@ class GpuDevice(Device):
         checked(cuda.cuCtxSynchronize())
 
     def launch(self, launch: Launch) -> Status:
+        self._serial += 1
         module = self._modules[launch.module]
         reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
         flight = Flight(launch, module, self._watch, reporter)
@@ -176,7 +178,7 @@ class GpuDevice(Device):
     def _fly(self, flight: Flight, module: GpuModule, launch: Launch) -> Status:
         # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
         is_fragile = flight.exchanges or not self._reaches_all_peers
-        ready, queued, done = range(3 * launch.serial, 3 * launch.serial + 3)
+        ready, queued, done = range(3 * self._serial, 3 * self._serial + 3)
         if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
             return Status("running", spoiled=is_fragile)
         flight.is_airborne = True

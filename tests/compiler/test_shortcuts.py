@@ -1,0 +1,33 @@
+"""What makes an edit quick must not change what it builds."""
+
+import pytest
+
+import nvshmem_lab as nl
+from nvshmem_lab.compiler import linking, toolchain
+from nvshmem_lab.compiler.device_library import library_objects
+from tests.helpers import SHIFT
+
+
+def test_the_unpacked_library_links_to_the_same_cubin(monkeypatch):
+    assert library_objects(toolchain.require_nvshmem(), "sm_90")
+    unpacked = nl.compile(SHIFT).image
+    monkeypatch.setattr(linking, "library_objects", lambda nvshmem, arch: ())
+    monkeypatch.setattr(linking, "fingerprint", lambda: "not in the cache")
+    assert nl.compile(SHIFT).image == unpacked
+
+
+def test_an_architecture_that_the_library_lacks_is_left_to_the_linker():
+    assert library_objects(toolchain.require_nvshmem(), "sm_11") == ()
+
+
+@pytest.mark.parametrize(
+    ("body", "instruction"),
+    [
+        ("*x = tex1Dfetch<float>(handle, 0);", "tex.1d"),
+        ("\n#ifdef CUDART_VERSION\n*x = 1;\n#endif\n", "st.global"),
+        ("*x = dim3(2).x + make_float2(1, 2).y;", "st.global"),
+    ],
+)
+def test_what_nvrtc_builds_in_is_there_when_a_cell_names_it(body, instruction):
+    source = f"__global__ void k(float* x, unsigned long long handle) {{ {body} }}"
+    assert instruction in nl.compile(source).ptx
