@@ -13,6 +13,8 @@ TILES := .venv-tiles
 ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/test_wheel.py
 # pip copies the JupyterLab extension, even in an editable install.
 INSTALLED := pyproject.toml Makefile $(shell find labextension -type f)
+# Most of what is installed is never imported, and compiling it would double the time.
+PIP_FLAGS := --quiet --no-compile
 PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
 
 .PHONY: demo lab test test-full test-install environments lint bench notebooks
@@ -22,7 +24,7 @@ demo: $(VENV)/ready
 	$(VENV)/bin/ipython --no-banner scripts/demo.ipy
 
 lab: $(VENV)/ready
-	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),lab,cluster,triton]'
+	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),lab,cluster,triton]'
 	$(VENV)/bin/jupyter lab notebooks
 
 test:
@@ -48,7 +50,7 @@ lint: $(OLDEST)/ready
 	$(OLDEST)/bin/lint-imports
 
 bench: $(VENV)/ready
-	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),bench]'
+	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),bench]'
 	for name in edit_latency round_trips by_hand recovery loading cpu_backend checker crashes soak; do \
 		echo "== $$name"; $(VENV)/bin/python benchmarks/$$name.py || exit; done
 
@@ -57,20 +59,20 @@ notebooks: $(OLDEST)/ready
 
 $(VENV)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable '.[$(CUDA),test]'
+	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),test]'
 	touch $@
 
 $(OLDEST)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --editable '.[cu13,test,lint,browser,cluster,triton]' mpich mpi4py $(OLDEST_PINS)
+	$(OLDEST)/bin/pip install $(PIP_FLAGS) --editable '.[cu13,test,lint,browser,cluster,triton]' mpich mpi4py $(OLDEST_PINS)
 	touch $@
 
 $(BARE)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(BARE)
-	$(BARE)/bin/pip install --quiet --editable '.[test]'
+	$(BARE)/bin/pip install $(PIP_FLAGS) --editable '.[test]'
 	touch $@
 
 $(TILES)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(TILES)
-	$(TILES)/bin/pip install --quiet --editable '.[cutile]' nbval psutil pytest pytest-timeout
+	$(TILES)/bin/pip install $(PIP_FLAGS) --editable '.[cutile]' nbval psutil pytest pytest-timeout
 	touch $@
