@@ -29,17 +29,24 @@ template <class T> struct Scalar<T *, false> {
     template <> struct Scalar<T, false> {                                                          \
         static constexpr Word code = (kind) * 256 + sizeof(T);                                     \
     };
-#define NVLAB_INTEGER(T) NVLAB_SCALAR(signed T, 'i') NVLAB_SCALAR(unsigned T, 'u')
+#define NVLAB_INTEGER(T)                                                                           \
+    NVLAB_SCALAR(signed T, 'i')                                                                    \
+    NVLAB_SCALAR(unsigned T, 'u')
 NVLAB_SCALAR(bool, 'b')
-NVLAB_SCALAR(float, 'f') NVLAB_SCALAR(double, 'f') NVLAB_SCALAR(char, char(-1) < 0 ? 'i' : 'u')
-    NVLAB_SCALAR(char16_t, 'u') NVLAB_SCALAR(char32_t, 'u') NVLAB_INTEGER(char) NVLAB_INTEGER(short)
-        NVLAB_INTEGER(int) NVLAB_INTEGER(long) NVLAB_INTEGER(long long)
+NVLAB_SCALAR(float, 'f')
+NVLAB_SCALAR(double, 'f')
+NVLAB_SCALAR(char, char(-1) < 0 ? 'i' : 'u')
+NVLAB_SCALAR(char16_t, 'u')
+NVLAB_SCALAR(char32_t, 'u')
+NVLAB_INTEGER(char)
+NVLAB_INTEGER(short)
+NVLAB_INTEGER(int)
+NVLAB_INTEGER(long)
+NVLAB_INTEGER(long long)
 #undef NVLAB_INTEGER
 #undef NVLAB_SCALAR
 
-            template <bool>
-            struct OnlyIf {
-};
+template <bool> struct OnlyIf {};
 template <> struct OnlyIf<true> {
     using type = int;
 };
