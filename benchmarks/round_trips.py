@@ -10,6 +10,7 @@ import numpy as np
 from harness import describe_machine, median_seconds, report, side_by_side
 
 import nvshmem_lab as nl
+from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
 
 SOURCE = "#include <nvshmem.h>\n__global__ void k(int* x) { *x = nvshmem_my_pe(); }"
 NBYTES = 256 << 20
@@ -62,7 +63,7 @@ def transfers(pool, engine):
 
 def main():
     describe_machine()
-    quick = {"controller_args": ["--nodb"], "delay": 0, "log_level": logging.ERROR}
+    quick = {"controller_args": CONTROLLER_FLAGS, "delay": 0, "log_level": logging.ERROR}
     with ipyparallel.Cluster(n=4, **quick) as client, nl.Pool(4) as pool:
         engines = client[:]
         no_op = median_seconds(lambda: engines.apply_sync(lambda: None), 101)

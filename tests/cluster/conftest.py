@@ -8,6 +8,7 @@ import sysconfig
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
 
 ipyparallel = pytest.importorskip("ipyparallel", reason="the cluster extra is not installed")
 
@@ -27,7 +28,7 @@ def surroundings(tmp_path_factory):
 def client(request, surroundings):
     if request.param == "mpi" and not shutil.which("mpiexec"):
         pytest.skip("mpiexec is not on PATH")
-    quick = {"controller_args": ["--nodb"], "delay": 0, "log_level": logging.ERROR}
+    quick = {"controller_args": CONTROLLER_FLAGS, "delay": 0, "log_level": logging.ERROR}
     with ipyparallel.Cluster(engines=request.param, n=4, **quick) as client:
         yield client
 

@@ -13,8 +13,8 @@ class GatedDevice:
     One named `kernel` stops nothing: `reached` appears when a launch has run for a moment.
     """
 
-    def __init__(self, make_device, folder, pe):
-        self._device, self._folder, self._is_victim = make_device(pe), folder, pe == VICTIM
+    def __init__(self, make_device, folder, pe, *descriptors):
+        self._device, self._folder, self._is_victim = make_device(pe, *descriptors), folder, pe == VICTIM
 
     def __getattr__(self, call):
         if call == "launch" and self._is_armed("kernel"):

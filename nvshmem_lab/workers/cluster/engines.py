@@ -21,6 +21,9 @@ from ...support.wording import count, listed
 from . import engine, undertaker
 
 _SERVE = f"__import__('importlib').import_module('{engine.__name__}').serve"
+# A database would keep all our data. An engine registers at its first heartbeat, so those are made
+# ten times as frequent, and ten times as many may be missed.
+CONTROLLER_FLAGS = ["--nodb", "--ping=300", "--HeartMonitor.max_heartmonitor_misses=100"]
 _POLL_SECONDS = 0.1
 _DEFAULT_ENGINES = 2
 _QUEUE_SECONDS = 3600  # a scheduler may keep a job waiting
@@ -109,7 +112,7 @@ class Engines:
                 ) from None
             cluster = self._ipp.Cluster(profile=name)
         cluster.log.setLevel(logging.ERROR)
-        cluster.controller_args = [*cluster.controller_args, "--nodb"]  # it would keep our data
+        cluster.controller_args = [*CONTROLLER_FLAGS, *cluster.controller_args]
         cluster.delay = 0
         return cluster
 
