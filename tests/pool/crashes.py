@@ -12,6 +12,7 @@ import numpy as np
 
 import nvshmem_lab as nl
 from nvshmem_lab.backends.cpu.backend import CpuBackend
+from nvshmem_lab.backends.gpu.backend import GpuBackend
 from tests.helpers import wait_until
 from tests.pool.gate import VICTIM, GatedDevice
 from tests.pool.scripted import ScriptedBackend
@@ -19,11 +20,18 @@ from tests.pool.scripted import ScriptedBackend
 SOURCE = """\
 #include <nvshmem.h>
 extern "C" __global__ void mark(char* out) { *out = nvshmem_my_pe(); }
-extern "C" __global__ void spin(volatile int* out) { for (;;) ++*out; }
+extern "C" __global__ void spin(volatile int* out) {
+    for (long long end = clock64() + 30000000000; clock64() < end;) ++*out;
+}
 """
 
 # The CPU's memory outlives its workers. The scripted backend's dies with them, as a GPU's does.
-BACKENDS = {"cpu": CpuBackend, "scripted": ScriptedBackend}
+# A client of MPS must not be killed in mid-kernel, so the GPU's PEs do without.
+BACKENDS = {
+    "cpu": CpuBackend,
+    "scripted": ScriptedBackend,
+    "gpu": functools.partial(GpuBackend.local, use_mps=False),
+}
 SIGNALS = [signal.SIGKILL, signal.SIGSEGV, signal.SIGINT]
 
 # For each point: the call in which the worker is caught, and what leads there.

@@ -14,7 +14,11 @@ class GatedDevice:
     """
 
     def __init__(self, make_device, folder, pe, *descriptors):
-        self._device, self._folder, self._is_victim = make_device(pe, *descriptors), folder, pe == VICTIM
+        self._device, self._folder, self._is_victim = (
+            make_device(pe, *descriptors),
+            folder,
+            pe == VICTIM,
+        )
 
     def __getattr__(self, call):
         if call == "launch" and self._is_armed("kernel"):

@@ -25,7 +25,7 @@ from nvshmem_lab.backends.contract import OUTPUT_LIMIT
 from nvshmem_lab.compiler.cache import Cache, cache_key
 from nvshmem_lab.compiler.source import MAX_SOURCE_BYTES
 from tests.helpers import is_running, needs_nvcc, wait_until
-from tests.pool.crashes import BACKENDS, CASES, SOURCE, Scene, interrupted_compile, slow_source
+from tests.pool.crashes import CASES, SOURCE, Scene, interrupted_compile, slow_source
 from tests.pool.gate import VICTIM
 
 ME = psutil.Process()
@@ -61,7 +61,10 @@ def fresh_source():
 
 
 @pytest.mark.parametrize(
-    ("scene", "point", "number"), CASES, indirect=["scene"], ids=lambda v: getattr(v, "name", v)
+    ("scene", "point", "number"),
+    [pytest.param(*case, marks=[pytest.mark.gpu] * (case[0] == "gpu")) for case in CASES],
+    indirect=["scene"],
+    ids=lambda v: getattr(v, "name", v),
 )
 def test_a_signal(scene, point, number):
     error = scene.play(point, number).error
@@ -146,7 +149,7 @@ print(flush=True)
     wait_until(lambda: not any(is_running(member.pid) for member in family))
 
 
-@pytest.mark.parametrize("scene", BACKENDS, indirect=True)
+@pytest.mark.parametrize("scene", ["cpu", "scripted"], indirect=True)
 def test_a_full_heap(scene):
     pids, held = scene.pool.pids, []
     size = 64 << 20 if scene.pool.backend == "scripted" else 1 << 30  # never touched on the CPU
