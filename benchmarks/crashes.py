@@ -10,6 +10,7 @@ from harness import describe_machine, seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from nvshmem_lab.backends.gpu.backend import gpu_problem
 from nvshmem_lab.compiler import toolchain
 from tests.pool.crashes import CASES, Scene, interrupted_compile, outcome_of
 
@@ -35,6 +36,7 @@ def main():
     table = [
         (f"{backend}, {number.name}, {point}", backend, methodcaller("play", point, number))
         for backend, point, number in CASES
+        if backend != "gpu" or not gpu_problem()
     ]
     table.append(("cpu, full heap", "cpu", overfill))
     for stage in ["llvm", *["nvcc"] * bool(toolchain.find_nvcc()), "nvrtc"]:

@@ -39,10 +39,14 @@ def describe_machine():
     print(f"{len(os.sched_getaffinity(0))} {platform.machine()} cores, {gpus}")
 
 
+def _digits(number):
+    return f"{number:.4g}" if number < 1000 else f"{number:.0f}"
+
+
 def report(name, value, beside=None):
     """A time in seconds, and its ratio to another."""
-    ratio = f"{value / beside[1]:9.4g} times {beside[0]}" if beside else ""
-    print(f"{name:<58}{1000 * value:11.4g} ms{ratio}", flush=True)
+    ratio = f"{_digits(value / beside[1]):>9} times {beside[0]}" if beside else ""
+    print(f"{name:<58}{_digits(1000 * value):>11} ms{ratio}", flush=True)
 
 
 @contextlib.contextmanager

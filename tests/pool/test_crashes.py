@@ -76,7 +76,7 @@ def test_a_signal(scene, point, number):
         assert f"PE {VICTIM}: its worker" in str(error)
     assert scene.marks() == [0, 1]
 
-    died_with_its_worker = number != signal.SIGINT and scene.pool.backend == "scripted"
+    died_with_its_worker = number != signal.SIGINT and scene.pool.backend != "cpu"
     if point == "starting" or died_with_its_worker:
         with pytest.raises(nl.ArrayLost):
             scene.x.numpy()

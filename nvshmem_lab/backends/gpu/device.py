@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
 import math
+import os
 import socket
 import struct
 import threading
@@ -22,6 +24,7 @@ from . import litter
 from .driver import CudaError, checked, cuda, device_attribute
 from .flight import Flight
 from .gate import GATE_SECONDS, Gate
+from .guardian import PIPE_VARIABLE
 from .handoff import GpuCode
 from .host_api import HostApi
 from .memory import GpuMemory
@@ -66,9 +69,12 @@ class GpuDevice(Device):
         unique_id, attributes = shmem.uniqueid(), shmem.InitAttr()
         ctypes.memmove(unique_id.ptr, invitation, len(invitation))
         shmem.set_attr_uniqueid_args(self._pe, self._pes, unique_id.ptr, attributes.ptr)
-        shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
-        self._barrier.wait(1)
-        litter.unlink_mapped()
+        takes_turns = os.environ.get(PIPE_VARIABLE) == os.devnull
+        with litter.sole_use() if takes_turns and not self._seat.rank else contextlib.nullcontext():
+            shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
+            self._barrier.wait(1)
+            litter.unlink_mapped()
+            self._barrier.wait(2)
         reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
         self._reaches_all_peers = self._is_on_one_host and reached == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()

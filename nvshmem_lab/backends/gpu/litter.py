@@ -5,12 +5,25 @@ NVSHMEM's has the same name in every job, so a second pool would even share it w
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _SHARED = Path("/dev/shm")
+
+
+@contextlib.contextmanager
+def sole_use() -> Iterator[None]:
+    """Keeps other pools of this host from starting, until our files have no names."""
+    folder = os.open(_SHARED, os.O_RDONLY)  # a lock on the folder itself leaves nothing behind
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def unlink_mapped() -> None:
