@@ -4,12 +4,14 @@ Kernel times are those of a whole launch as the user sees it, on one PE unless s
 """
 
 import ctypes
+import functools
 import importlib.util
 import itertools
 import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -46,14 +48,26 @@ def plain_loops(folder):
     }
 
 
+def at_once(first, second):
+    thread = threading.Thread(target=second)
+    thread.start()
+    first()
+    thread.join()
+
+
 def kernels(folder):
-    with nl.Pool(1, "cpu") as one, nl.Pool(2, "cpu") as two:
-        loops, on_one, on_two = plain_loops(folder), launches(one), launches(two)
+    with nl.Pool(1, "cpu") as one, nl.Pool(1, "cpu") as other, nl.Pool(2, "cpu") as two:
+        loops, on_one, on_other, on_two = plain_loops(folder), *map(launches, (one, other, two))
         for name, launch in on_one.items():
             ours, plain = side_by_side(launch, loops[name])
             report(f"{name}, 1M threads", ours, ("gcc -O3", plain))
             both, alone = side_by_side(on_two[name], launch)
             report(f"{name}, 1M threads on each of two PEs", both, ("one PE", alone))
+            # Virtual cores may share a real one, and then any two processes slow each other.
+            both, apart = side_by_side(
+                on_two[name], functools.partial(at_once, launch, on_other[name])
+            )
+            report(f"{name}, the same", both, ("two unrelated pools at once", apart))
             if importlib.util.find_spec("numba"):
                 import numba_kernels
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..api.trace import Trace
 
 _LIVE_VIEWS = 100
+_UNNAMED_VIEWS = 12  # where the front end does not say which cell ran, most are already replaced
 
 
 class Page:
@@ -27,7 +28,7 @@ class Page:
 
         # A cell that runs again replaces its output, and the old view would only leak.
         old = self._views.pop(cell, None)
-        if not old and len(self._views) >= _LIVE_VIEWS:
+        if not old and len(self._views) >= (_LIVE_VIEWS if cell else _UNNAMED_VIEWS):
             old = self._views.pop(next(iter(self._views)))
         self._views[cell or object()] = show_live(value.widget())
         if old:

@@ -54,9 +54,17 @@ INLINE void admit(Pe *pe) {
 // The statuses that occur in a block, as a set of bits.
 INLINE u32 census(const Block *block) {
     const u64 *words = (const u64 *)block->status;
+    const u32 count = padded_threads(block->pe) / 8;
+    const u64 alike = (u8)words[0] * kEveryByte;  // as they are after a __syncthreads()
+    u64 unlike = 0;
+#pragma unroll 1
+    for (u32 word = 0; word < count; word += 4)
+        unlike |= (words[word] ^ alike) | (words[word + 1] ^ alike) | (words[word + 2] ^ alike) |
+                  (words[word + 3] ^ alike);
+    if (!unlike) return 1u << (u8)alike;
     u32 seen = 0;
 #pragma unroll 1
-    for (u32 word = 0; word < padded_threads(block->pe) / 8; ++word) {
+    for (u32 word = 0; word < count; ++word) {
         u64 bytes = words[word];
         const int different = bytes == (u8)bytes * kEveryByte ? 1 : 8;
 #pragma unroll 1
@@ -75,11 +83,19 @@ INLINE void wake(Block *block, Status status) {
     }
 }
 
+INLINE void wake_all(Block *block) {
+    u64 *words = (u64 *)block->status;
+    const u32 count = padded_threads(block->pe) / 8;
+#pragma unroll 1
+    for (u32 word = 0; word < count; word += 4)
+        words[word] = words[word + 1] = words[word + 2] = words[word + 3] = READY;
+}
+
 // True if any thread can go on.
 OUTLINE bool release(Block *block, u32 seen) {
     if ((seen & ~(1 << DONE)) == 1 << SYNC && !block->barriers[0].arrived) {
         if (CHECKED) check_full_barrier(block, 0, block->pe->threads);
-        wake(block, SYNC);
+        seen & 1 << DONE ? wake(block, SYNC) : wake_all(block);
         return true;
     }
     bool has_released = false;
