@@ -59,6 +59,8 @@ class Window:
     def parse(cls, shape: tuple[int, ...], text: str = "") -> Window:
         """As NumPy would index it. Axes that are left out are whole, or at 0 if they lead."""
         shape = shape or (1,)
+        if 0 in shape:
+            raise ArgumentError(f"an array of shape {shape} has nothing to show")
         parts = [part for part in text.strip().strip("[]").split(",") if part.strip()]
         if len(parts) > len(shape):
             raise ArgumentError(f"{len(parts)} indices are too many for shape {shape}")

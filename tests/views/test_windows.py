@@ -44,6 +44,11 @@ def test_a_bad_slice_is_named(text, cause):
         Window.parse((40,), text)
 
 
+def test_an_empty_array_has_no_window():
+    with pytest.raises(nl.ArgumentError, match="nothing to show"):
+        Window.parse((0, 3))
+
+
 @pytest.mark.parametrize(("shape", "first"), [((40,), ":16"), ((3, 20, 9), "0, :8, :4")])
 @pytest.mark.parametrize("direction", [1, -1])
 def test_paging_reaches_every_element_and_stops(shape, first, direction):
