@@ -11,6 +11,8 @@ BARE := .venv-bare
 # cuTile needs a newer CUDA than the oldest, and brings nvcc, which the bare install must lack.
 TILES := .venv-tiles
 ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/test_wheel.py
+LINKING := $(foreach name,detection device_api shortcuts signatures,tests/compiler/test_$(name).py)
+RUNNER := hatchling nbval psutil pytest pytest-timeout pytest-xdist
 # pip copies the JupyterLab extension, even in an editable install.
 INSTALLED := pyproject.toml Makefile $(shell find labextension -type f)
 # Most of what is installed is never imported, and compiling it would double the time.
@@ -30,7 +32,7 @@ lab: $(VENV)/ready
 test:
 	$(MAKE) --jobs environments
 	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
-	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) tests/compiler
+	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) $(LINKING)
 	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py
 	$(TILES)/bin/python -m pytest tests/behaviour/test_cutile.py
 
@@ -59,7 +61,7 @@ notebooks: $(OLDEST)/ready
 
 $(VENV)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),test]'
+	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA)]' $(RUNNER)
 	touch $@
 
 $(OLDEST)/ready: $(INSTALLED)
@@ -69,10 +71,10 @@ $(OLDEST)/ready: $(INSTALLED)
 
 $(BARE)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(BARE)
-	$(BARE)/bin/pip install $(PIP_FLAGS) --editable '.[test]'
+	$(BARE)/bin/pip install $(PIP_FLAGS) --editable . $(RUNNER)
 	touch $@
 
 $(TILES)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(TILES)
-	$(TILES)/bin/pip install $(PIP_FLAGS) --editable '.[cutile]' nbval psutil pytest pytest-timeout
+	$(TILES)/bin/pip install $(PIP_FLAGS) --editable '.[cutile]' $(RUNNER)
 	touch $@
