@@ -7,8 +7,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-"${PYTHON:-python3}" -m pip wheel --quiet --no-deps --wheel-dir . "git+file://$clone"
-for origin in "file://$(realpath ./*.whl)" "git+file://$clone"; do
+"${PYTHON:-python3}" -m pip wheel --quiet --no-deps --wheel-dir . "git+file://localhost$clone"
+for origin in "file://$(realpath ./*.whl)" "git+file://localhost$clone"; do
     for extra in "" "[cu12]" "[cu13]"; do
         echo "== nvshmem_lab$extra from ${origin%%:*}"
         rm -rf venv course
