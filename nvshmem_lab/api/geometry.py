@@ -13,6 +13,7 @@ import numpy as np
 from ..backends.contract import Dim3, Limits
 from ..compiler.signatures import Signature
 from ..errors import ArgumentError
+from .values import is_integer
 
 Extent = int | Sequence[int]
 
@@ -28,7 +29,7 @@ class Geometry(NamedTuple):
 
     @classmethod
     def of(cls, grid: Extent, block: Extent, shared: int = 0) -> Geometry:
-        if not _is_integer(shared) or not 0 <= shared < 2**31:
+        if not is_integer(shared) or not 0 <= shared < 2**31:
             raise ArgumentError(f"shared must be a number of bytes, not {shared!r}")
         geometry = cls(
             _dim3("grid", grid, _MAX_GRID), _dim3("block", block, _MAX_BLOCK), int(shared)
@@ -81,10 +82,6 @@ class Geometry(NamedTuple):
         return f"<<<{', '.join(parts)}>>>"
 
 
-def _is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
 def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
     if type(extent) is int and 1 <= extent <= limits[0]:
         return extent, 1, 1
@@ -92,7 +89,7 @@ def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
         isinstance(extent, np.ndarray) and extent.ndim
     )
     sizes = list(extent) if is_sequence else [extent]
-    if not 1 <= len(sizes) <= 3 or not all(map(_is_integer, sizes)):
+    if not 1 <= len(sizes) <= 3 or not all(map(is_integer, sizes)):
         advice = " To divide, use //." if isinstance(extent, float) else ""
         raise ArgumentError(f"{name} must be an int or up to three ints, not {extent!r}.{advice}")
     x, y, z = map(operator.index, sizes + [1] * (3 - len(sizes)))

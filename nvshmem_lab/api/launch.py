@@ -95,7 +95,7 @@ def launch(
             if not build.is_on(workers.crew):
                 session.load(build)
         symbol = module.executable.symbols[kernel.name]
-        is_cooperative = _admit(workers, module, kernel, geometry)
+        is_cooperative = _admit(workers, module, kernel, symbol, geometry)
         for binding in bindings:
             staged.callback(binding.release, session)
             binding.stage(session)
@@ -138,12 +138,14 @@ def launch(
         return _result(session, module, title, bindings, reports, log.read(title) if log else None)
 
 
-def _admit(workers: Supervisor, module: Loaded, kernel: Signature, geometry: Geometry) -> bool:
+def _admit(
+    workers: Supervisor, module: Loaded, kernel: Signature, symbol: str, geometry: Geometry
+) -> bool:
     """Refuse a launch that does not fit, and say whether one that does is cooperative."""
     geometry.require_suits(kernel)
     if kernel.language == "cuTile":  # the driver picks its threads, so it has no such limits
         return False
-    limits = _limits(workers, module, module.executable.symbols[kernel.name], geometry)
+    limits = _limits(workers, module, symbol, geometry)
     geometry.require_within(limits, kernel)
     return geometry.is_cooperative(limits, kernel)
 

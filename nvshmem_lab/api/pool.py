@@ -210,9 +210,7 @@ class Pool:
 
 
 def check_pe_count(pes: object) -> None:
-    is_count = (
-        isinstance(pes, int | np.integer) and not isinstance(pes, bool) and 1 <= pes <= MAX_PES
-    )
+    is_count = values.is_integer(pes) and 1 <= pes <= MAX_PES
     if pes is not None and not is_count:
         raise ArgumentError(f"pes must be a whole number from 1 to {MAX_PES}, not {pes!r}")
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import ArgumentError
 from ..support.wording import name_pes
 from .per_pe import PerPE
+from .values import is_integer
 
 if TYPE_CHECKING:
     from .pool import Pool
@@ -42,8 +43,7 @@ class Team:
 
 def _members(start: int, stride: int, size: int | None, pes: int) -> range:
     for name, value, least in [("start", start, 0), ("stride", stride, 1), ("size", size, 1)]:
-        is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
-        if (name, value) != ("size", None) and not (is_integer and (value or 0) >= least):
+        if (name, value) != ("size", None) and not (is_integer(value) and value >= least):
             raise ArgumentError(
                 f"a team's {name} must be an int of at least {least}, not {value!r}"
             )

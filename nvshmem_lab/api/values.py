@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import ml_dtypes
 import numpy as np
@@ -39,6 +39,10 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     if any(size < 0 for size in sizes):
         raise ArgumentError(f"a shape cannot have a negative size: {shape!r}")
     return sizes
+
+
+def is_integer(value: object) -> TypeGuard[int | np.integer[Any]]:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def is_literal(value: object) -> bool:

@@ -140,6 +140,15 @@ def _framed(sizes: Sequence[int], body: bytes) -> bytes:
     return _HEADER.pack(_HEADER.size + len(table) + len(body), len(sizes)) + table + body
 
 
+def arrived(channels: Sequence[Channel], seconds: float | None) -> list[tuple[int, Packet]]:
+    """Wait until any of them has a packet. Each packet comes with its channel's number."""
+    poll = select.poll()
+    for channel in channels:
+        poll.register(channel, select.POLLIN)
+    ready = dict(poll.poll(None if seconds is None else 1000 * seconds))
+    return [(n, each.receive_packet()) for n, each in enumerate(channels) if each.fileno() in ready]
+
+
 def linger(poll: select.poll, seconds: float) -> None:
     """Spin for a moment, if something may come soon. To be woken takes tens of microseconds."""
     deadline = time.perf_counter() + seconds

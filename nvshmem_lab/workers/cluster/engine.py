@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import select
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...backends.contract import Backend, Recipe
 from ...errors import LabError, PoolError
-from ..channel import Packet
+from ..channel import Packet, arrived
 from ..process import WorkerProcess
 
 _LEASE_POLL_SECONDS = 0.2
@@ -74,13 +73,7 @@ class Post:
         try:
             for number, packet in packets:
                 channels[number].send_packet(packet)
-            poll = select.poll()
-            for channel in channels:
-                poll.register(channel, select.POLLIN)
-            ready = [descriptor for descriptor, _ in poll.poll(1000 * seconds)]
-            answers = [
-                (n, c.receive_packet()) for n, c in enumerate(channels) if c.fileno() in ready
-            ]
+            answers = arrived(channels, seconds)
         except (EOFError, ConnectionError):
             return Relayed([], "", self._worker.obituary())
         return Relayed(answers, self._worker.last_output())

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import select
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from ...backends.contract import Recipe
 from ...errors import LabError, PoolError
-from ..channel import Channel
+from ..channel import Channel, arrived
 from ..process import blamed
 from .engine import Post, Relayed, at_post
 from .engines import Engines
@@ -86,13 +85,9 @@ class RemoteWorker:
                 channel.close()
 
     def _pump_between(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
-        poll, owed = select.poll(), 0
-        for channel in channels:
-            poll.register(channel, select.POLLIN)
-        idle_ms = heartbeat_seconds and 1000 * heartbeat_seconds
+        owed = 0
         while not self._is_leaving:
-            ready = [descriptor for descriptor, _ in poll.poll(0 if owed else idle_ms)]
-            sent = [(n, c.receive_packet()) for n, c in enumerate(channels) if c.fileno() in ready]
+            sent = arrived(channels, 0 if owed else heartbeat_seconds)
             owed += len(sent)
             relayed: Relayed = self._post.call(Post.relay, sent, _RELAY_SECONDS if owed else 0)
             if relayed.obituary:
