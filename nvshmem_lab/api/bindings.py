@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import Pointer
+from ..backends.contract import LONE_BYTES, Pointer
 from ..errors import KernelFault
 from ..support.wording import count, name_pes
 from ..views.summary import Column
@@ -22,7 +22,7 @@ from .session import Session, write
 from .values import Array
 
 # Data up to this size travels with the launch. More takes messages of its own.
-_RIDES_ALONG = 1 << 20
+_RIDES_ALONG = LONE_BYTES // 2
 _GUARD_BYTE = 0xA5
 _GUARD_BYTES = 1024
 

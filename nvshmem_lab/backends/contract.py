@@ -7,7 +7,7 @@ decides where each array goes, so it can put everything back after it has replac
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..errors import FaultKind
 
@@ -20,6 +20,8 @@ Dim3 = tuple[int, int, int]
 OUTPUT_LIMIT = 1 << 20
 # How many teams a pool can have, beside the predefined ones.
 MAX_TEAMS = 16
+# A read or a write of at least this much is the only one in its message.
+LONE_BYTES = 2 << 20
 
 
 class Buffer(NamedTuple):
@@ -176,6 +178,14 @@ class Device(Protocol):
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         """As `read`."""
+
+
+@runtime_checkable
+class DirectDevice(Protocol):
+    """A `Device` that saves a copy by knowing where bulk data arrives and leaves."""
+
+    def use_window(self, window: memoryview) -> None:
+        """A read of `LONE_BYTES` or more may then leave its result at the start of the window."""
 
 
 class Recipe(NamedTuple):

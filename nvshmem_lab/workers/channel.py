@@ -46,7 +46,7 @@ class Channel:
         self._socket = socket.socket(fileno=socket_descriptor)
         self._socket.set_inheritable(False)
         self._socket.setblocking(True)  # whatever default timeout the user has set
-        self._window = memoryview(mmap.mmap(window_descriptor, WINDOW_BYTES))
+        self.window = memoryview(mmap.mmap(window_descriptor, WINDOW_BYTES))
         os.close(window_descriptor)
 
     @classmethod
@@ -63,23 +63,22 @@ class Channel:
     def send(self, message: object) -> None:
         self.send_packet(pack(message))
 
-    def receive(self) -> Any:
-        """Raises EOFError or ConnectionError if the other end has gone."""
-        sizes, body = self._receive_frame()
-        return pickle.loads(body, buffers=self._pieces(sizes) if sizes else None)
+    def receive(self, may_repeat: bool = False) -> Any:
+        """Raises EOFError or ConnectionError if the other end has gone.
 
-    def receive_routine(self) -> Any:
-        """As `receive`, for messages that repeat and that the caller does not change."""
+        A short message that `may_repeat` is unpickled once, so the caller must not change it.
+        """
         sizes, body = self._receive_frame()
-        if sizes or len(body) > _ROUTINE_BYTES:
+        if sizes:
             return pickle.loads(body, buffers=self._pieces(sizes))
-        return _remembered(bytes(body))
+        is_routine = may_repeat and len(body) <= _ROUTINE_BYTES
+        return _remembered(bytes(body)) if is_routine else pickle.loads(body)
 
     def send_packet(self, packet: Packet) -> None:
         frame, pieces = packet
         if pieces:
             for place, piece in zip(self._pieces(map(len, pieces)), pieces, strict=True):
-                place[:] = piece
+                place[:] = piece  # which takes no time for one that is there already
         self._socket.sendall(frame, socket.MSG_NOSIGNAL)
 
     def receive_packet(self) -> Packet:
@@ -91,11 +90,11 @@ class Channel:
             # A fork of this process may hold a copy, and the other end must see the end anyway.
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
-        self._window = memoryview(b"")
+        self.window = memoryview(b"")
 
     def _pieces(self, sizes: Iterable[int]) -> list[memoryview]:
         ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-        return [self._window[start:end] for start, end in ends]
+        return [self.window[start:end] for start, end in ends]
 
     def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
         # No second message can be on its way, so one read usually takes this one whole.

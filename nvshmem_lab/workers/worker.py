@@ -11,7 +11,7 @@ import threading
 import traceback
 from collections.abc import Sequence
 
-from ..backends.contract import Device
+from ..backends.contract import Device, DirectDevice
 from ..errors import LabError, PoolError
 from ..support.processes import die_with_parent, leave_no_core
 from .channel import Channel, linger
@@ -41,7 +41,7 @@ def _serve(channel: Channel, device: Device, linger_seconds: float = 0) -> None:
     poll.register(channel, select.POLLIN)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            channel.send(tuple(_execute(channel.receive_routine(), device)))
+            channel.send(tuple(_execute(channel.receive(may_repeat=True), device)))
             if linger_seconds:
                 linger(poll, linger_seconds)
 
@@ -57,6 +57,8 @@ def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:
     except Exception as error:
         channel.send(tuple(Reply([], _unexpected(error), spoiled=True)))
         return
+    if isinstance(device, DirectDevice):
+        device.use_window(channel.window)
     channel.send(tuple(Reply([])))
     threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
     _serve(channel, device, linger_us / 1e6)

@@ -33,6 +33,7 @@ from .placement import Seat
 from .reports import Reporter
 from .teams import GpuTeams
 from .watch import Watch
+from .window import Window
 
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
 _HEAP_GRANULE = 512 << 20
@@ -52,6 +53,7 @@ class GpuDevice(Device):
         self._stream, self._side_stream = _new_stream(), _new_stream()
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._memory = GpuMemory()
+        self._window = Window(memoryview(b""))
         self._modules: dict[int, GpuModule] = {}
         self._watch = Watch(self._pes, _new_stream())
         self._teams = GpuTeams()
@@ -92,14 +94,20 @@ class GpuDevice(Device):
         checked(cuda.cuStreamSynchronize(self._stream))
         self._memory.shrink(offset)
 
+    def use_window(self, window: memoryview) -> None:
+        self._window = Window(window)
+
     def write(self, offset: int, data: memoryview) -> None:
+        self._window.prepare_for(len(data))
         self._memory.write(offset, data, self._stream)
+        if self._window.is_pinned:  # so the copy may not have begun, and the window is needed again
+            checked(cuda.cuStreamSynchronize(self._stream))
 
     def fill(self, offset: int, nbytes: int, pattern: bytes) -> None:
         self._memory.fill(offset, nbytes, pattern, self._stream)
 
     def read(self, offset: int, nbytes: int) -> memoryview:
-        return self._memory.read(offset, nbytes, self._stream)
+        return self._memory.read(offset, self._window.room_for(nbytes), self._stream)
 
     def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
         if stride > device_attribute("MAX_PITCH"):
@@ -134,7 +142,7 @@ class GpuDevice(Device):
 
         def read() -> memoryview:
             self.settle()
-            return self.read(offset, nbytes)
+            return self._memory.read(offset, bytearray(nbytes), self._stream)
 
         address, nbytes = self._memory.address(offset), math.prod(shape) * dtype.itemsize
         self._host_api.introduce(address, nbytes)
@@ -175,7 +183,7 @@ class GpuDevice(Device):
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         checked(cuda.cuCtxSetCurrent(self._context))
-        return self._memory.read(offset, nbytes, self._side_stream)
+        return self._memory.read(offset, bytearray(nbytes), self._side_stream)
 
     @functools.cached_property
     def _gate(self) -> Gate:

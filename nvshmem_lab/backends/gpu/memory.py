@@ -53,11 +53,10 @@ class GpuMemory:
             checked(cuda.cuMemcpyDtoDAsync(address + done, address, step, stream))
             done += step
 
-    def read(self, offset: int, nbytes: int, stream: Any) -> memoryview:
-        data = bytearray(nbytes)
-        checked(cuda.cuMemcpyDtoHAsync(data, self.address(offset), nbytes, stream))
+    def read(self, offset: int, into: bytearray | memoryview, stream: Any) -> memoryview:
+        checked(cuda.cuMemcpyDtoHAsync(into, self.address(offset), len(into), stream))
         checked(cuda.cuStreamSynchronize(stream))
-        return memoryview(data)
+        return memoryview(into)
 
     def gather(self, offset: int, nbytes: int, count: int, stride: int, stream: Any) -> memoryview:
         data = (ctypes.c_char * (nbytes * count))()
