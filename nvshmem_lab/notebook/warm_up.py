@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import importlib
 
+import numpy as np
+
 from ..api.pool import Pool
+from ..backends.contract import DeviceInfo
 from ..compiler.program import translate_source
 from ..compiler.release import fingerprint
 from ..errors import LabError
 from ..views.live import has_widgets
+from ..views.summary import Column, Summary
 
 _CELL = "#include <nvshmem.h>\n__global__ void first(int* pe) { *pe = nvshmem_my_pe(); }"
 
@@ -26,9 +30,9 @@ def warm_up(pool: Pool) -> None:
 
 
 def _make_a_view() -> None:
-    """ipywidgets prepares each of its classes on first use."""
-    import ipywidgets
+    """ipywidgets prepares each of its classes on first use, and later views share its looks."""
+    from ..views.widgets import close_widget, result_widget
 
-    from ..views.widgets import close_widget
-
-    close_widget(ipywidgets.VBox([ipywidgets.Box([ipywidgets.HTML()])]))
+    column = Column.of("pe", np.zeros((1, 1), np.int32))
+    summary = Summary("", True, "", [column], [""], [0.0], [DeviceInfo("", "")])
+    close_widget(result_widget(summary))

@@ -10,6 +10,7 @@ import ipywidgets
 
 from ..errors import LabError
 from .html import FAINT, MONO, text
+from .looks import look_of, styled
 from .panels import first_window, panel_html
 from .window import Source, Window
 
@@ -26,14 +27,14 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(self, source: Source) -> None:
         self._source, self._window = source, first_window(source)
-        self._body = ipywidgets.HTML(self._html(), layout={"max_width": "100%"})
+        self._body = styled(ipywidgets.HTML, self._html(), max_width="100%")
         kind = f" {source.dtype.name}{list(source.shape)}"
         title = text("b", MONO, source.name) + text("span", f"{MONO};{FAINT}", kind)
         # Every widget costs the browser a message, so a small array gets no more than it needs.
-        header = ipywidgets.HTML(title, layout=self._body.layout, style=self._body.style)
+        header = styled(ipywidgets.HTML, title, max_width="100%")
         whole = Window.parse(source.shape)
         if not whole.is_readable or len(source.shape) > 2:
-            header = ipywidgets.HBox([header, *self._controls()])
+            header = styled(ipywidgets.HBox, [header, *self._controls()])
         layout = {"max_width": "100%", "margin": "4px 16px 0 0"}
         super().__init__([header, self._body], layout=layout)
 
@@ -42,11 +43,11 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
             str(self._window),
             continuous_update=False,
             tooltip="Indices and slices, as in NumPy",
-            layout={"width": "160px"},
+            **look_of(ipywidgets.Text, width="160px"),
         )
         self.index.observe(self._on_index, "value")
-        shared = {"layout": ipywidgets.Layout(width="34px"), "style": ipywidgets.ButtonStyle()}
-        buttons = [ipywidgets.Button(icon=icon, tooltip=tip, **shared) for icon, tip, _ in _MOVES]
+        look = look_of(ipywidgets.Button, width="34px")
+        buttons = [ipywidgets.Button(icon=icon, tooltip=tip, **look) for icon, tip, _ in _MOVES]
         for button, (*_, move) in zip(buttons, _MOVES, strict=True):
             button.on_click(functools.partial(self._on_click, move))
         return [self.index, *buttons]

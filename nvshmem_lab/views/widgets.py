@@ -9,18 +9,20 @@ import ipywidgets
 
 from .browser import ArrayBrowser
 from .cards import cards_html
+from .looks import is_shared, styled
 from .summary import Summary
 from .window import Source
+
+_CLASS = "nvshmem-lab"
 
 
 def result_widget(summary: Summary) -> ipywidgets.Widget:
     """A card for each PE, and then the arrays."""
-    # Every widget costs the browser a message, so the cards share their layout and style.
-    layout, style = ipywidgets.Layout(max_width="100%"), ipywidgets.widget_string.HTMLStyle()
-    cards = [ipywidgets.HTML(card, layout=layout, style=style) for card in cards_html(summary)]
+    cards = [styled(ipywidgets.HTML, card, max_width="100%") for card in cards_html(summary)]
     browsers = [ArrayBrowser(c.source()) for c in summary.columns if math.prod(c.shape) > 1]
     rows = [side_by_side(cards, max_height="320px", overflow="auto")]
-    return ours(ipywidgets.VBox(rows + ([side_by_side(browsers)] if browsers else [])))
+    rows += [side_by_side(browsers)] if browsers else []
+    return ipywidgets.VBox(rows, _dom_classes=[_CLASS])  # `ours` would take another message
 
 
 def array_widget(array: Source) -> ipywidgets.Widget:
@@ -28,11 +30,11 @@ def array_widget(array: Source) -> ipywidgets.Widget:
 
 
 def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidgets.Widget:
-    return ipywidgets.Box(widgets, layout={"flex_flow": "row wrap", **layout})
+    return styled(ipywidgets.Box, widgets, flex_flow="row wrap", **layout)
 
 
 def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
-    widget.add_class("nvshmem-lab")
+    widget.add_class(_CLASS)
     return widget
 
 
@@ -45,4 +47,5 @@ def close_widget(widget: ipywidgets.Widget) -> None:
     ]
     widget.close()
     for part in filter(None, parts):
-        close_widget(part)
+        if not is_shared(part):
+            close_widget(part)
