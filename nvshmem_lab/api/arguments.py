@@ -55,7 +55,7 @@ def bind(
 def plain(value: Any, pool: Pool) -> Any:
     """A team as its handles, and another library's array as NumPy's."""
     if not isinstance(value, Team):
-        return from_foreign(value)
+        return value if isinstance(value, SymmetricArray) else from_foreign(value)
     if value.pool is not pool:
         raise ArgumentError(f"{value} belongs to another pool, or to one that was replaced")
     return value.handles
@@ -119,12 +119,12 @@ def _pointer(parameter: Parameter, value: Any, pool: Pool, what: str) -> Binding
     if value is None:
         return Value(parameter.name, [bytes(8)] * pool.pes)
     if isinstance(value, SymmetricArray):
-        value.pointer(parameter.name)  # raises if the array is gone
+        pointer = value.pointer(parameter.name)  # raises if the array is gone
         if value.pool is not pool:
             raise ArgumentError(f"{what} got an array of another pool. Pass its .numpy() instead.")
         if dtype is not None and not is_untyped:
             values.require_dtype(value.dtype, dtype, what)
-        return Resident(parameter.name, value)
+        return Resident(value, pointer)
     if isinstance(value, bytes | bytearray):
         value = np.frombuffer(value, np.uint8)
     if not isinstance(value, list | tuple | range | np.ndarray):

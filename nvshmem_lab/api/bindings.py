@@ -73,15 +73,16 @@ class Value(Binding):
 class Resident(Binding):
     """A SymmetricArray. Only as much as is displayed comes back."""
 
-    def __init__(self, name: str, array: SymmetricArray) -> None:
-        super().__init__(name)
+    def __init__(self, array: SymmetricArray, pointer: Pointer) -> None:
+        super().__init__(pointer.name)
         self.value = self._array = array
+        self._pointer = pointer
 
     def stage(self, session: Session) -> None:
         self._array.lend()
 
     def argument(self, pe: int) -> Pointer:
-        return self._array.pointer(self.name)
+        return self._pointer
 
     def after(self) -> list[Read]:
         return self._array.edges()

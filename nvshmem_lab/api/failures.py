@@ -25,10 +25,10 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
     if _went_well(ending):
         return
     reports = {
-        pe: value
+        pe: Report.of(value)
         for pe, values in ending.values.items()
         for value in values
-        if isinstance(value, Report)
+        if isinstance(value, Report | float)
     }
     statuses = ending.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
     faulted = [pe for pe, status in statuses.items() if status.state == "faulted"]

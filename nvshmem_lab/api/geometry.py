@@ -29,6 +29,12 @@ class Geometry(NamedTuple):
 
     @classmethod
     def of(cls, grid: Extent, block: Extent, shared: int = 0) -> Geometry:
+        if type(grid) is type(block) is type(shared) is int:
+            return _remembered(grid, block, shared)
+        return cls._checked(grid, block, shared)
+
+    @classmethod
+    def _checked(cls, grid: Extent, block: Extent, shared: int) -> Geometry:
         if not is_integer(shared) or not 0 <= shared < 2**31:
             raise ArgumentError(f"shared must be a number of bytes, not {shared!r}")
         geometry = cls(
@@ -82,9 +88,10 @@ class Geometry(NamedTuple):
         return f"<<<{', '.join(parts)}>>>"
 
 
+_remembered = functools.lru_cache(256)(Geometry._checked)
+
+
 def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
-    if type(extent) is int and 1 <= extent <= limits[0]:
-        return extent, 1, 1
     is_sequence = isinstance(extent, tuple | list) or (
         isinstance(extent, np.ndarray) and extent.ndim
     )

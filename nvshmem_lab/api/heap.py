@@ -59,11 +59,14 @@ class Allocation:
     is_temporary: bool
     fate: str = ""
 
+    def __post_init__(self) -> None:
+        self._buffer = Buffer(self.slot, self.offset + self.margin, self.nbytes - 2 * self.margin)
+
     @property
     def buffer(self) -> Buffer:
         if self.fate:
             raise ArrayLost(f"this array is gone: {self.fate}")
-        return Buffer(self.slot, self.offset + self.margin, self.nbytes - 2 * self.margin)
+        return self._buffer
 
 
 class Heap:

@@ -13,7 +13,8 @@ from ..errors import ArgumentError
 from ..views.tables import Table
 from .arguments import bind, what_to_pass
 from .geometry import Extent, Geometry
-from .launch import Builds, LaunchOptions, launch
+from .launch import Builds, launch
+from .launch_options import LaunchOptions
 from .result import Result
 from .timing import Timing
 
@@ -86,14 +87,15 @@ class Kernel:
         program, names = self.module.program, ", ".join(p.name for p in self.parameters)
         setting = f"NVSHMEM, {program.build} build, " * program.uses_nvshmem + program.format
         rows = [[p.name, p.c_type, what_to_pass(p)] for p in self.parameters]
-        shape = "grid" if self._takes_grid_alone(1) else "grid, block"
+        shape = "grid" if self.signature.takes_grid_alone else "grid, block"
         usage = f"Launch it with {unqualified(self.name)}[{shape}]({names})"
         return Table(self.name, setting, ["parameter", "type", "takes"], rows, [usage]).forms()
 
     def _takes_grid_alone(self, shape: Any) -> bool:
         """Triton and cuTile choose the block, so there a tuple of numbers is one grid."""
-        is_nested = isinstance(shape, tuple) and any(isinstance(n, tuple) for n in shape)
-        return self.signature.language != "CUDA" and not is_nested
+        return self.signature.takes_grid_alone and not (
+            isinstance(shape, tuple) and any(isinstance(n, tuple) for n in shape)
+        )
 
     @functools.cached_property
     def _resources(self) -> Resources:

@@ -2,74 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends.contract import Check, Launch, Limits, Pointer, Tracing
 from ..compiler.signatures import Signature
-from ..errors import ArgumentError
-from ..support.wording import listed
 from ..views.summary import Summary
 from ..workers.channel import Routine
 from ..workers.commands import AskLimits, Command, Read, Report, Run
-from .array import SymmetricArray
 from .bindings import Binding
 from .failures import raise_if_failed, warn_of_findings
 from .geometry import Geometry
-from .live import live_state
+from .launch_options import LaunchOptions
+from .live import LiveState
 from .result import Result
 from .session import Loaded, Session
 from .supervisor import Supervisor
 from .trace import Trace
-from .trace_log import MOST_EVENTS, TraceLog
+from .trace_log import TraceLog
 
-
-@dataclass(frozen=True)
-class LaunchOptions:
-    timeout: float | None = None
-    check: bool = False
-    seed: int = 0
-    trace: bool = False
-    trace_capacity: int = 20_000
-    repeats: int = 20
-    warmup: int = 3
-    reset: Sequence[SymmetricArray] = ()
-    inline: bool = True
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.trace, bool | np.bool_):
-            raise ArgumentError(f"trace must be True or False, not {self.trace!r}")
-        capacity = self.trace_capacity
-        if not isinstance(capacity, int | np.integer) or not 0 <= capacity <= MOST_EVENTS:
-            raise ArgumentError(
-                f"trace_capacity must be an int from 0 to {MOST_EVENTS}, not {capacity!r}"
-            )
-        if not isinstance(self.seed, int | np.integer):
-            raise ArgumentError(f"seed must be an int, not {self.seed!r}")
-        for name, value, least in [("repeats", self.repeats, 1), ("warmup", self.warmup, 0)]:
-            if not isinstance(value, int | np.integer) or value < least:
-                raise ArgumentError(f"{name} must be an int of at least {least}, not {value!r}")
-        is_list = isinstance(self.reset, list | tuple)
-        if not is_list or not all(isinstance(each, SymmetricArray) for each in self.reset):
-            raise ArgumentError(f"reset must be a list of SymmetricArrays, not {self.reset!r}")
-        is_number = isinstance(self.timeout, int | float | np.number)
-        if self.timeout is not None and not (is_number and self.timeout > 0):
-            raise ArgumentError(
-                f"timeout must be a positive number of seconds, not {self.timeout!r}"
-            )
-
-    def changed(self, options: Mapping[str, Any]) -> LaunchOptions:
-        for name in options.keys() - vars(self).keys():
-            raise ArgumentError(
-                f"there is no launch option {name!r}; there are: {listed(vars(self))}. To pass "
-                "kernel arguments by name, use kernel[grid, block](…)."
-            )
-        return replace(self, **options)
+# What `Run` gave on each PE.
+Runs = Sequence[Report | float]
 
 
 class Builds(NamedTuple):
@@ -89,53 +45,69 @@ def launch(
     options: LaunchOptions,
     is_timed: bool = False,
 ) -> Result:
-    module, checked, untraced = builds
-    with session.turn() as workers, contextlib.ExitStack() as staged:
-        for build in filter(None, builds):
-            if not build.is_on(workers.crew):
+    with session.turn() as workers:
+        for build in builds:
+            if build and not build.is_on(workers.crew):
                 session.load(build)
+        module, log, title = builds.module, None, f"{kernel.name}{geometry}"
         symbol = module.executable.symbols[kernel.name]
         is_cooperative = _admit(workers, module, kernel, symbol, geometry)
-        for binding in bindings:
-            staged.callback(binding.release, session)
-            binding.stage(session)
-        log = None
-        if untraced:
-            log = TraceLog(session, module.program, int(options.trace_capacity))
-            staged.callback(log.release)
+        try:
+            for binding in bindings:
+                binding.stage(session)
+            if builds.untraced:
+                log = TraceLog(session, module.program, int(options.trace_capacity))
+            request = Launch(
+                module.number,
+                symbol,
+                *geometry,
+                is_cooperative,
+                _arguments(bindings, 0),
+                session.take_freed_slots(),
+                _check(builds.checked, int(options.seed), bindings, session.backend.pes),
+                is_timed,
+                Tracing(log.offset, builds.untraced.number) if log and builds.untraced else None,
+            )
+            first = [log.clear()] if log else []
+            runs = _exchange(session, request, bindings, first, title, module, options.timeout)
+            return _result(session, module, title, bindings, runs, log.read(title) if log else None)
+        finally:
+            for binding in bindings:
+                binding.release(session)
+            if log:
+                log.release()
 
-        request = Launch(
-            module.number,
-            symbol,
-            *geometry,
-            is_cooperative,
-            _arguments(bindings, 0),
-            session.take_freed_slots(),
-            is_timed=is_timed,
-            tracing=Tracing(log.offset, untraced.number) if log and untraced else None,
-        )
-        if checked:
-            everyone = tuple(_arguments(bindings, pe) for pe in range(session.backend.pes))
-            request = request._replace(check=Check(checked.number, int(options.seed), everyone))
-        reads = [binding.after() for binding in bindings]
-        after = [read for group in reads for read in group]
-        batches = _batches(
-            request, bindings, [log.clear()] if log else [], after, session.backend.pes
-        )
-        title = f"{kernel.name}{geometry}"
-        observer = live_state(title, module.program.unit, staged)
-        ending = workers.attempt(batches, options.timeout, observer)
-        raise_if_failed(ending, title, module.program.unit, options.timeout)
 
-        reports, *answers = zip(
-            *[ending.values[pe][-len(after) - 1 :] for pe in range(len(batches))], strict=True
-        )
-        warn_of_findings(reports, module.program.unit)
-        # Copied out of the workers' windows before any binding sends another message.
-        rows = iter([_stacked(answer) for answer in answers])
-        for binding, group in zip(bindings, reads, strict=True):
-            binding.finish(session, [next(rows) for _ in group])
-        return _result(session, module, title, bindings, reports, log.read(title) if log else None)
+def _exchange(
+    session: Session,
+    request: Launch,
+    bindings: list[Binding],
+    first: list[Command],
+    title: str,
+    module: Loaded,
+    timeout: float | None,
+) -> Runs:
+    """The round trip. The bindings get what they asked to have read."""
+    reads = [binding.after() for binding in bindings]
+    last = [read for group in reads for read in group]
+    pes, unit = session.backend.pes, module.program.unit
+    with LiveState(title, unit) as observer:
+        batches = _batches(request, bindings, first, last, pes)
+        ending = session.supervisor.attempt(batches, timeout, observer)
+    raise_if_failed(ending, title, unit, timeout)
+    runs, *answers = zip(*[ending.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
+    # Copied out of the workers' windows before any binding sends another message.
+    rows = [_stacked(answer) for answer in answers]
+    for binding, group in zip(bindings, reads, strict=True):
+        binding.finish(session, rows[: len(group)])
+        del rows[: len(group)]
+    return runs
+
+
+def _check(checked: Loaded | None, seed: int, bindings: list[Binding], pes: int) -> Check | None:
+    if checked is None:
+        return None
+    return Check(checked.number, seed, tuple(_arguments(bindings, pe) for pe in range(pes)))
 
 
 def _admit(
@@ -143,7 +115,7 @@ def _admit(
 ) -> bool:
     """Refuse a launch that does not fit, and say whether one that does is cooperative."""
     geometry.require_suits(kernel)
-    if kernel.language == "cuTile":  # the driver picks its threads, so it has no such limits
+    if not kernel.has_limits:
         return False
     limits = _limits(workers, module, symbol, geometry)
     geometry.require_within(limits, kernel)
@@ -191,17 +163,20 @@ def _result(
     module: Loaded,
     title: str,
     bindings: list[Binding],
-    reports: tuple[Report, ...],
+    runs: Runs,
     trace: Trace | None,
 ) -> Result:
+    program, elapsed_ms = module.program, [run for run in runs if type(run) is float]
+    stdout = [""] * len(runs)
+    if len(elapsed_ms) < len(runs):
+        reports = list(map(Report.of, runs))
+        warn_of_findings(reports, program.unit)
+        stdout = [report.stdout for report in reports]
+        elapsed_ms = [report.status.elapsed_ms for report in reports]
+    columns = [binding.column for binding in bindings if binding.column]
+    devices = session.supervisor.crew.devices
     summary = Summary(
-        launch=title,
-        uses_nvshmem=module.program.uses_nvshmem,
-        format=module.program.format,
-        columns=[binding.column for binding in bindings if binding.column],
-        stdout=[report.stdout for report in reports],
-        elapsed_ms=[report.status.elapsed_ms for report in reports],
-        devices=session.supervisor.crew.devices,
+        title, program.uses_nvshmem, program.format, columns, stdout, elapsed_ms, devices
     )
     named = {binding.name: binding.value for binding in bindings if binding.value is not None}
     return Result(named, summary, session.backend.name, trace)

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from ..backends.contract import Status
 from ..compiler.unit import Unit
-from ..support.notices import status_line
+from ..support.notices import StatusLine, status_line
 from ..support.wording import name_pes
 from .failures import describe
-from .supervisor import Observer
 
 
-def live_state(title: str, unit: Unit, stack: contextlib.ExitStack) -> Observer:
-    """The line appears when the observer is first called, and goes with the stack."""
-    lines: list[Callable[[str], None]] = []
+class LiveState:
+    """An `Observer`. Its line appears when it is first called, and goes when its block ends."""
 
-    def observe(seconds: float, statuses: Mapping[int, Status]) -> None:
-        if not lines:
-            lines.append(stack.enter_context(status_line()))
-        lines[0](f"{title} after {seconds:.0f} s: {_in_one_line(statuses, unit)}")
+    def __init__(self, title: str, unit: Unit) -> None:
+        self._title, self._unit = title, unit
+        self._line: StatusLine | None = None
 
-    return observe
+    def __enter__(self) -> LiveState:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._line:
+            self._line.__exit__(None, None, None)
+
+    def __call__(self, seconds: float, statuses: Mapping[int, Status]) -> None:
+        if self._line is None:
+            self._line = status_line()
+            self._show = self._line.__enter__()
+        self._show(f"{self._title} after {seconds:.0f} s: {_in_one_line(statuses, self._unit)}")
 
 
 def _in_one_line(statuses: Mapping[int, Status], unit: Unit) -> str:

@@ -46,15 +46,15 @@ class Module:
         return self.program.kernels
 
     def loaded_on(self, session: Session) -> Loaded:
-        if session not in self._loaded:
-            self._loaded[session] = session.prepare(self.program)
+        if (loaded := self._loaded.get(session)) is None:
+            loaded = self._loaded[session] = session.prepare(self.program)
             # An edit of a kernel that has been timed will be timed too.
             if (
                 not session.timed_kernels.isdisjoint(self.kernels)
                 and (full := self.program.in_full_build()) is not self.program
             ):
                 session.prefetcher.request(functools.partial(session.prepare, full))
-        return self._loaded[session]
+        return loaded
 
     def checked_on(self, session: Session, backend: CheckingBackend) -> Loaded:
         if session not in self._checked:

@@ -139,7 +139,7 @@ def _pack(entry: Entry) -> bytes:
 
 def _unpack(data: bytes) -> Entry | None:
     position = hashlib.sha256().digest_size
-    if hashlib.sha256(data[position:]).digest() != data[:position]:
+    if hashlib.sha256(memoryview(data)[position:]).digest() != data[:position]:
         return None
     parts = []
     while position < len(data):

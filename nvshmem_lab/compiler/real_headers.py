@@ -32,8 +32,8 @@ HOST_CALL = re.compile(
 # uint64_t is `unsigned long long` (y) where nvcc's is `unsigned long` (m), and the library moves
 # a `char` (c) but no `signed char` (a).
 _MISNAMED = [
-    (rb"(_Z\d+nvshmemi_transfer_put_signal\w+?)y(14nvshmemi_amo_t)", rb"\1m\2"),
-    (rb"(_Z\d+nvshmemi_transfer_rma_[pg]I)a(E)", rb"\1c\2"),
+    (re.compile(rb"(_Z\d+nvshmemi_transfer_put_signal\w+?)y(14nvshmemi_amo_t)"), rb"\1m\2"),
+    (re.compile(rb"(_Z\d+nvshmemi_transfer_rma_[pg]I)a(E)"), rb"\1c\2"),
 ]
 
 _PASTED_PIECES = [
@@ -69,7 +69,7 @@ def reasons_to_use(unit: Unit) -> list[str]:
 def with_library_names(code: bytes) -> bytes:
     """Rename calls to what the device library exports. Lengths stay, so a cubin can take it too."""
     for pattern, replacement in _MISNAMED:
-        code = re.sub(pattern, replacement, code)
+        code = pattern.sub(replacement, code)
     return code
 
 

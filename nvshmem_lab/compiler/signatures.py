@@ -104,6 +104,16 @@ class Signature:
     shared: int = 0
     scratch: tuple[int, ...] = ()
 
+    @property
+    def takes_grid_alone(self) -> bool:
+        """Whether its compiler chose the block."""
+        return self.language != "CUDA"
+
+    @property
+    def has_limits(self) -> bool:
+        """The driver picks a tile kernel's threads, so nothing can be asked about them."""
+        return self.language != "cuTile"
+
     def __str__(self) -> str:
         return f"{self.name.partition('(')[0]}({', '.join(map(str, self.parameters))})"
 

@@ -18,6 +18,7 @@ from ..support.wording import listed
 from . import device_api, real_headers, toolchain
 from .cache import Entry, cache_key, user_cache
 from .device_api import Call
+from .pruning import without_idle_variables
 from .tools import Compiler, Job
 from .tools.children import run_in_children
 from .tools.steps import run_step
@@ -43,7 +44,7 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
     nvshmem, cache = toolchain.require_nvshmem(), user_cache()
     jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
     keys = {
-        group: cache_key("wrapper", compiler.identity(), nvshmem, jobs[group]) for group in jobs
+        group: cache_key("wrappers", compiler.identity(), nvshmem, jobs[group]) for group in jobs
     }
     objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
     missing = [group for group in jobs if group not in objects]
@@ -58,7 +59,9 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
                         f"NVSHMEM {nvshmem.version}'s {group} did not build for "
                         f"{arch}:\n{output.log}"
                     )
-                objects[group] = real_headers.with_library_names(output.code)
+                objects[group] = without_idle_variables(
+                    real_headers.with_library_names(output.code)
+                )
                 cache.put(keys[group], (objects[group],))
     return tuple(objects[group] for group in jobs)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..api.arguments import by_name
 from ..api.kernel import Kernel, Launcher
-from ..api.launch import LaunchOptions
+from ..api.launch_options import LaunchOptions
 from ..compiler.signatures import Signature
 from ..errors import ArgumentError
 from ..interop.jit import JitKernel, JitLauncher
@@ -37,7 +37,7 @@ class Trial:
         self.kernel = self.launcher.kernel
         self.signature, self.constants = _outline(self.kernel, positional, named)
         self.parameters = {parameter.name: parameter for parameter in self.signature.parameters}
-        self._shape = SHAPE if self.signature.language == "CUDA" else ("grid",)
+        self._shape = ("grid",) if self.signature.takes_grid_alone else SHAPE
         self.shape_names = [name for name in self._shape if name not in self.parameters]
         own = {name: value for name, value in named.items() if name in self.parameters}
         others = {name: value for name, value in named.items() if name not in own}

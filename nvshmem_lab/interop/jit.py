@@ -14,7 +14,7 @@ import numpy as np
 from ..api.arguments import by_name, plain
 from ..api.geometry import Extent
 from ..api.kernel import Kernel, Launcher
-from ..api.launch import LaunchOptions
+from ..api.launch_options import LaunchOptions
 from ..api.module import Module
 from ..api.result import Result
 from ..api.timing import Timing

@@ -6,7 +6,8 @@ import contextlib
 import weakref
 from typing import Any
 
-from ..support.notices import StatusLine, status_line_makers
+from ..support.notices import status_line_makers
+from ..views.live import has_widgets, widget_line
 from .completion import completing
 from .magics import LabMagics
 from .tracebacks import TrimmedTracebacks
@@ -31,18 +32,12 @@ def load_ipython_extension(shell: Any) -> None:
         undo.callback(shell.events.unregister, event, callback)
     undo.callback(TrimmedTracebacks(shell).remove)
     undo.enter_context(completing(shell))
-    if hasattr(shell, "kernel"):
-        status_line_makers.append(_widget_line)
-        undo.callback(status_line_makers.remove, _widget_line)
+    if has_widgets():
+        status_line_makers.append(widget_line)
+        undo.callback(status_line_makers.remove, widget_line)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     """The pool and its arrays stay."""
     if undo := _installed.pop(shell, None):
         undo.close()
-
-
-def _widget_line() -> StatusLine:
-    from ..views.live import widget_line  # on first use, so that the extension loads at once
-
-    return widget_line()

@@ -75,6 +75,7 @@ class LabMagics(Magics):
         from .pool_line import run_pes
 
         print(run_pes(line, self.shell.user_ns))
+        _ = self._kernel_cells  # a first cell is sure to follow
 
     def add_live_view(self, execution: Any) -> None:
         """After a cell whose value is one of ours, as in `shift[4, 256](y, x)`."""

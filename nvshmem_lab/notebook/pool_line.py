@@ -29,11 +29,16 @@ def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
     elif flags.what or has_flags:
         pes = int(flags.what) if flags.what else None
         cluster = _cluster_named(flags.cluster, namespace)
+        old = notebook_pool.running
         chosen = notebook_pool.require(
             pes, flags.backend, not flags.no_mps, may_discard=True, cluster=cluster
         )
-        chosen.check = flags.check
-        warm_up(chosen)
+        try:
+            if chosen is not old:
+                chosen.check = False
+                warm_up(chosen)
+        finally:
+            chosen.check = flags.check
     pool = notebook_pool.running
     return _describe(pool) if pool else "No pool is running. One starts on first use."
 

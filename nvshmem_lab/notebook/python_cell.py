@@ -9,7 +9,7 @@ from typing import Any
 
 from ..api.array import SymmetricArray
 from ..api.current import current_pool
-from ..api.launch import LaunchOptions
+from ..api.launch_options import LaunchOptions
 from ..api.remote_python import Job, print_merged, run_on
 from ..api.team import Team
 from ..errors import ArgumentError

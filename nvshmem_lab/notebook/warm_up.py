@@ -1,38 +1,38 @@
-"""Does a first cell's one-off work while `%pes` is waiting for the workers anyway."""
+"""Does a first cell's one-off work in `%pes`, most of it while the workers are starting anyway."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 
 import numpy as np
+from IPython import get_ipython
 
+from ..api.module import Module
 from ..api.pool import Pool
-from ..backends.contract import DeviceInfo
+from ..api.result import Result
 from ..compiler.program import translate_source
 from ..compiler.release import fingerprint
-from ..errors import LabError
+from ..errors import CompileError, Unsupported
 from ..views.live import has_widgets
-from ..views.summary import Column, Summary
 
-_CELL = "#include <nvshmem.h>\n__global__ void first(int* pe) { *pe = nvshmem_my_pe(); }"
+# Only translated, since to link it would build NVSHMEM's wrappers.
+_WITH_NVSHMEM = "#include <nvshmem.h>\n__global__ void first(int* x) { nvshmem_int_p(x, 0, 0); }"
+_PLAIN = "__global__ void first(char* data) {}"
+_DATA_BYTES = 1 << 19  # as much of the workers' windows as a module takes
 
 
 def warm_up(pool: Pool) -> None:
-    """Loads the compiler and its tables, but builds nothing slow."""
-    importlib.import_module(".kernel_cell", __package__)
-    if has_widgets():
-        _make_a_view()
     fingerprint()
-    with contextlib.suppress(LabError):  # the first real cell will say so
-        translate_source(_CELL, {}, pool.arch)
-    pool.empty(1).free()  # the heap's first part stays
+    with contextlib.suppress(CompileError, Unsupported):  # the first real cell will say so
+        _ = translate_source(_WITH_NVSHMEM, {}, pool.arch).sites
+        module = Module(translate_source(_PLAIN, {}, pool.arch), lambda: pool)
+        _show_to_nobody(module["first"][1, 1](np.zeros(_DATA_BYTES, np.int8)))
 
 
-def _make_a_view() -> None:
-    """ipywidgets prepares each of its classes on first use, and later views share its looks."""
-    from ..views.widgets import close_widget, result_widget
+def _show_to_nobody(result: Result) -> None:
+    """IPython and ipywidgets prepare their classes on first use."""
+    if has_widgets():
+        from ..views.widgets import close_widget
 
-    column = Column.of("pe", np.zeros((1, 1), np.int32))
-    summary = Summary("", True, "", [column], [""], [0.0], [DeviceInfo("", "")])
-    close_widget(result_widget(summary))
+        get_ipython().display_formatter.format(result)
+        close_widget(result.widget())

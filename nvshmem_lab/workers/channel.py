@@ -98,9 +98,12 @@ class Channel:
 
     def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
         # No second message can be on its way, so one read usually takes this one whole.
-        frame = self._completed(self._socket.recv(_FIRST_READ_BYTES), _HEADER.size)
+        frame = self._socket.recv(_FIRST_READ_BYTES)
+        if len(frame) < _HEADER.size:
+            frame = self._completed(frame, _HEADER.size)
         size, count = _HEADER.unpack_from(frame)
-        frame = self._completed(frame, size)
+        if len(frame) < size:
+            frame = self._completed(frame, size)
         sizes = struct.unpack_from(f"<{count}Q", frame, _HEADER.size) if count else ()
         return sizes, memoryview(frame)[_HEADER.size + 8 * count :]
 
@@ -148,8 +151,9 @@ def arrived(channels: Sequence[Channel], seconds: float | None) -> list[tuple[in
     return [(n, each.receive_packet()) for n, each in enumerate(channels) if each.fileno() in ready]
 
 
-def linger(poll: select.poll, seconds: float) -> None:
+def linger(poll: select.poll, deadline: float) -> list[tuple[int, int]]:
     """Spin for a moment, if something may come soon. To be woken takes tens of microseconds."""
-    deadline = time.perf_counter() + seconds
-    while not poll.poll(0) and time.perf_counter() < deadline:
-        pass
+    while time.monotonic() < deadline:
+        if events := poll.poll(0):
+            return events
+    return []

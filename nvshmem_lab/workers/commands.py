@@ -29,13 +29,10 @@ class Report(NamedTuple):
     stdout: str = ""
     stderr: str = ""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Flat, since each class in a pickle costs microseconds at both ends."""
-        return _report, (tuple(self.status), self.stdout, self.stderr)
-
-
-def _report(status: tuple[Any, ...], stdout: str, stderr: str) -> Report:
-    return Report(Status(*status), stdout, stderr)
+    @classmethod
+    def of(cls, value: Report | float) -> Report:
+        """From what `Run` gave."""
+        return value if isinstance(value, Report) else cls(Status("finished", value))
 
 
 class Invite(NamedTuple):
@@ -166,9 +163,13 @@ class Settle(NamedTuple):
 class Run(NamedTuple):
     launch: Launch
 
-    def run(self, device: Device) -> Report:
+    def run(self, device: Device) -> Report | float:
+        """The time alone if there is no more to tell, since a class in a pickle is slow."""
         take_output()  # whatever a library said earlier is not the kernel's
-        return Report(device.launch(self.launch), *take_output())
+        status, output = device.launch(self.launch), take_output()
+        if status.state == "finished" and not status.findings and not any(output):
+            return float(status.elapsed_ms)
+        return Report(status, *output)
 
 
 # These go over the side channel, which is served while another command is still running.

@@ -44,7 +44,8 @@ class Crew:
         return [worker.pid for worker in self._workers]
 
     def wait_until_ready(self) -> None:
-        self._settled.wait()
+        if not self._settled.is_set():  # `wait` would take a lock, on every launch
+            self._settled.wait()
         if self._failure:
             raise self._failure
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import select
 import time
 from collections.abc import Callable, Mapping
@@ -19,24 +20,27 @@ class Exchange:
 
     def __init__(self, messages: Mapping[Worker, object], aside: bool = False) -> None:
         self.replies: dict[int, Reply] = {}
-        self._pending: dict[int, tuple[Worker, Channel]] = {}
-        self._poll = select.poll()
         self.has_failed = False
-        self._linger_seconds = 0.0
+        self._pending: dict[int, tuple[Worker, Channel]] = {}
         packed: object = self
+        sent, linger_seconds = [], 0.0
         for worker, message in messages.items():
             if message is not packed:
                 packed, packet = message, pack(message)
-            self._linger_seconds = worker.recipe.linger_seconds
             channel = worker.side_channel if aside else worker.channel
             try:
                 channel.send_packet(packet)
             except ConnectionError:
                 self._note_death(worker)
             else:
-                self._pending[channel.fileno()] = worker, channel
-                self._poll.register(channel, select.POLLIN)
-        self._sent_at = time.monotonic()
+                sent.append((worker, channel))
+        # The rest waits until now, when the workers are busy anyway.
+        self._poll = select.poll()
+        for worker, channel in sent:
+            self._pending[channel.fileno()] = worker, channel
+            self._poll.register(channel, select.POLLIN)
+            linger_seconds = worker.recipe.linger_seconds
+        self._lingers_until = time.monotonic() + linger_seconds
 
     @property
     def pending(self) -> list[int]:
@@ -45,23 +49,27 @@ class Exchange:
     @property
     def error(self) -> LabError | None:
         """The first to arrive, since it is the likeliest cause of any others."""
+        if not self.has_failed:
+            return None
         return next((reply.error for reply in self.replies.values() if reply.error), None)
 
     @property
     def is_spoiled(self) -> bool:
         """Whether the workers are no longer fit for another command."""
-        return bool(self._pending) or any(reply.spoiled for reply in self.replies.values())
+        if self._pending:
+            return True
+        return self.has_failed and any(reply.spoiled for reply in self.replies.values())
 
     def wait(self, seconds: float | None, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once every worker has replied or died."""
-        deadline = None if seconds is None else time.monotonic() + seconds
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
         while self._pending and not give_up():
-            if self._linger_seconds and time.monotonic() < self._sent_at + self._linger_seconds:
-                linger(self._poll, self._linger_seconds)
-            left_ms = _POLL_MS if deadline is None else 1000 * (deadline - time.monotonic())
-            for descriptor, _ in self._poll.poll(max(0, min(left_ms, _POLL_MS))):
+            events = linger(self._poll, self._lingers_until) or self._poll.poll(
+                max(0, min(1000 * (deadline - time.monotonic()), _POLL_MS))
+            )
+            for descriptor, _ in events:
                 self._collect(descriptor)
-            if left_ms <= 0:
+            if not events and time.monotonic() >= deadline:
                 break
         return not self._pending
 
@@ -69,21 +77,21 @@ class Exchange:
         worker, channel = self._pending.pop(descriptor)
         self._poll.unregister(descriptor)
         try:
-            reply = Reply(*channel.receive())  # it travels as a plain tuple, which is quicker
+            values, error, is_spoiled = channel.receive()  # a plain tuple travels quicker
         except (EOFError, ConnectionError):
             self._note_death(worker)
             return
-        if isinstance(reply.error, PoolError):
-            reply = reply._replace(error=worker.blame(reply.error))
-        self.replies[worker.pe] = reply
-        self.has_failed |= reply.spoiled or reply.error is not None or _tells_of_fault(reply)
+        # A worker stops at a launch that failed, so its report comes last.
+        if error or is_spoiled or (values and type(values[-1]) is Report):
+            error = worker.blame(error) if isinstance(error, PoolError) else error
+            self.has_failed |= bool(error or is_spoiled or _tells_of_fault(values[-1]))
+        self.replies[worker.pe] = Reply(values, error, is_spoiled)
 
     def _note_death(self, worker: Worker) -> None:
         self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
         self.has_failed = True
 
 
-def _tells_of_fault(reply: Reply) -> bool:
+def _tells_of_fault(report: Report) -> bool:
     """Other PEs may be waiting for the one that faulted, and have to be called off."""
-    last = reply.values[-1] if reply.values else None  # a worker stops at a launch that failed
-    return type(last) is Report and last.status.state == "faulted"
+    return report.status.state == "faulted"

@@ -8,6 +8,7 @@ import os
 import select
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Sequence
 
@@ -42,8 +43,7 @@ def _serve(channel: Channel, device: Device, linger_seconds: float = 0) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             channel.send(tuple(_execute(channel.receive(may_repeat=True), device)))
-            if linger_seconds:
-                linger(poll, linger_seconds)
+            linger(poll, time.monotonic() + linger_seconds)
 
 
 def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:

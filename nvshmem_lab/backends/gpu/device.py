@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import itertools
 import math
 import os
 import socket
@@ -21,7 +20,7 @@ from ...compiler.device_api import TEAMS
 from ..barrier import HostBarrier
 from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status, Tracing
 from . import litter
-from .driver import CudaError, checked, cuda, device_attribute
+from .driver import CudaError, checked, cuda, device_attribute, packed
 from .flight import Flight
 from .gate import GATE_SECONDS, Gate
 from .guardian import PIPE_VARIABLE
@@ -204,7 +203,7 @@ class GpuDevice(Device):
             self._enqueue(module.function(launch.symbol), launch)
         if not flight.land(self._stream):
             return flight.status()._replace(spoiled=True)
-        if self._watch.alarm.is_abandoned:
+        if self._watch.is_abandoned:
             self._barrier.wait(done, seconds=0)  # lets finished PEs return
             return flight.status()._replace(spoiled=is_fragile)
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
@@ -233,16 +232,13 @@ class GpuDevice(Device):
         return self._barrier.wait(stage)
 
     def _enqueue(self, function: Any, launch: Launch) -> None:
-        values = [self._value(argument) for argument in launch.arguments]
-        packed = ctypes.create_string_buffer(b"".join(values))
-        starts = itertools.accumulate(map(len, values), initial=ctypes.addressof(packed))
-        addresses = (ctypes.c_void_p * (len(values) + 1))(*starts)
+        arguments = packed(*[self._value(argument) for argument in launch.arguments])
         shape = (*launch.grid, *launch.block, launch.shared, self._stream)
         checked(cuda.cuEventRecord(self._started, self._stream))
         if launch.cooperative:
-            checked(cuda.cuLaunchCooperativeKernel(function, *shape, ctypes.addressof(addresses)))
+            checked(cuda.cuLaunchCooperativeKernel(function, *shape, arguments.address))
         else:
-            checked(cuda.cuLaunchKernel(function, *shape, ctypes.addressof(addresses), 0))
+            checked(cuda.cuLaunchKernel(function, *shape, arguments.address, 0))
         checked(cuda.cuEventRecord(self._ended, self._stream))
 
     def _value(self, argument: bytes | Pointer) -> bytes:

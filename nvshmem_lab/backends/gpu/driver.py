@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import itertools
 from typing import Any
 
 from cuda.bindings import driver as cuda
 
-__all__ = ["CudaError", "checked", "cuda", "device_attribute"]
+__all__ = ["CudaError", "checked", "cuda", "device_attribute", "packed"]
 
 
 class CudaError(RuntimeError):
@@ -25,3 +28,16 @@ def checked(reply: tuple[Any, ...]) -> Any:
 def device_attribute(name: str) -> int:
     key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return int(checked(cuda.cuDeviceGetAttribute(key, checked(cuda.cuCtxGetDevice()))))
+
+
+class Arguments:
+    """A kernel's arguments as a launch takes them: `address` is that of a pointer to each."""
+
+    def __init__(self, *values: bytes) -> None:
+        self._values = ctypes.create_string_buffer(b"".join(values))
+        starts = itertools.accumulate(map(len, values), initial=ctypes.addressof(self._values))
+        self._pointers = (ctypes.c_void_p * (len(values) + 1))(*starts)
+        self.address = ctypes.addressof(self._pointers)
+
+
+packed = functools.lru_cache(64)(Arguments)

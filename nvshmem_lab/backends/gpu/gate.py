@@ -11,7 +11,7 @@ import ctypes
 from collections.abc import Iterator
 from typing import Any
 
-from .driver import checked, cuda
+from .driver import checked, cuda, packed
 
 # It opens by itself after this long, since the driver may synchronise inside a launch.
 GATE_SECONDS = 0.02
@@ -44,14 +44,14 @@ class Gate:
         self._kernel = checked(cuda.cuModuleGetFunction(self._module, b"gate"))
         host = int(checked(cuda.cuMemHostAlloc(4, cuda.CU_MEMHOSTALLOC_DEVICEMAP)))
         self._is_open = ctypes.c_uint32.from_address(host)
-        self._argument = ctypes.c_uint64(int(checked(cuda.cuMemHostGetDevicePointer(host, 0))))
-        self._arguments = (ctypes.c_void_p * 1)(ctypes.addressof(self._argument))
+        flag = int(checked(cuda.cuMemHostGetDevicePointer(host, 0)))
+        self._arguments = packed(flag.to_bytes(8, "little"))
 
     @contextlib.contextmanager
     def shut(self, stream: Any) -> Iterator[None]:
         self._is_open.value = 0
-        shape, arguments = (1, 1, 1, 1, 1, 1, 0), ctypes.addressof(self._arguments)
-        checked(cuda.cuLaunchKernel(self._kernel, *shape, stream, arguments, 0))
+        shape = (1, 1, 1, 1, 1, 1, 0)
+        checked(cuda.cuLaunchKernel(self._kernel, *shape, stream, self._arguments.address, 0))
         try:
             yield
         finally:

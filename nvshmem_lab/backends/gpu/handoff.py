@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pickle import PickleBuffer
 from typing import NamedTuple
 
 from ...compiler.sites import Sites
@@ -13,7 +14,7 @@ from .placement import Seat
 class GpuCode(NamedTuple):
     """A traced build takes the `variables` over from its untraced module, and gives them back."""
 
-    image: bytes
+    image: PickleBuffer  # so that it travels as bulk data
     uses_nvshmem: bool
     arch: str
     sites: Sites

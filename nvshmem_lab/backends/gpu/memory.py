@@ -17,11 +17,7 @@ class GpuMemory:
         self._offsets: list[int] = []
         self._addresses: dict[int, int] = {}
         self._ends: dict[int, int] = {}
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        """The first address of any segment, and the one after the last."""
-        return min(self._addresses.values(), default=0), max(self._ends.values(), default=0)
+        self.bounds = (0, 0)  # the first address of any segment, and the one after the last
 
     def grow(self, offset: int, nbytes: int) -> None:
         address = shmem.malloc(nbytes)
@@ -29,11 +25,13 @@ class GpuMemory:
             raise PoolError(f"the symmetric heap is full: NVSHMEM refused {nbytes} more bytes")
         self._addresses[offset], self._ends[offset] = address, address + nbytes
         bisect.insort(self._offsets, offset)
+        self._find_bounds()
 
     def shrink(self, offset: int) -> None:
         self._offsets.remove(offset)
         del self._ends[offset]
         shmem.free(self._addresses.pop(offset))
+        self._find_bounds()
 
     def address(self, offset: int) -> int:
         start = self._offsets[bisect.bisect_right(self._offsets, offset) - 1]
@@ -68,3 +66,6 @@ class GpuMemory:
         checked(cuda.cuMemcpy2DAsync(copy, stream))
         checked(cuda.cuStreamSynchronize(stream))
         return memoryview(data)
+
+    def _find_bounds(self) -> None:
+        self.bounds = min(self._addresses.values(), default=0), max(self._ends.values(), default=0)

@@ -89,7 +89,7 @@ class GpuModule:
 
 def _load(code: GpuCode) -> Any:
     try:
-        return checked(cuda.cuModuleLoadData(code.image + b"\0"))
+        return checked(cuda.cuModuleLoadData(b"".join([code.image, b"\0"])))
     except CudaError as error:
         gpu = "sm_" + "".join(
             str(device_attribute(f"COMPUTE_CAPABILITY_{part}")) for part in ("MAJOR", "MINOR")

@@ -24,6 +24,7 @@ class Watch:
         self._alarm = int(checked(cuda.cuMemHostAlloc(ALARM.size, cuda.CU_MEMHOSTALLOC_DEVICEMAP)))
         self._alarm_on_device = int(checked(cuda.cuMemHostGetDevicePointer(self._alarm, 0)))
         self._alarm_bytes = (ctypes.c_char * ALARM.size).from_address(self._alarm)
+        self._first_word = ctypes.c_uint32.from_address(self._alarm)
         self._armed: dict[GpuModule, bytes] = {}
         self._clear()
 
@@ -32,9 +33,14 @@ class Watch:
         """It asks nothing of the driver, so it can be read from a spoiled context too."""
         return Alarm(*ALARM.unpack_from(self._alarm_bytes))
 
+    @property
+    def is_abandoned(self) -> bool:
+        """That of the `alarm`, for less work."""
+        return bool(self._first_word.value)
+
     def arm(self, module: GpuModule, heap: tuple[int, int], teams: int) -> None:
         """Before a launch. There is work to do only after a change, or a launch that went wrong."""
-        if self.alarm.is_abandoned:
+        if self.is_abandoned:
             self._armed.clear()
             self._clear()
         places = (self._notes, self._alarm_on_device)
