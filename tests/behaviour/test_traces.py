@@ -136,6 +136,16 @@ def test_the_all_to_all_collective(pool):
     assert result.trace.events.bytes.tolist() == [80] * 4
 
 
+def test_a_collective_on_a_strided_team_counts_for_its_members(pool):
+    source = """#include <nvshmem.h>
+    __global__ void k(int* x, nvshmem_team_t team) {
+        if (team != NVSHMEM_TEAM_INVALID) nvshmem_int_alltoall(team, x, x + 20, 5);
+    }"""
+    odd = pool.team(start=1, stride=2)
+    result = pool.compile(source)["k"].launch(np.zeros(40, "int32"), odd, trace=True, timeout=30)
+    assert result.trace.bytes.tolist() == [[0] * 4, [0, 20, 0, 20]] * 2
+
+
 def test_reads_move_bytes_to_the_caller_and_signals_move_none(module):
     trace = module["directions"].launch(np.zeros(16), np.zeros(2, "int64"), trace=True).trace
     assert trace.bytes.tolist() == [[0, 0, 0, 0], [24, 0, 0, 8], [8, 8, 0, 0], [0, 0, 0, 0]]

@@ -11,7 +11,7 @@ struct Cpu {
     INLINE u64 block() { return nvlab_block()->number; }
     INLINE u32 thread() { return nvlab_thread()->index; }
     INLINE int team_size(int team) { return team_of(team).size; }
-    INLINE int member(int team, int rank) { return team_of(team).first + rank; }
+    INLINE int member(int team, int rank) { return team_of(team).pe(rank); }
 };
 
 INLINE recorder::Recorder<Cpu> own_recorder() { return {(recorder::Log *)this_pe()->trace_log}; }
