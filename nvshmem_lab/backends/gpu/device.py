@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import math
 import os
 import socket
 import struct
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,20 +16,17 @@ from cuda import pathfinder
 
 from ...compiler.device_api import TEAMS
 from ..barrier import HostBarrier
-from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status, Tracing
+from ..contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from . import litter
-from .driver import CudaError, checked, cuda, device_attribute, packed
-from .flight import Flight
-from .gate import GATE_SECONDS, Gate
+from .driver import checked, cuda, device_attribute, new_stream
 from .guardian import PIPE_VARIABLE
 from .handoff import GpuCode
 from .host_api import HostApi
 from .memory import GpuMemory
 from .module import GpuModule
 from .placement import Seat
-from .reports import Reporter
+from .runway import Runway
 from .teams import GpuTeams
-from .watch import Watch
 from .window import Window
 
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
@@ -43,23 +38,18 @@ class GpuDevice(Device):
         self._pe, self._pes, self._seat = pe, len(seats), seats[pe]
         self._barrier = HostBarrier(barrier, self._seat.rank)
         self._is_on_one_host = len({seat.host for seat in seats}) == 1
-        self._reaches_all_peers = False
         checked(cuda.cuInit(0))
         self._device = checked(cuda.cuDeviceGet(self._seat.ordinal))
         self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
         checked(cuda.cuCtxSetCurrent(self._context))
         pathfinder.load_nvidia_dynamic_lib("nvshmem_host")
-        self._stream, self._side_stream = _new_stream(), _new_stream()
-        self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
+        self._stream, self._side_stream = new_stream(), new_stream()
         self._memory = GpuMemory()
         self._window = Window(memoryview(b""))
         self._modules: dict[int, GpuModule] = {}
-        self._watch = Watch(self._pes, _new_stream())
         self._teams = GpuTeams()
         self._host_api = HostApi(self._seat.ordinal)
-        self._flight: Flight | None = None
-        self._serial = 0
-        self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
+        self._runway = Runway(self._pes, self._barrier, self._stream, self._memory, self._teams)
 
     def invitation(self) -> bytes:
         unique_id = shmem.uniqueid()
@@ -77,7 +67,7 @@ class GpuDevice(Device):
             litter.unlink_mapped()
             self._barrier.wait(2)
         reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
-        self._reaches_all_peers = self._is_on_one_host and reached == self._pes
+        self._runway.reaches_all_peers = self._is_on_one_host and reached == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
         caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._seat.sharers > 1)
         return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
@@ -118,7 +108,7 @@ class GpuDevice(Device):
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
-            self._watch.forget(self._modules[module])
+            self._runway.forget(self._modules[module])
             self._modules.pop(module).unload()
 
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
@@ -152,100 +142,17 @@ class GpuDevice(Device):
         checked(cuda.cuCtxSynchronize())
 
     def launch(self, launch: Launch) -> Status:
-        self._serial += 1
-        module = self._modules[launch.module]
-        reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
-        flight = Flight(launch, module, self._watch, reporter)
-        with self._lock:
-            self._watch.arm(module, self._memory.bounds, self._teams.limit)
-            self._flight, self._barrier.is_called_off = flight, False
-        try:
-            if launch.tracing:
-                return self._fly_traced(flight, module, launch, launch.tracing)
-            return self._fly(flight, module, launch)
-        except CudaError as error:
-            return flight.crashed(error)
-        finally:
-            with self._lock:
-                self._flight = None
+        untraced = self._modules[launch.tracing.untraced] if launch.tracing else None
+        return self._runway.launch(launch, self._modules[launch.module], untraced)
 
     def status(self) -> Status:
         checked(cuda.cuCtxSetCurrent(self._context))
-        with self._lock:
-            return self._flight.status() if self._flight else Status("finished")
+        return self._runway.status()
 
     def call_off(self) -> bool:
         checked(cuda.cuCtxSetCurrent(self._context))
-        with self._lock:
-            self._barrier.is_called_off = True
-            return self._flight.call_off() if self._flight else True
+        return self._runway.call_off()
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         checked(cuda.cuCtxSetCurrent(self._context))
         return self._memory.read(offset, bytearray(nbytes), self._side_stream)
-
-    @functools.cached_property
-    def _gate(self) -> Gate:
-        return Gate()
-
-    def _fly(self, flight: Flight, module: GpuModule, launch: Launch) -> Status:
-        # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
-        is_fragile = flight.exchanges or not self._reaches_all_peers
-        ready, queued, done = range(3 * self._serial, 3 * self._serial + 3)
-        if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
-            return Status("running", spoiled=is_fragile)
-        flight.is_airborne = True
-        if launch.is_timed:
-            with self._gate.shut(self._stream):
-                self._enqueue(module.function(launch.symbol), launch)
-                self._barrier.wait(queued, GATE_SECONDS)
-        else:
-            self._enqueue(module.function(launch.symbol), launch)
-        if not flight.land(self._stream):
-            return flight.status()._replace(spoiled=True)
-        if self._watch.is_abandoned:
-            self._barrier.wait(done, seconds=0)  # lets finished PEs return
-            return flight.status()._replace(spoiled=is_fragile)
-        elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
-        flight.ending = Status("finished", elapsed_ms)
-        self._meet(done)
-        return flight.ending
-
-    def _fly_traced(
-        self, flight: Flight, module: GpuModule, launch: Launch, tracing: Tracing
-    ) -> Status:
-        untraced = self._modules[tracing.untraced]
-        module.record_to(self._memory.address(tracing.log), self._stream)
-        module.copy_variables(module.variables, untraced, self._stream)
-        status = self._fly(flight, module, launch)
-        if status.state == "finished":  # or the stream may still be stuck
-            untraced.copy_variables(module.variables, module, self._stream)
-        return status
-
-    def _meet(self, stage: int) -> bool:
-        """Wait until every PE's work so far is done, and all that it sent has arrived."""
-        # NVSHMEM's barrier is a kernel. On a shared GPU it would hold a multiprocessor that another
-        # PE's cooperative launch needs, or spin through a whole time slice.
-        if not self._reaches_all_peers:
-            shmem.barrier_all_on_stream(int(self._stream))
-        checked(cuda.cuStreamSynchronize(self._stream))
-        return self._barrier.wait(stage)
-
-    def _enqueue(self, function: Any, launch: Launch) -> None:
-        arguments = packed(*[self._value(argument) for argument in launch.arguments])
-        shape = (*launch.grid, *launch.block, launch.shared, self._stream)
-        checked(cuda.cuEventRecord(self._started, self._stream))
-        if launch.cooperative:
-            checked(cuda.cuLaunchCooperativeKernel(function, *shape, arguments.address))
-        else:
-            checked(cuda.cuLaunchKernel(function, *shape, arguments.address, 0))
-        checked(cuda.cuEventRecord(self._ended, self._stream))
-
-    def _value(self, argument: bytes | Pointer) -> bytes:
-        if isinstance(argument, Pointer):
-            return struct.pack("<Q", self._memory.address(argument.buffer.offset) + argument.start)
-        return argument
-
-
-def _new_stream() -> Any:
-    return checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))

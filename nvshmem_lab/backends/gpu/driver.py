@@ -9,7 +9,7 @@ from typing import Any
 
 from cuda.bindings import driver as cuda
 
-__all__ = ["CudaError", "checked", "cuda", "device_attribute", "packed"]
+__all__ = ["CudaError", "checked", "cuda", "device_attribute", "new_stream", "packed"]
 
 
 class CudaError(RuntimeError):
@@ -28,6 +28,10 @@ def checked(reply: tuple[Any, ...]) -> Any:
 def device_attribute(name: str) -> int:
     key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return int(checked(cuda.cuDeviceGetAttribute(key, checked(cuda.cuCtxGetDevice()))))
+
+
+def new_stream() -> Any:
+    return checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
 
 class Arguments:
