@@ -20,11 +20,12 @@ from ..backends.contract import MAX_TEAMS, Backend, Executable, Limits
 from ..compiler.program import Program
 from ..errors import PoolError
 from ..support.wording import byte_size
+from ..workers.channel import chunks
 from ..workers.commands import AskRoom, DropTeam, Grow, Load, Read, Shrink, Unload, Write
 from ..workers.crew import Crew
 from .heap import Allocation, Heap
 from .prefetch import Prefetcher
-from .supervisor import Supervisor, chunks
+from .supervisor import Supervisor
 
 
 @dataclass(eq=False)

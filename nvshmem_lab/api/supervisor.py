@@ -5,27 +5,23 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pickle import PickleBuffer
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..backends.contract import Backend, Status
 from ..errors import LabError, PoolError
 from ..support.interrupts import HeldInterrupt
-from ..support.memory import available_memory
-from ..workers.channel import WINDOW_BYTES
-from ..workers.commands import AskStatus, CallOff, Command, Grow, MakeTeam, Rescue, Write
+from ..workers.commands import AskStatus, CallOff, Command, Grow, MakeTeam
 from ..workers.crew import Crew
 from ..workers.exchange import Exchange
-from .heap import Allocation, Heap
+from .heap import Heap
+from .salvage import Salvage
 
 _ECHO_SECONDS = 0.1  # for the other PEs to meet the same error by themselves
 _GRACE_SECONDS = 1.0
-_RESCUE_SECONDS = 2.0
 _QUIET_SECONDS = 3.0  # before an observer first hears of a message
 _REFRESH_SECONDS = 1.0
 _GLANCE_SECONDS = 0.2
-_LATE_SECONDS = 0.5
 
 # Takes the seconds so far, and how each PE stands.
 Observer = Callable[[float, Mapping[int, Status]], None]
@@ -48,11 +44,6 @@ class Split(NamedTuple):
     handles: list[int]
 
 
-def chunks(nbytes: int) -> Iterator[tuple[int, int]]:
-    """The start and size of each message that moving this much takes."""
-    return ((start, min(WINDOW_BYTES, nbytes - start)) for start in range(0, nbytes, WINDOW_BYTES))
-
-
 class Supervisor:
     """Not thread-safe, except that anything may add to `chores`, which precede the next message."""
 
@@ -65,8 +56,7 @@ class Supervisor:
         self._is_closed = False
         self._has_failed_to_start = False
         self._is_heap_in_place = True
-        self._saved: dict[int, list[bytes]] = {}
-        self._last_aside: Exchange | None = None
+        self._salvage = Salvage()
 
     def make_ready(self) -> None:
         if self._has_failed_to_start:
@@ -123,7 +113,7 @@ class Supervisor:
 
     def start_afresh(self) -> None:
         """New workers. The heap's segments come back, but not what was in them."""
-        self._saved.clear()
+        self._salvage.clear()
         self._next_crew(is_idle=True)
 
     def abandon(self) -> None:
@@ -161,34 +151,23 @@ class Supervisor:
         return True
 
     def _glance(self, exchange: Exchange) -> dict[int, Status]:
-        answers = self._ask_aside(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
+        answers = self.crew.ask_aside(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
         return dict.fromkeys(exchange.replies, Status("finished")) | _statuses(exchange, answers)
 
     def _call_off(self, exchange: Exchange) -> dict[int, Status]:
         """Returns how the busy PEs stood."""
         if exchange.has_failed and exchange.wait(_ECHO_SECONDS):
             return {}
-        answers = self._ask_aside(exchange.pending, [AskStatus(), CallOff()], _GRACE_SECONDS)
+        answers = self.crew.ask_aside(exchange.pending, [AskStatus(), CallOff()], _GRACE_SECONDS)
         statuses = _statuses(exchange, answers)
         may_end = all(
             pe in answers and (answers[pe][1] or status.state == "finished")
             for pe, status in statuses.items()
         )
         # Workers that still owe an answer are replaced, or the next launch would be called off.
-        if self._last_aside and not self._last_aside.pending:
+        if not self.crew.owes_answers:
             exchange.wait(_GRACE_SECONDS if may_end else 0)
         return statuses
-
-    def _ask_aside(
-        self, pes: Iterable[int], commands: Sequence[Command], seconds: float
-    ) -> dict[int, list[Any]]:
-        """The answers that come over the side channels in time."""
-        # A late answer to the last question must not be taken for the answer to this one.
-        if self._last_aside and not self._last_aside.wait(min(seconds, _LATE_SECONDS)):
-            return {}
-        aside = self._last_aside = self.crew.send(dict.fromkeys(pes, commands), aside=True)
-        aside.wait(seconds)
-        return {pe: reply.values for pe, reply in aside.replies.items() if not reply.error}
 
     def _replace(self) -> str:
         """Returns a sentence on what became of the arrays."""
@@ -196,7 +175,7 @@ class Supervisor:
             return "The pool was closed."
         arrays = self._heap.arrays()
         if self._is_heap_in_place and not self._backend.memory_outlives_workers:
-            for allocation in arrays[self._rescue(arrays) :]:
+            for allocation in arrays[self._salvage.rescue(self.crew, arrays) :]:
                 self._heap.give_back(
                     allocation, "its contents did not survive a failure of its pool"
                 )
@@ -208,26 +187,10 @@ class Supervisor:
             )
         return "The workers were replaced" + (", and the arrays were kept." if arrays else ".")
 
-    def _rescue(self, arrays: list[Allocation]) -> int:
-        """Copy arrays out of the old workers until that fails. Returns how many were saved."""
-        everyone, room = range(self._backend.pes), available_memory() // 2
-        for count, allocation in enumerate(arrays):
-            room -= allocation.nbytes * len(everyone)
-            if room < 0:
-                return count
-            for start, nbytes in chunks(allocation.nbytes):
-                read = Rescue(allocation.offset + start, nbytes)
-                answers = self._ask_aside(everyone, [read], _RESCUE_SECONDS)
-                if len(answers) < len(everyone):
-                    return count
-                self._saved[read.offset] = [bytes(answers[pe][0]) for pe in everyone]
-        return len(arrays)
-
     def _next_crew(self, is_idle: bool) -> None:
         self.crew.dismiss(is_idle)
         self.crew = Crew(self._backend, self.crew)
         self.chores.clear()
-        self._last_aside = None
         self._has_failed_to_start = False
         self._is_heap_in_place = False
 
@@ -237,12 +200,12 @@ class Supervisor:
             self.ask(*(Grow(segment.offset, segment.nbytes) for segment in self._heap.segments))
             for slot, team in list(self.teams.items()):
                 self.make_team(slot, team.members)
-            for offset, rows in self._saved.items():
-                self.ask_each([[Write(offset, PickleBuffer(row))] for row in rows])
+            for batches in self._salvage.writes():
+                self.ask_each(batches)
         except BaseException:
             self._next_crew(is_idle=False)  # the next attempt must begin with empty heaps
             raise
-        self._saved.clear()
+        self._salvage.clear()
         self._is_heap_in_place = True
 
 

@@ -15,7 +15,7 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 WINDOW_BYTES = 16 << 20
@@ -140,6 +140,11 @@ def _remembered(body: bytes) -> Any:
 def _framed(sizes: Sequence[int], body: bytes) -> bytes:
     table = struct.pack(f"<{len(sizes)}Q", *sizes) if sizes else b""
     return _HEADER.pack(_HEADER.size + len(table) + len(body), len(sizes)) + table + body
+
+
+def chunks(nbytes: int) -> Iterator[tuple[int, int]]:
+    """The start and size of each message that moving this much takes."""
+    return ((start, min(WINDOW_BYTES, nbytes - start)) for start in range(0, nbytes, WINDOW_BYTES))
 
 
 def arrived(channels: Sequence[Channel], seconds: float | None) -> list[tuple[int, Packet]]:

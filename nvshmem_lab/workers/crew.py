@@ -6,7 +6,8 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from ..backends.contract import Backend, DeviceInfo
 from ..errors import LabError, PoolError
@@ -17,6 +18,7 @@ from .process import Worker, WorkerProcess
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
+_LATE_SECONDS = 0.5
 _LINGER_SECONDS = 0.0005
 
 
@@ -28,6 +30,7 @@ class Crew:
         self._workers: list[Worker] = []
         self._failure: LabError | None = None
         self._is_idle = False
+        self._last_aside: Exchange | None = None
         self._settled, self._dismissed = threading.Event(), threading.Event()
         # Workers are killed when the thread that started them ends, so they get their own.
         self._keeper = threading.Thread(
@@ -43,6 +46,11 @@ class Crew:
     def pids(self) -> list[int]:
         return [worker.pid for worker in self._workers]
 
+    @property
+    def owes_answers(self) -> bool:
+        """Whether a question on the side channels is still open."""
+        return bool(self._last_aside and self._last_aside.pending)
+
     def wait_until_ready(self) -> None:
         if not self._settled.is_set():  # `wait` would take a lock, on every launch
             self._settled.wait()
@@ -51,6 +59,17 @@ class Crew:
 
     def send(self, commands: Mapping[int, Sequence[Command]], aside: bool = False) -> Exchange:
         return Exchange({self._workers[pe]: batch for pe, batch in commands.items()}, aside)
+
+    def ask_aside(
+        self, pes: Iterable[int], commands: Sequence[Command], seconds: float
+    ) -> dict[int, list[Any]]:
+        """The answers that come over the side channels in time."""
+        # A late answer to the last question must not be taken for the answer to this one.
+        if self._last_aside and not self._last_aside.wait(min(seconds, _LATE_SECONDS)):
+            return {}
+        aside = self._last_aside = self.send(dict.fromkeys(pes, commands), aside=True)
+        aside.wait(seconds)
+        return {pe: reply.values for pe, reply in aside.replies.items() if not reply.error}
 
     def dismiss(self, is_idle: bool) -> None:
         """End the workers in the background. Idle ones get the chance to exit by themselves."""
