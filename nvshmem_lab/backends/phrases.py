@@ -1,19 +1,36 @@
-"""What both backends say of a thread."""
+"""What both backends say of a thread, and of its faults."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from ..compiler.device_api import COMPARISONS
+from ..compiler.device_api import COMPARISONS, SIGNAL_OPERATORS
+from ..support.wording import listed
 from .contract import Dim3, Launch
 
 _SIGNS = dict(zip(COMPARISONS.values(), ["==", "!=", ">", "<=", "<", ">="], strict=True))
 
 
+NOT_SYMMETRIC = "which is not symmetric. Use an array passed to the kernel."
+
+
+def position(number: int, extent: Dim3) -> Dim3:
+    """Of a thread in its block, or a block in its grid, which are numbered with x fastest."""
+    width, height, _ = extent
+    return number % width, number // width % height, number // (width * height)
+
+
 def thread_text(block: Sequence[int], index: int, launch: Launch) -> str:
-    width, height, _ = launch.block
-    thread = (index % width, index // width % height, index // (width * height))
+    thread = position(index, launch.block)
     return f"block {_coordinates(block, launch.grid)}, thread {_coordinates(thread, launch.block)}"
+
+
+def waiters_text(block: Sequence[int], index: int, threads: int, launch: Launch) -> str:
+    """From the first of them. Empty if the launch has one thread."""
+    if math.prod(launch.grid + launch.block) == 1:
+        return ""
+    return thread_text(block, index, launch) + f" and {threads - 1} more" * (threads > 1)
 
 
 def comparison_text(
@@ -26,9 +43,16 @@ def comparison_text(
     return f"waits for {element} {_SIGNS[comparison]} {wanted}, which is {seen}"
 
 
-def _coordinates(position: Sequence[int], extent: Dim3) -> str:
-    used = max([1, *(axis + 1 for axis, size in enumerate(extent) if size > 1)])
-    return str(position[0] if used == 1 else tuple(position[:used]))
+def invalid_pe_text(pe: int, pes: int) -> str:
+    return f"names PE {pe}, and the PEs are 0 to {pes - 1}"
+
+
+def invalid_signal_text(value: int) -> str:
+    return _none_of(value, "a signal operator", "NVSHMEM_SIGNAL_", SIGNAL_OPERATORS)
+
+
+def invalid_comparison_text(value: int) -> str:
+    return _none_of(value, "a comparison", "NVSHMEM_CMP_", COMPARISONS)
 
 
 def invalid_team_text(handle: int) -> str:
@@ -38,3 +62,13 @@ def invalid_team_text(handle: int) -> str:
             "not in, so test for it first."
         )
     return f"passes {handle} as a team, which is neither predefined nor made by pool.team"
+
+
+def _none_of(value: int, what: str, prefix: str, choices: dict[str, int]) -> str:
+    names = (f"{prefix}{name} ({number})" for name, number in choices.items())
+    return f"passes {value} as {what}, which must be {listed(names, 'or')}"
+
+
+def _coordinates(position: Sequence[int], extent: Dim3) -> str:
+    used = max([1, *(axis + 1 for axis, size in enumerate(extent) if size > 1)])
+    return str(position[0] if used == 1 else tuple(position[:used]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...errors import FaultKind
 from ..contract import Finding, Status
-from ..phrases import thread_text
+from ..phrases import position, thread_text
 from .layout import C
 from .reports import Reporter
 
@@ -74,12 +74,7 @@ class CheckReporter(Reporter):
 
     def _two_sided(self, kind: FaultKind, ours: str, theirs: str, remedy: str) -> Status:
         fault, other = self._fault, self._fault.earlier
-        width, height, _ = self._launch.grid
-        block = (
-            other.block % width,
-            other.block // width % height,
-            other.block // (width * height),
-        )
+        block = position(other.block, self._launch.grid)
         cause = Finding(
             kind, theirs, self._places(other.site), thread_text(block, other.thread, self._launch)
         )
@@ -138,8 +133,7 @@ class CheckReporter(Reporter):
             )
         if other.access & C.IS_PUT:
             return "Use separate elements, or __syncthreads() and then nvshmem_quiet() in between."
-        x, y, z = fault.block
-        if other.block == x + self._launch.grid[0] * (y + self._launch.grid[1] * z):
+        if position(other.block, self._launch.grid) == tuple(fault.block):
             return "Order them with __syncthreads(), or make both atomic."
         return "Blocks run in no order: use atomics, a grid sync, or __threadfence() and a flag."
 

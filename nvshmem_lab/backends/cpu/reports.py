@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...compiler.device_api import COMPARISONS, SIGNAL_OPERATORS
 from ...errors import FaultKind
-from ...support.wording import count, listed, name_pes
+from ...support.wording import count, name_pes
+from .. import phrases
 from ..contract import Finding, Launch, Place, Status
-from ..phrases import comparison_text, invalid_team_text, thread_text
 from .layout import C
 from .naming import Names
 from .printf import c_string
@@ -34,7 +32,7 @@ class Reporter:
         fault = self._fault
         if fault.problem not in (C.NONE, C.CALLED_OFF):
             kind, describe = _PROBLEMS[fault.problem]
-            threads = thread_text(fault.block, fault.thread, self._launch)
+            threads = phrases.thread_text(fault.block, fault.thread, self._launch)
             return Status(
                 "faulted",
                 findings=(Finding(kind, describe(self), self._places(fault.site), threads),),
@@ -57,17 +55,10 @@ class Reporter:
         return tuple(self._program.sites[site - 1 : site])
 
     def _waiting(self, waiter: Any, is_deadlock: bool) -> Finding:
-        threads = thread_text(waiter.block, waiter.thread.index, self._launch)
-        if waiter.count > 1:
-            threads += f" and {waiter.count - 1} more"
-        is_alone = math.prod(self._launch.grid + self._launch.block) == 1
+        thread = waiter.thread
+        threads = phrases.waiters_text(waiter.block, thread.index, waiter.count, self._launch)
         kind: FaultKind | None = "deadlock" if is_deadlock else None
-        return Finding(
-            kind,
-            self._wait_text(waiter),
-            self._places(waiter.thread.site),
-            "" if is_alone else threads,
-        )
+        return Finding(kind, self._wait_text(waiter), self._places(thread.site), threads)
 
     def _wait_text(self, waiter: Any) -> str:
         thread = waiter.thread
@@ -84,7 +75,9 @@ class Reporter:
         size, is_signed = thread.c & 0xFF or 1, chr(thread.c >> 8 & 0xFF) == "i"
         element = self._names.element(thread.a, size)
         if thread.request == C.WAITING:
-            return comparison_text(element, thread.mask, thread.b, waiter.seen, size, is_signed)
+            return phrases.comparison_text(
+                element, thread.mask, thread.b, waiter.seen, size, is_signed
+            )
         if not thread.a:
             return "is in a loop that cannot end"
         return f"spins on {element}" + (f", which is {waiter.seen}" if waiter.has_seen else "")
@@ -134,17 +127,10 @@ class Reporter:
             return (
                 f"{self._touch()} through an address from nvshmem_ptr. Pass this PE's own pointer."
             )
-        return f"{self._touch()}, which is not symmetric. Use an array passed to the kernel."
+        return f"{self._touch()}, {phrases.NOT_SYMMETRIC}"
 
     def _number(self) -> int:
         return int((self._fault.value + 2**31) % 2**32 - 2**31)
-
-    def _invalid_pe(self) -> str:
-        return f"names PE {self._number()}, and the PEs are 0 to {self._record.pes - 1}"
-
-    def _one_of(self, what: str, prefix: str, choices: dict[str, int]) -> str:
-        names = (f"{prefix}{name} ({value})" for name, value in choices.items() if value >= 0)
-        return f"passes {self._number()} as {what}, which must be {listed(names, 'or')}"
 
     def _failed_assert(self) -> str:
         condition = c_string(self._processor.peek, self._fault.address).decode(errors="replace")
@@ -155,15 +141,12 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[Reporter], str]]] = {
     C.OUT_OF_BOUNDS: ("out-of-bounds", Reporter._out_of_bounds),
     C.MISALIGNED: ("misaligned", Reporter._misaligned),
     C.NOT_SYMMETRIC: ("not-symmetric", Reporter._not_symmetric),
-    C.INVALID_PE: ("invalid-pe", Reporter._invalid_pe),
-    C.INVALID_TEAM: ("invalid-pe", lambda r: invalid_team_text(r._number())),
-    C.INVALID_SIGNAL: (
-        "invalid-operator",
-        lambda r: r._one_of("a signal operator", "NVSHMEM_SIGNAL_", SIGNAL_OPERATORS),
-    ),
+    C.INVALID_PE: ("invalid-pe", lambda r: phrases.invalid_pe_text(r._number(), r._record.pes)),
+    C.INVALID_TEAM: ("invalid-pe", lambda r: phrases.invalid_team_text(r._number())),
+    C.INVALID_SIGNAL: ("invalid-operator", lambda r: phrases.invalid_signal_text(r._number())),
     C.INVALID_COMPARISON: (
         "invalid-operator",
-        lambda r: r._one_of("a comparison", "NVSHMEM_CMP_", COMPARISONS),
+        lambda r: phrases.invalid_comparison_text(r._number()),
     ),
     C.FAILED_ASSERT: ("assert", Reporter._failed_assert),
     C.TRAP: ("device-error", lambda r: "executes a trap"),
