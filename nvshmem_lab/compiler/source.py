@@ -113,6 +113,11 @@ def from_text(name: str, text: str, folder: Path | None = None) -> SourceFile:
     return SourceFile(name, text if is_plain else _plain(text), folder)
 
 
+def plain_text(data: bytes) -> str:
+    """A file that is text and no C++, in any encoding and with any line ends."""
+    return _LINE_END.sub("\n", _decode(data))
+
+
 def blanked(text: str) -> str:
     """Spaces in place of the text, so that lines and columns stay where they were."""
     return re.sub(r"[^\n]", " ", text)

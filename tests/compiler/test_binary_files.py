@@ -67,6 +67,14 @@ def test_ptx_that_was_written_by_hand(tmp_path):
     assert (sizes(again.kernels["put"]), again.kernels["put"].block) == ([8, 4], (2, 2, 1))
 
 
+@pytest.mark.parametrize(
+    ("line_end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")]
+)
+def test_ptx_as_other_editors_save_it(tmp_path, line_end, encoding):
+    data = BY_HAND.replace("\n", line_end).encode(encoding)
+    assert nl.compile(written(tmp_path, "k.ptx", data)).ptx == BY_HAND
+
+
 def test_ptx_that_is_newer_than_the_assembler_is_left_to_the_driver(tmp_path):
     program = nl.compile(written(tmp_path, "k.ptx", BY_HAND.replace("7.0", "9.9")))
     assert list(program.kernels) == ["put"]

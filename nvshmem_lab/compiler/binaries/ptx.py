@@ -13,6 +13,7 @@ from ..options import Options, arch_number
 from ..program_base import Format
 from ..signatures import Kernels, Signature
 from ..sites import Sites, with_sites
+from ..source import plain_text
 from ..unit import Unit
 from .parameters import signature_of, users_kernels
 from .piece import Damaged
@@ -30,7 +31,7 @@ class AssemblerTooOld(Unsupported):
 
 class Ptx:
     def __init__(self, data: bytes) -> None:
-        self.text = data.rstrip(b"\0").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        self.text = plain_text(data).rstrip("\0")
         # As a compiler would have laid it out, which is what `ptx_text` reads.
         lines = _NOT_CODE.sub(" ", self.text).split("\n")
         self._code = "\n".join(" ".join(line.split()) for line in lines)
