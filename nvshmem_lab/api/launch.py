@@ -10,6 +10,7 @@ import numpy as np
 
 from ..backends.contract import Check, Launch, Limits, Pointer, Tracing
 from ..compiler.signatures import Signature
+from ..support.settings import whole_number
 from ..views.summary import Summary
 from ..workers.channel import Routine
 from ..workers.commands import AskLimits, Command, Read, Report, Run
@@ -57,6 +58,7 @@ def launch(
                 binding.stage(session)
             if builds.untraced:
                 log = TraceLog(session, module.program, int(options.trace_capacity))
+            check = _check(builds.checked, int(options.seed), bindings, session.backend.pes)
             request = Launch(
                 module.number,
                 symbol,
@@ -64,7 +66,7 @@ def launch(
                 is_cooperative,
                 _arguments(bindings, 0),
                 session.take_freed_slots(),
-                _check(builds.checked, int(options.seed), bindings, session.backend.pes),
+                check,
                 is_timed,
                 Tracing(log.offset, builds.untraced.number) if log and builds.untraced else None,
             )
@@ -107,7 +109,8 @@ def _exchange(
 def _check(checked: Loaded | None, seed: int, bindings: list[Binding], pes: int) -> Check | None:
     if checked is None:
         return None
-    return Check(checked.number, seed, tuple(_arguments(bindings, pe) for pe in range(pes)))
+    everyone = tuple(_arguments(bindings, pe) for pe in range(pes))
+    return Check(checked.number, seed, everyone, whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20)
 
 
 def _admit(

@@ -42,11 +42,15 @@ class Pointer(NamedTuple):
 
 
 class Check(NamedTuple):
-    """`module` is the checked build of a launch's own, and `arguments` are those of every PE."""
+    """`module` is the checked build of a launch's own, and `arguments` are those of every PE.
+
+    `most_bytes` of 0 leaves it to the checker how much memory it takes.
+    """
 
     module: int
     seed: int
     arguments: tuple[tuple[bytes | Pointer, ...], ...]
+    most_bytes: int = 0
 
 
 class Tracing(NamedTuple):

@@ -16,8 +16,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
-from ..errors import ArgumentError
 from ..support.notices import say_once
+from ..support.settings import whole_number
 from ..support.wording import byte_size, count
 
 Entry = tuple[bytes, ...]
@@ -125,10 +125,7 @@ def user_cache() -> Cache:
     """The cache that the environment names."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or Path(base, "nvshmem_lab")).absolute()
-    megabytes = os.environ.get("NVSHMEM_LAB_CACHE_MB") or str(_DEFAULT_LIMIT_MB)
-    if not megabytes.isdecimal():
-        raise ArgumentError(f"NVSHMEM_LAB_CACHE_MB must be a whole number, not {megabytes!r}")
-    limit = int(megabytes) << 20
+    limit = whole_number("NVSHMEM_LAB_CACHE_MB", _DEFAULT_LIMIT_MB) << 20
     return _caches.setdefault((folder, limit), Cache(folder, limit))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -53,7 +52,7 @@ class CheckedRunner:
             (ctypes.c_uint32 * _TABLES)(),
             (STRUCTS.Agenda * (len(records) * C.TEAMS))(),
         )
-        limit = _memory_limit()
+        limit = min(_MOST_MEMORY, check.most_bytes or available_memory() * 3 // 4)
         with private_memory(limit + _HEADROOM) as memory:
             state = STRUCTS.Checker(
                 memory=address_of(memory),
@@ -90,10 +89,3 @@ class CheckedRunner:
         for processor in self._processors:
             processor.wipe()  # its threads point into the memory that has just gone
         return verdicts
-
-
-def _memory_limit() -> int:
-    megabytes = os.environ.get("NVSHMEM_LAB_CHECK_MB", "")
-    return min(
-        _MOST_MEMORY, int(megabytes) << 20 if megabytes.isdecimal() else available_memory() * 3 // 4
-    )

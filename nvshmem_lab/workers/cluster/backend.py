@@ -15,7 +15,8 @@ from ...backends.gpu.backend import GpuBackend
 from ...backends.gpu.placement import place
 from ...backends.gpu.prepare import prepare
 from ...compiler.program import Program
-from ...errors import ArgumentError, Unsupported
+from ...errors import Unsupported
+from ...support.settings import whole_number
 from .engine import Lease, Post, open_post
 from .engines import Engines
 from .facts import Facts, own_facts, require_fit_for_cpu_pes, require_same
@@ -32,7 +33,8 @@ class ClusterBackend(CheckingBackend):
 
     def __init__(self, cluster: Any, name: str, pes: int | None, use_mps: bool) -> None:
         settle_backend(name, lambda: "")
-        self._use_mps, self._lease_seconds = use_mps, _lease_seconds()
+        self._use_mps = use_mps
+        self._lease_seconds = whole_number("NVSHMEM_LAB_LEASE", _LEASE_SECONDS, least=1)
         self._engines = Engines(cluster, pes)
         self._posts: list[Outpost] = []
         self._recipes: dict[str, tuple[Recipe, int]] = {}
@@ -134,10 +136,3 @@ class ClusterBackend(CheckingBackend):
 def _forwarded() -> dict[str, str]:
     settings = {key: value for key, value in os.environ.items() if key.startswith("NVSHMEM_")}
     return {key: value for key, value in settings.items() if key not in _NOT_FORWARDED}
-
-
-def _lease_seconds() -> float:
-    text = os.environ.get("NVSHMEM_LAB_LEASE") or str(_LEASE_SECONDS)
-    if not text.isdecimal() or not int(text):
-        raise ArgumentError(f"NVSHMEM_LAB_LEASE must be a whole number of seconds, not {text!r}")
-    return int(text)
