@@ -6,8 +6,9 @@ VENV := .venv-$(CUDA)
 # The tests also run against the oldest releases that are supported.
 OLDEST := .venv-oldest
 OLDEST_PINS := 'nvidia-nvshmem-cu13==3.4.5' 'cuda-toolkit[nvcc,nvvm,curand]==13.0.*' 'cuda-python==13.0.*'
-# And against a bare install of the newest, which has no NVSHMEM.
+# And against a bare install, with no NVSHMEM, the newest CUDA, and the oldest IPython and ipywidgets.
 BARE := .venv-bare
+BARE_PINS := 'ipython==7.34.*' 'ipykernel==6.17.*' 'numpy==1.26.*; python_version < "3.13"' 'tree-sitter==0.25.*'
 # cuTile needs a newer CUDA than the oldest, and brings nvcc, which the bare install must lack.
 TILES := .venv-tiles
 ON_THE_CPU := -m 'not gpu' -k 'not nvcc' tests/behaviour/test_cases.py tests/test_wheel.py
@@ -33,7 +34,7 @@ test:
 	$(MAKE) --jobs environments
 	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
 	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) $(LINKING)
-	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py
+	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py tests/behaviour/test_views.py
 	$(TILES)/bin/python -m pytest tests/behaviour/test_cutile.py
 
 test-full:
@@ -71,7 +72,8 @@ $(OLDEST)/ready: $(INSTALLED)
 
 $(BARE)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(BARE)
-	$(BARE)/bin/pip install $(PIP_FLAGS) --editable . $(RUNNER)
+	$(BARE)/bin/pip install $(PIP_FLAGS) --editable . $(RUNNER) $(BARE_PINS)
+	$(BARE)/bin/pip install $(PIP_FLAGS) --no-deps 'ipywidgets==7.7.*' ipython_genutils
 	touch $@
 
 $(TILES)/ready: $(INSTALLED)
