@@ -64,6 +64,18 @@ def test_data_larger_than_a_message_goes_there_and_back(pool):
     np.testing.assert_array_equal(np.ravel(pool.scatter(data).numpy()), data)
 
 
+def test_large_reads_do_not_change_each_other(pool):
+    size = 1 << 20
+    x, y = (pool.full(size, value, "int32") for value in (1, 2))
+    first, second = x.pe(1), y.pe(1)
+    assert (first.sum(), second.sum()) == (size, 2 * size)
+
+    def sums(x, y):
+        return [int(each.sum()) for each in [np.asarray(x), np.asarray(y)]]
+
+    assert pool.run(sums, x, y) == [[size, 2 * size]] * 4
+
+
 def test_a_full_heap_is_an_error_that_loses_nothing(pool):
     x = pool.full(4, 1, "int32")
     with pytest.raises(nl.PoolError, match="heap is full"):

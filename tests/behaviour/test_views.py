@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nvshmem_lab.views.browser import ArrayBrowser
+from nvshmem_lab.views.widgets import close_widget
 from nvshmem_lab.views.window import Window
 from tests.helpers import SHIFT, cells_in, html_in, widgets_in
 
@@ -56,6 +57,16 @@ def test_cards_hold_each_pes_values_and_output_as_text(pool):
     assert not rest
     for pe, card in enumerate(cards.children):
         assert all(part in card.value for part in (f"PE {pe} of 4", f"me = {pe}", f"&lt;b&gt;{pe}"))
+
+
+def test_closing_a_view_leaves_the_looks_that_it_shares_with_others(pool):
+    result = pool.compile(SHIFT)["shift"][1, 32](src=np.ones(32, "float32"), n=32)
+    closed, kept = result.widget(), result.widget()
+    close_widget(closed)
+    assert not [each for each in widgets_in(closed) if each.comm]
+    assert all(each.comm and each.layout.comm for each in widgets_in(kept))
+    kept.children[0].layout.close()  # as Widget.close_all() would
+    assert all(each.layout.comm for each in widgets_in(result.widget()))
 
 
 def test_arrays_pools_and_kernels_display_as_tables(pool):

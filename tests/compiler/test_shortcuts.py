@@ -1,10 +1,14 @@
 """What makes an edit quick must not change what it builds."""
 
+import io
+
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import nvshmem_lab as nl
 from nvshmem_lab.compiler import linking, toolchain
 from nvshmem_lab.compiler.device_library import library_objects
+from nvshmem_lab.compiler.resources import symbol_table
 from tests.helpers import SHIFT
 
 
@@ -14,6 +18,13 @@ def test_the_unpacked_library_links_to_the_same_cubin(monkeypatch):
     monkeypatch.setattr(linking, "library_objects", lambda nvshmem, arch: ())
     monkeypatch.setattr(linking, "fingerprint", lambda: "not in the cache")
     assert nl.compile(SHIFT).image == unpacked
+
+
+def test_an_image_keeps_its_own_variables_and_not_the_hundreds_of_libcudacxx():
+    image = nl.compile("__device__ int unused;\n" + SHIFT).image
+    names = [symbol.name for symbol in symbol_table(ELFFile(io.BytesIO(image))).iter_symbols()]
+    assert {"unused", "nvshmemi_device_state_d"} <= set(names)
+    assert not [name for name in names if "numeric_limits" in name]
 
 
 def test_an_architecture_that_the_library_lacks_is_left_to_the_linker():
