@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..backends.contract import Pointer
 from ..errors import ArgumentError
+from ..support.sizes import strides_of
 from ..support.wording import count
 from ..views.summary import EDGE, SHOWN_WHOLE, Column, pe_table
 from ..views.window import Source
@@ -197,8 +198,7 @@ class SymmetricArray:
                 "a SymmetricArray takes only slices and ints. Index .numpy() instead."
             )
         # NumPy works out the geometry, on bytes that are never read.
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
-        whole = as_strided(np.empty(1, np.uint8), self.shape, strides)
+        whole = as_strided(np.empty(1, np.uint8), self.shape, strides_of(self.shape))
         part = whole[parts if ... in parts else (*parts, ...)]
         if not part.flags.c_contiguous:
             raise ArgumentError(

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from ..backends.contract import Buffer
 from ..errors import ArrayLost, PoolError
+from ..support.sizes import round_up
 
 SEGMENT_BYTES = 32 << 20
 MAX_ALLOCATIONS = 60_000
@@ -119,4 +120,4 @@ class Heap:
 
 
 def _round_up(nbytes: int, multiple: int) -> int:
-    return -(-max(nbytes, 1) // multiple) * multiple
+    return round_up(max(nbytes, 1), multiple)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from ..compiler.signatures import ArrayLayout, Signature
 from ..errors import ArgumentError
+from ..support.sizes import strides_of
 from . import values
 from .array import SymmetricArray
 from .per_pe import PerPE
@@ -50,11 +50,6 @@ def shape_on_a_pe(array: Any) -> tuple[int, ...]:
     if isinstance(array, SymmetricArray):
         return array.shape
     return tuple(np.shape(array)[isinstance(array, PerPE) :])
-
-
-def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """In elements. Every array here is contiguous."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def is_aligned(array: Any, nbytes: int) -> bool:

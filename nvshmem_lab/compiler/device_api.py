@@ -1,6 +1,6 @@
 """The one table of NVSHMEM's device API.
 
-Some 3,000 names differ only in element type. Each `Call` therefore names a *primitive*: the call
+Over 2,000 names differ only in element type. Each `Call` therefore names a *primitive*: the call
 of the table that does the same work on raw bits. The slim header forwards every name to its
 primitive, and a backend has only the primitives to provide.
 """

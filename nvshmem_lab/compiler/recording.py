@@ -11,7 +11,8 @@ import re
 from ..errors import Unsupported
 from . import ptx_text
 from .device_api import Call, primitive_of
-from .sites import LOC, Locator, Site
+from .locator import LOC, Locator
+from .sites import Site
 from .traffic import kind_of
 from .unit import Unit
 
@@ -46,7 +47,7 @@ def with_recorder(ptx: str, unit: Unit, numbers: dict[Site, int]) -> str:
     """`numbers` gains the sites that it lacks. PTX with no call to record stays as it is."""
     if not any(map(kind_of, ptx_text.primitives(ptx))):
         return ptx
-    rewriter, kernels = _Rewriter(Locator(ptx, unit), numbers), ptx_text.entries(ptx)
+    rewriter, kernels = _Rewriter(Locator(ptx, unit.file_named), numbers), ptx_text.entries(ptx)
 
     def rewrite(name: str, body: str) -> str:
         begin = _call(BEGIN) if name in kernels else ""

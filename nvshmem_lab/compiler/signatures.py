@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import ml_dtypes
@@ -18,6 +19,7 @@ from .demangle import demangle, split_function
 _MAX_FIELDS = 32
 _LAYOUT = struct.Struct(f"<5Q{_MAX_FIELDS}Q")
 _PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")
+_LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 _BUILTIN_VECTOR = re.compile(r"u?(char|short|int|long|longlong|float|double)[1-4](_\d+a)?|dim3")
 # CUDA's small floats are classes, so only their names tell what they hold.
 SMALL_FLOATS: dict[str, Any] = {
@@ -162,6 +164,20 @@ def unqualified(name: str) -> str:
 
 def is_same_name(full: str, given: str) -> bool:
     return ("::" + "".join(full.split())).endswith("::" + "".join(given.split()).lstrip(":"))
+
+
+def is_users_kernel(name: str) -> bool:
+    """Libraries bring kernels of their own."""
+    return not _LIBRARY_KERNEL.match(name)
+
+
+def told_apart(signatures: Sequence[Signature]) -> list[Signature]:
+    """Overloads go by their whole declaration."""
+    uses = Counter(each.name for each in signatures)
+    return [
+        replace(each, name=demangle(each.symbol)) if uses[each.name] > 1 else each
+        for each in signatures
+    ]
 
 
 def read_probes(ptx: str) -> list[Probed]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from . import ptx_text
 from .device_api import Call
+from .locator import LOC, Locator
 from .unit import Unit
 from .wrapper_text import takes_site
 
@@ -24,13 +25,11 @@ _VARIABLES = (
 _WAITS = ("wait", "signal_wait", "wait_many", "test", "test_many")
 _BARRIERS = ("barrier", "barrier_all")
 
-LOC = r"^\s*\.loc\s(?P<loc>.*)"
 _USE = re.compile(
     LOC + r"|(?P<head>(?:(?P<extern>^\.extern \.func)|\bcall(?:\.uni)?)\s+(?:\([^)]*\)[\s,]*)?"
     r"(?P<symbol>nvlab_\w+)[\s,]*\()(?P<list>[^)]*)\)",
     re.MULTILINE,
 )
-_POSITION = re.compile(r"(?:^|inlined_at)\s*(\d+) (\d+) (\d+)")
 # The instructions by which a thread learns that another one's wait is over.
 _MEETING = re.compile(
     r'(?<![\w$./"])(?:(?:bar|barrier|vote)(?:\.\w+)*?\.(?:sync|red)|shfl\.sync\.idx)\b[^;"]*;'
@@ -72,7 +71,7 @@ def with_sites(ptx: str, unit: Unit) -> tuple[str, Sites]:
     waits = {name for name, call in primitives.items() if call.family.operation in _WAITS}
     exchanges = {name for name, call in primitives.items() if _is_exchange(call)}
     waiting, exchanging = (ptx_text.reaching(ptx, names) for names in (waits, exchanges))
-    numberer = _Numberer(Locator(ptx, unit), primitives)
+    numberer = _Numberer(Locator(ptx, unit.file_named), primitives)
     ptx = _USE.sub(numberer.rewrite, _guarded(ptx, waiting))
     ptx = ptx_text.with_declarations(ptx, _VARIABLES)
     return ptx, Sites(tuple(numberer.numbers), frozenset(waiting), frozenset(exchanging))
@@ -90,29 +89,6 @@ def _guarded(ptx: str, waiting: set[str]) -> str:
     return ptx_text.with_bodies(
         ptx, lambda name, body: body if name in spared else _MEETING.sub(rf"\g<0>{_GUARD}", body)
     )
-
-
-class Locator:
-    """Follows the `.loc` directives of some PTX, in order. `place` is a file and a line."""
-
-    def __init__(self, ptx: str, unit: Unit) -> None:
-        self.place = ("", 0)
-        self._files = {n: name for n, name in ptx_text.FILE.findall(ptx) if unit.file_named(name)}
-        self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}
-
-    def move_to(self, operands: str) -> None:
-        """Inlined library code takes the line of the user's call."""
-        chain = _POSITION.findall(operands)
-        own = [(self._files[file], int(line)) for file, line, _ in chain if file in self._files]
-        inherited = self._inlined.get(chain[-1]) if len(chain) > 1 else None
-        place = own[0] if own else inherited or ("", 0)
-        self._inlined[chain[0]] = place
-        if place[1] or not place[0]:  # line 0 of a file marks code that the optimiser merged
-            self.place = place
-
-    def pass_over(self, ptx: str) -> None:
-        for operands in re.findall(LOC, ptx, re.MULTILINE):
-            self.move_to(operands)
 
 
 class _Numberer:

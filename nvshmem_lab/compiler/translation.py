@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +16,22 @@ from . import device_api, diagnostics, ptx_text, real_headers, toolchain
 from .cache import cache_key, user_cache
 from .demangle import demangle, split_function
 from .options import Options
-from .signatures import Kernels, Parameter, Probed, Signature, read_probes, unqualified
+from .signatures import (
+    Kernels,
+    Parameter,
+    Probed,
+    Signature,
+    is_users_kernel,
+    read_probes,
+    told_apart,
+    unqualified,
+)
 from .slim_header import HEADER_NAMES, MARKER, slim_header
 from .tools import Compiler, Job, Output, compiler_named
 from .tools.steps import run_step
 from .unit import Unit
 
 _PROBE_FILE = "<kernel list>"
-_LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::")
-
 _BUILT_IN = re.compile(r"_*(nv_|cu|i?tex|i?surf|cnp)", re.IGNORECASE)
 _FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seconds."
 
@@ -164,7 +170,7 @@ def _user_entries(ptx: str) -> dict[str, list[int]]:
     return {
         symbol: sizes
         for symbol, sizes in ptx_text.entries(ptx).items()
-        if not _LIBRARY_KERNEL.match(split_function(demangle(symbol))[0])
+        if is_users_kernel(split_function(demangle(symbol))[0])
     }
 
 
@@ -177,14 +183,9 @@ def _kernels(unit: Unit, ptx: str, targets: Sequence[str], is_inlined: bool) -> 
         _signature(unit, symbol, sizes, [p for p in probes if p.symbol == symbol], targets)
         for symbol, sizes in entries.items()
     ]
-    uses = Counter(signature.name for signature in signatures)
     signatures = [
-        dataclasses.replace(
-            signature,
-            name=demangle(signature.symbol) if uses[signature.name] > 1 else signature.name,
-            synchronises=signature.symbol in synchronising,
-        )
-        for signature in signatures
+        dataclasses.replace(signature, synchronises=signature.symbol in synchronising)
+        for signature in told_apart(signatures)
     ]
     return Kernels(signatures, [f.name for f in unit.functions if f.is_kernel and f.is_template])
 

@@ -16,7 +16,7 @@ from ..support.wording import name_pes
 from .trace_data import TraceData
 
 if TYPE_CHECKING:
-    from .timeline_shapes import Picture
+    from .timeline_shapes import Drawing
 
 # So that a call that takes no time, or the last one, is still inside the picture.
 _LEAST_SPAN_US, _MARGIN = 0.001, 0.01
@@ -41,10 +41,10 @@ class Timeline:
 
     def svg(self) -> str:
         """Each bar and arrow has a title, which a browser shows on hover."""
-        return self._picture.svg()
+        return self._drawing.svg()
 
     def png(self) -> bytes:
-        return self._picture.png()
+        return self._drawing.png()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .png or .svg file."""
@@ -57,10 +57,10 @@ class Timeline:
         return f"<Timeline of {self._data.launch} on {name_pes(self.pes)}>"
 
     def _repr_png_(self) -> tuple[str, dict[str, Any]]:
-        return base64.b64encode(self.png()).decode(), {"width": self._picture.width}
+        return base64.b64encode(self.png()).decode(), {"width": self._drawing.width}
 
     @functools.cached_property
-    def _picture(self) -> Picture:
+    def _drawing(self) -> Drawing:
         from .timeline_layout import lay_out  # Pillow takes a while to load
 
         return lay_out(self._data, self.start_us, self.end_us, self.pes)

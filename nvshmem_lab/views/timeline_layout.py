@@ -10,7 +10,7 @@ import numpy as np
 from ..support.wording import byte_size, count
 from . import timeline_marks
 from .timeline_marks import Mark, Pixels
-from .timeline_shapes import INK, Arrow, Box, Label, Picture, Shape
+from .timeline_shapes import INK, Arrow, Box, Drawing, Label, Shape
 from .trace_data import Events, TraceData
 from .trace_tables import shortened
 
@@ -20,8 +20,8 @@ _LEGEND_ROWS = 12
 _MOST_LABELLED_ARROWS = 32
 
 
-def lay_out(data: TraceData, start_us: float, end_us: float, pes: Sequence[int]) -> Picture:
-    return _Layout(data, start_us, end_us, pes).picture()
+def lay_out(data: TraceData, start_us: float, end_us: float, pes: Sequence[int]) -> Drawing:
+    return _Layout(data, start_us, end_us, pes).drawing()
 
 
 def _colour(site: int) -> str:
@@ -46,7 +46,7 @@ class _Layout:
         self._arrows = timeline_marks.arrows(*self._placed(events[is_shown & is_arrow]))
         self._transfers = np.count_nonzero(is_shown & is_arrow)
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         shapes: list[Shape] = [Label(_LEFT, 12, self._data.launch), *self._lanes(), *self._axis()]
         for mark in self._bars:
             shapes += self._bar(mark)
@@ -60,7 +60,7 @@ class _Layout:
         for note in self._notes(len(sites)):
             shapes.append(Label(_LEFT, y, note))
             y += _ROW
-        return Picture(_WIDTH, y - _ROW // 3, shapes)
+        return Drawing(_WIDTH, y - _ROW // 3, shapes)
 
     def _x(self, microseconds: Pixels) -> Pixels:
         return np.interp(microseconds, (self._start, self._end), (_LEFT, _RIGHT))

@@ -65,7 +65,7 @@ class Label(NamedTuple):
 Shape = Box | Arrow | Label
 
 
-class Picture(NamedTuple):
+class Drawing(NamedTuple):
     width: int
     height: int
     shapes: list[Shape]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ArgumentError
+from ..support.sizes import strides_of
 
 _ZOOM = 4
 # A window of at most this many rows and columns is shown as numbers.
@@ -86,7 +87,7 @@ class Window:
         return replace(self, axes=tuple(a[:: math.ceil(len(a) / most) | 1] for a in self.axes))
 
     def read_from(self, source: Source) -> Sample:
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        strides = strides_of(self.shape)
         plane = sum(axis[0] * stride for axis, stride in zip(self.axes[:-2], strides, strict=False))
         return source.read([plane + row * self.shape[-1] for row in self.rows], self.columns)
 

@@ -11,7 +11,8 @@ import ctypes
 import mmap
 import os
 
-from .layout import STRUCTS, round_up
+from ...support.sizes import round_up
+from .layout import STRUCTS
 
 HEAP_BYTES = 1 << 35
 STRIDE = HEAP_BYTES + (1 << 33)

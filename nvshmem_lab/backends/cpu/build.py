@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...compiler.cache import cache_key, user_cache
 from ...compiler.program import translate_source
+from ...compiler.release import fingerprint
 from ...compiler.translation import Translation
 from ...compiler.unit import Unit
 from ...support.notices import progress
@@ -90,6 +91,4 @@ def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:
 def _own_version() -> str:
     here = Path(__file__).parent
     files = sorted(path for path in here.rglob("*") if path.suffix in (".py", ".h", ".cu", ".cuh"))
-    compiler = here.parents[1] / "compiler"
-    files += [compiler / "device_api.py", compiler / "include" / "recorder.cuh"]
-    return cache_key(machine.describe_host(), *(path.read_bytes() for path in files))
+    return cache_key(machine.describe_host(), fingerprint(), *(path.read_bytes() for path in files))

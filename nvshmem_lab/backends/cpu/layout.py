@@ -68,7 +68,3 @@ def slot_base(slot: int) -> int:
 def shared_window(number: int) -> int:
     """The address of a module's nth shared variable, in the shared state space."""
     return (number + 1) << int(C.WINDOW_SHIFT)
-
-
-def round_up(nbytes: int, multiple: int) -> int:
-    return -(-nbytes // multiple) * multiple

@@ -8,9 +8,9 @@ import itertools
 from collections.abc import Callable
 
 from ...errors import PoolError
+from ...support.sizes import round_up
 from .arena import Arena
 from .code import CpuCode, ObjectCode
-from .layout import round_up
 from .machine import Library
 
 

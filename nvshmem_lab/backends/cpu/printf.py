@@ -8,6 +8,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from ...support.sizes import round_up
+
 # Gives up to so many bytes at a kernel's address: fewer if its array ends sooner.
 Peek = Callable[[int, int], bytes]
 
@@ -31,7 +33,7 @@ def formatted(peek: Peek, template: int, arguments: int) -> tuple[bytes, int]:
     def take(code: str) -> Any:
         nonlocal position, count
         size = struct.calcsize(code)
-        position, count = -(-position // size) * size + size, count + 1
+        position, count = round_up(position, size) + size, count + 1
         return struct.unpack(code, peek(arguments + position - size, size).ljust(size, b"\0"))[0]
 
     def convert(match: re.Match[bytes]) -> bytes:

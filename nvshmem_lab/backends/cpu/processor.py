@@ -10,10 +10,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...compiler.device_api import TEAMS
+from ...support.sizes import round_up
 from ..contract import Buffer, Launch, Pointer
 from .arena import STRIDE, Arena, address_of, private_memory
 from .code import DYNAMIC, KernelCode, ObjectCode
-from .layout import STRUCTS, C, offset_of, round_up, size_of, slot_base
+from .layout import STRUCTS, C, offset_of, size_of, slot_base
 from .loaded import CpuModule, LoadedCode
 from .services import Services
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ..demangle import demangle, split_function
-from ..signatures import SMALL_FLOATS, Kernels, Parameter, Signature
+from ..signatures import SMALL_FLOATS, Kernels, Parameter, Signature, is_users_kernel, told_apart
 
-_LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 _DTYPES = {
     "bool": "bool",
     "signed char": "int8",
@@ -42,15 +39,7 @@ def signature_of(symbol: str, sizes: Sequence[int]) -> Signature:
 
 
 def users_kernels(signatures: Iterable[Signature]) -> Kernels:
-    """Without those that came from a library. Overloads go by their whole declaration."""
-    own = [each for each in signatures if not _LIBRARY_KERNEL.match(each.name)]
-    uses = Counter(each.name for each in own)
-    return Kernels(
-        [
-            dataclasses.replace(each, name=demangle(each.symbol)) if uses[each.name] > 1 else each
-            for each in own
-        ]
-    )
+    return Kernels(told_apart([each for each in signatures if is_users_kernel(each.name)]))
 
 
 def _parameter(name: str, c_type: str, size: int) -> Parameter:

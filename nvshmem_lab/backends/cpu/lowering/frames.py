@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from ..layout import round_up
+from ....support.sizes import round_up
 from ..ptx.syntax import Variable
 
 RESUME = 0

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ....support.sizes import round_up
 from ...contract import Place
 from .. import instructions
 from ..code import KernelCode
-from ..layout import round_up, size_of
+from ..layout import size_of
 from ..ptx.syntax import Function
 from . import frames
 from .context import BLOCK, FRAME, THREAD

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ....compiler.demangle import demangle
 from ....errors import Unsupported
+from ....support.sizes import round_up
 from ..code import DYNAMIC, GlobalVariable, SharedVariable
-from ..layout import C, round_up, shared_window, slot_base, slot_start
+from ..layout import C, shared_window, slot_base, slot_start
 from ..ptx.syntax import Variable
 
 _MAX_VARIABLES = 4000

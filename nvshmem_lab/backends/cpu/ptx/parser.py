@@ -12,7 +12,7 @@ import itertools
 import re
 from collections.abc import Callable
 
-from ....compiler.ptx_text import FILE
+from ....compiler.locator import Locator
 from ...contract import Place
 from .declarations import NAME, SPACES, split_declaration, variables
 from .literals import literal, split_commas
@@ -35,7 +35,7 @@ from .syntax import (
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STATEMENT = re.compile(
-    rf"""\s*(?: (?P<loc>\.loc\b[^\n]*)
+    rf"""\s*(?: \.loc\b(?P<loc>[^\n]*)
               | \.(?:file|version|target|address_size)\b[^\n]* | \.section[^}}]*\}} | ;
               | (?P<open>\{{) | (?P<close>\}})
               | (?P<label>{NAME})\s*:(?!:)
@@ -48,7 +48,6 @@ _HEADER = re.compile(
     rf"\.(entry|func)\s*(?:\(([^)]*)\))?\s*({NAME})\s*(?:\(([^)]*)\))?(.*)", re.DOTALL
 )
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{NAME})\s+)?([\w.:]*)(.*)", re.DOTALL)
-_LOC = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
 _BASE_AND_OFFSET = re.compile(rf"({NAME}(?:\.[xyzw])?)\s*(?:\[(\d+)\]|([-+].*))?", re.DOTALL)
 
 
@@ -79,14 +78,12 @@ class _Scope:
 class _Parser:
     def __init__(self, ptx: str, is_users_file: Callable[[str], bool]) -> None:
         self._text = without_matrix_moves(_COMMENT.sub(lambda match: match[1] or " ", ptx))
-        self._files = {index: name for index, name in FILE.findall(ptx) if is_users_file(name)}
+        self._locator = Locator(ptx, is_users_file)
         self._module = Module()
         self._function = Function("", False, [], [])
         self._body: list[Instruction | Label] = []
         self._scopes: list[_Scope] = []
         self._scope_numbers = itertools.count(1)
-        self._place: Place | None = None
-        self._inlined_places: dict[tuple[str, ...], Place | None] = {}
 
     def module(self) -> Module:
         for statement in _STATEMENT.finditer(self._text):
@@ -95,19 +92,7 @@ class _Parser:
         return self._module
 
     def _on_loc(self, text: str) -> None:
-        """Inlined library code takes the line of the user's call."""
-        chain = _LOC.findall(text)
-        places = (
-            Place(self._files[at[0]], int(at[1]))
-            if at[0] in self._files
-            else self._inlined_places.get(at)
-            for at in (chain if chain and chain[0][0] in self._files else chain[1:])
-        )
-        place = next(places, None)
-        if chain:
-            self._inlined_places[chain[0]] = place
-        if place is None or place.line:  # line 0 marks code that the optimiser merged
-            self._place = place
+        self._locator.move_to(text)
 
     def _on_function(self, text: str) -> None:
         if not (header := _HEADER.search(text)):
@@ -128,7 +113,7 @@ class _Parser:
             return
         self._module.functions[name] = self._function = function
         function.body = self._body = []
-        self._scopes, self._place = [_Scope("")], None
+        self._scopes, self._locator.place = [_Scope("")], ("", 0)
         self._body += [Instruction(obstacle, (), ()) for obstacle in obstacles]
 
     def _on_open(self, text: str) -> None:
@@ -188,7 +173,8 @@ class _Parser:
         guard = self._operand(parts[1]) if parts[1] else None
         if guard is not None and not isinstance(guard, Register | Negated):
             name, guard = f"@{parts[1]} {name}", None
-        instruction = Instruction(name, tuple(modifiers), operands, guard, self._place)
+        place = Place(*self._locator.place) if self._locator.place[1] else None
+        instruction = Instruction(name, tuple(modifiers), operands, guard, place)
         self._body.append(instruction)
         if name == "bra" and operands:
             self._scopes[-1].branches.append(instruction)

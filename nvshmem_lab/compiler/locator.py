@@ -1,0 +1,35 @@
+"""Which of the user's lines each part of some PTX came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from .ptx_text import FILE
+
+LOC = r"^\s*\.loc\s(?P<loc>.*)"
+_POSITION = re.compile(r"(?:^|inlined_at)\s*(\d+)\s+(\d+)\s+(\d+)")
+
+
+class Locator:
+    """Follows the `.loc` directives of some PTX, in order. `place` is a file and a line."""
+
+    def __init__(self, ptx: str, is_users_file: Callable[[str], object]) -> None:
+        self.place = ("", 0)
+        self._files = {n: name for n, name in FILE.findall(ptx) if is_users_file(name)}
+        self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}
+
+    def move_to(self, operands: str) -> None:
+        """Inlined library code takes the line of the user's call."""
+        if not (chain := _POSITION.findall(operands)):
+            return
+        own = [(self._files[file], int(line)) for file, line, _ in chain if file in self._files]
+        inherited = self._inlined.get(chain[-1]) if len(chain) > 1 else None
+        place = own[0] if own else inherited or ("", 0)
+        self._inlined[chain[0]] = place
+        if place[1] or not place[0]:  # line 0 of a file marks code that the optimiser merged
+            self.place = place
+
+    def pass_over(self, ptx: str) -> None:
+        for operands in re.findall(LOC, ptx, re.MULTILINE):
+            self.move_to(operands)
