@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import nvshmem.bindings as shmem
-from cuda import pathfinder
 
 from ...compiler.device_api import TEAMS
 from ..barrier import HostBarrier
@@ -42,7 +41,6 @@ class GpuDevice(Device):
         self._device = checked(cuda.cuDeviceGet(self._seat.ordinal))
         self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
         checked(cuda.cuCtxSetCurrent(self._context))
-        pathfinder.load_nvidia_dynamic_lib("nvshmem_host")
         self._stream, self._side_stream = new_stream(), new_stream()
         self._memory = GpuMemory()
         self._window = Window(memoryview(b""))

@@ -6,9 +6,8 @@ import bisect
 import ctypes
 from typing import Any
 
-import nvshmem.bindings as shmem
-
 from ...errors import PoolError
+from . import collectives
 from .driver import checked, cuda
 
 
@@ -20,7 +19,7 @@ class GpuMemory:
         self.bounds = (0, 0)  # the first address of any segment, and the one after the last
 
     def grow(self, offset: int, nbytes: int) -> None:
-        address = shmem.malloc(nbytes)
+        address = collectives.malloc(nbytes)
         if not address:
             raise PoolError(f"the symmetric heap is full: NVSHMEM refused {nbytes} more bytes")
         self._addresses[offset], self._ends[offset] = address, address + nbytes
@@ -30,7 +29,7 @@ class GpuMemory:
     def shrink(self, offset: int) -> None:
         self._offsets.remove(offset)
         del self._ends[offset]
-        shmem.free(self._addresses.pop(offset))
+        collectives.free(self._addresses.pop(offset))
         self._find_bounds()
 
     def address(self, offset: int) -> int:

@@ -7,6 +7,7 @@ import ctypes
 import nvshmem.bindings as shmem
 
 from ...compiler.device_api import TEAMS
+from . import collectives
 
 _NO_TEAM = TEAMS["NVSHMEM_TEAM_INVALID"]
 
@@ -29,4 +30,4 @@ class GpuTeams:
 
     def drop(self, slot: int) -> None:
         if (handle := self._handles.pop(slot, _NO_TEAM)) != _NO_TEAM:
-            shmem.team_destroy(handle)
+            collectives.team_destroy(handle)
