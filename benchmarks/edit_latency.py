@@ -44,21 +44,30 @@ def run_cell(run, body, edit):
     assert run("%%cuda_kernel --pes 4 --backend gpu\n" + source(body, edit)).endswith(str(4 + edit))
 
 
-def trial(body):
-    """With an empty cache: the first cell, an edit, a pool's start, and a new notebook's cell."""
-    with tempfile.TemporaryDirectory() as cache:
-        with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
-            first = seconds(lambda: run_cell(run, body, 0))
-            edited = median_seconds(lambda: run_cell(run, body, next(edits)), 21)
-        with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
-            start = seconds(lambda: run("%pes 4 --backend gpu"))
-            return first, edited, start, seconds(lambda: run_cell(run, body, 0))
+def first_notebook(body, cache):
+    """With an empty cache: the first cell, and then an edit."""
+    with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
+        first = seconds(lambda: run_cell(run, body, 0))
+        return first, median_seconds(lambda: run_cell(run, body, next(edits)), 21)
+
+
+def later_notebook(body, cache):
+    """A pool's start, the same cell as a notebook's first, and then a cell that does nothing."""
+    with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
+        start = seconds(lambda: run("%pes 4 --backend gpu"))
+        return start, seconds(lambda: run_cell(run, body, 0)), seconds(lambda: run("pass"))
+
+
+def medians(samples):
+    return map(statistics.median, zip(*samples, strict=True))
 
 
 def measure(name, body, trials):
     baseline = median_seconds(lambda: build_with_real_headers(body), trials)
-    samples = zip(*(trial(body) for _ in range(trials)), strict=True)
-    first, edited, start, unchanged = map(statistics.median, samples)
+    with tempfile.TemporaryDirectory() as folder:
+        caches = [f"{folder}/{trial}" for trial in range(trials)]
+        first, edited = medians(first_notebook(body, cache) for cache in caches)
+        start, unchanged, empty = medians(later_notebook(body, caches[0]) for _ in range(5))
     report(f"{name}: edited cell to displayed result", edited)
     report(f"{name}: NVRTC with the real headers, plus link", baseline, ("an edit", edited))
     if toolchain.find_nvcc():
@@ -67,7 +76,7 @@ def measure(name, body, trials):
     report(f"{name}: %pes 4", start)
     report(f"{name}: first cell, empty cache", first, ("the baseline", baseline))
     report(f"{name}: the same, less the pool's start", first - start, ("the baseline", baseline))
-    report(f"{name}: unchanged cell in a new notebook", unchanged)
+    report(f"{name}: unchanged cell in a new notebook", unchanged, ("`pass`", empty))
 
 
 def main():

@@ -53,7 +53,7 @@ def transfers(pool, engine):
     before = peak_bytes()
     assert ours().all()
     copies = (peak_bytes() - before) / NBYTES
-    pooled, pushed = side_by_side(ours, theirs, 3)
+    pooled, pushed = side_by_side(ours, theirs, 5)
     report("ipyparallel: push and pull 256 MiB", pushed, ("ours", pooled))
     print(f"The notebook's peak memory grew by {copies:.2f} times the array, the result included.")
     if pool.backend == "gpu":
