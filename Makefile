@@ -18,6 +18,8 @@ RUNNER := hatchling nbval psutil pytest pytest-timeout pytest-xdist
 INSTALLED := pyproject.toml Makefile $(shell find labextension -type f)
 # Most of what is installed is never imported, and compiling it would double the time.
 PIP_FLAGS := --quiet --no-compile
+# So each module is compiled when it is first imported, and that has to be kept.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
 
 .PHONY: demo lab test test-full test-install environments lint bench notebooks

@@ -5,11 +5,13 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.compiler import device_api, real_headers, toolchain
 from nvshmem_lab.compiler.tools import Job, compiler_named
-from tests.helpers import COMPILERS
+from tests.helpers import COMPILERS, needs_nvcc
 
 CALLS = list(device_api.calls().values())
 POINT_TO_POINT = [call for call in CALLS if not call.family.is_collective]
 COLLECTIVES = [call for call in CALLS if call.family.is_collective]
+# nvcc takes minutes over these, and gets the same text as NVRTC.
+NVCC_IF_EXHAUSTIVE = ["nvrtc", pytest.param("nvcc", marks=[needs_nvcc, pytest.mark.exhaustive])]
 ONE_A_FAMILY = [
     "nvshmem_barrier",
     "nvshmemx_sync_all_warp",
@@ -78,12 +80,12 @@ def assert_links(calls, **keywords):
     ] == [call.family.blocks for call in calls]
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
 def test_every_point_to_point_call_links(compiler):
     assert_links(POINT_TO_POINT, compiler=compiler)
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
 def test_one_collective_of_each_family_links(compiler):
     calls = [device_api.calls()[name] for name in ONE_A_FAMILY]
     assert {call.family.operation for call in calls} == {

@@ -6,7 +6,7 @@ import pytest
 
 import nvshmem_lab as nl
 
-PREAMBLE = """#include <cuda/atomic>
+PREAMBLE = """
 #include <nvshmem.h>
 __global__ void k(int* x, int* y, uint64_t* flag, char* bytes) {
     __shared__ int s[64];
@@ -200,7 +200,8 @@ MISMATCHES = {
 def launch(pool, shape, body, is_fixed, seed=0):
     body = re.sub(r"FIX\{(.*?)\}", r"\1" if is_fixed else "", body)
     arrays = [pool.zeros(128, dtype) for dtype in ("int32", "int32", "uint64", "int8")]
-    kernel = pool.compile(PREAMBLE + body + "\n}", options=["-w"])["k"]
+    slow_header = "#include <cuda/atomic>" * ("cuda::" in body)
+    kernel = pool.compile(slow_header + PREAMBLE + body + "\n}", options=["-w"])["k"]
     return kernel[shape].options(check=True, seed=seed, timeout=60)(*arrays)
 
 
