@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bare_pes import ELEMENTS, bare_pes
 
-PES, REPEATS = 4, 101
+# A short kernel's time moves by a few percent from one set of processes to the next.
+PES, REPEATS, ROUNDS = 4, 101, 7
 SOURCE = Path(__file__).with_name("traffic.cu")
 WHO_AM_I = "#include <nvshmem.h>\n__global__ void k(int* pe) { *pe = nvshmem_my_pe(); }"
 # A name, the kernel, its grid and block, and n.
@@ -70,6 +71,19 @@ def pooled():
             ]
 
 
+def kernel_times(cubin, gpus):
+    rounds = [
+        [(*ours, hand) for ours, hand in zip(list(pooled()), by_hand(cubin, gpus), strict=True)]
+        for _ in range(ROUNDS)
+    ]
+    for (name, *_), samples in zip(CASES, zip(*rounds, strict=True), strict=True):
+        full, quick, hand = map(statistics.median, zip(*samples, strict=True))
+        ratios = [ours / theirs for ours, _, theirs in samples]
+        report(f"{name}: full build", full, ("nvcc, by hand", hand))
+        print(f"{name}: single rounds gave {min(ratios):.3f} to {max(ratios):.3f}")
+        report(f"{name}: quick build", quick, ("the full build", full))
+
+
 if __name__ == "__main__":
     # Imported here, since the bare processes import this file and must not pay for these.
     from harness import describe_machine, report, require_gpu
@@ -84,7 +98,4 @@ if __name__ == "__main__":
     starts(len(gpus))
     if not toolchain.find_nvcc():
         raise SystemExit(print("Kernel times are skipped, since they need nvcc."))
-    ours, theirs = list(pooled()), list(by_hand(built_by_nvcc(gpus[0].arch), len(gpus)))
-    for (name, *_), (full, quick), hand in zip(CASES, ours, theirs, strict=True):
-        report(f"{name}: full build", full, ("nvcc, by hand", hand))
-        report(f"{name}: quick build", quick, ("the full build", full))
+    kernel_times(built_by_nvcc(gpus[0].arch), len(gpus))
