@@ -55,7 +55,7 @@ def bind(
 def plain(value: Any, pool: Pool) -> Any:
     """A team as its handles, and another library's array as NumPy's."""
     if not isinstance(value, Team):
-        return value if isinstance(value, SymmetricArray) else from_foreign(value)
+        return from_foreign(value)
     if value.pool is not pool:
         raise ArgumentError(f"{value} belongs to another pool, or to one that was replaced")
     return value.handles

@@ -25,9 +25,6 @@ from .supervisor import Supervisor
 from .trace import Trace
 from .trace_log import TraceLog
 
-# What `Run` gave on each PE.
-Runs = Sequence[Report | float]
-
 
 class Builds(NamedTuple):
     """With `checked` the launch is a checked one. With `untraced`, the others are traced builds."""
@@ -71,8 +68,9 @@ def launch(
                 Tracing(log.offset, builds.untraced.number) if log and builds.untraced else None,
             )
             first = [log.clear()] if log else []
-            runs = _exchange(session, request, bindings, first, title, module, options.timeout)
-            return _result(session, module, title, bindings, runs, log.read(title) if log else None)
+            reports = _exchange(session, request, bindings, first, title, module, options.timeout)
+            trace = log.read(title) if log else None
+            return _result(session, module, title, bindings, reports, trace)
         finally:
             for binding in bindings:
                 binding.release(session)
@@ -88,7 +86,7 @@ def _exchange(
     title: str,
     module: Loaded,
     timeout: float | None,
-) -> Runs:
+) -> list[Report]:
     """The round trip. The bindings get what they asked to have read."""
     reads = [binding.after() for binding in bindings]
     last = [read for group in reads for read in group]
@@ -99,11 +97,10 @@ def _exchange(
     raise_if_failed(ending, title, unit, timeout)
     runs, *answers = zip(*[ending.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
     # Copied out of the workers' windows before any binding sends another message.
-    rows = [_stacked(answer) for answer in answers]
+    rows = iter([_stacked(answer) for answer in answers])
     for binding, group in zip(bindings, reads, strict=True):
-        binding.finish(session, rows[: len(group)])
-        del rows[: len(group)]
-    return runs
+        binding.finish(session, [next(rows) for _ in group])
+    return [Report.of(run) for run in runs]
 
 
 def _check(checked: Loaded | None, seed: int, bindings: list[Binding], pes: int) -> Check | None:
@@ -166,20 +163,18 @@ def _result(
     module: Loaded,
     title: str,
     bindings: list[Binding],
-    runs: Runs,
+    reports: Sequence[Report],
     trace: Trace | None,
 ) -> Result:
-    program, elapsed_ms = module.program, [run for run in runs if type(run) is float]
-    stdout = [""] * len(runs)
-    if len(elapsed_ms) < len(runs):
-        reports = list(map(Report.of, runs))
-        warn_of_findings(reports, program.unit)
-        stdout = [report.stdout for report in reports]
-        elapsed_ms = [report.status.elapsed_ms for report in reports]
-    columns = [binding.column for binding in bindings if binding.column]
-    devices = session.supervisor.crew.devices
+    warn_of_findings(reports, module.program.unit)
     summary = Summary(
-        title, program.uses_nvshmem, program.format, columns, stdout, elapsed_ms, devices
+        launch=title,
+        uses_nvshmem=module.program.uses_nvshmem,
+        format=module.program.format,
+        columns=[binding.column for binding in bindings if binding.column],
+        stdout=[report.stdout for report in reports],
+        elapsed_ms=[report.status.elapsed_ms for report in reports],
+        devices=session.supervisor.crew.devices,
     )
     named = {binding.name: binding.value for binding in bindings if binding.value is not None}
     return Result(named, summary, session.backend.name, trace)

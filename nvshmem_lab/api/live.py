@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 
 from ..backends.contract import Status
 from ..compiler.unit import Unit
-from ..support.notices import StatusLine, status_line
+from ..support.notices import status_line
 from ..support.wording import name_pes
 from .failures import describe
 
 
-class LiveState:
+class LiveState(contextlib.ExitStack):
     """An `Observer`. Its line appears when it is first called, and goes when its block ends."""
 
     def __init__(self, title: str, unit: Unit) -> None:
+        super().__init__()
         self._title, self._unit = title, unit
-        self._line: StatusLine | None = None
-
-    def __enter__(self) -> LiveState:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._line:
-            self._line.__exit__(None, None, None)
+        self._show: Callable[[str], None] | None = None
 
     def __call__(self, seconds: float, statuses: Mapping[int, Status]) -> None:
-        if self._line is None:
-            self._line = status_line()
-            self._show = self._line.__enter__()
+        if self._show is None:
+            self._show = self.enter_context(status_line())
         self._show(f"{self._title} after {seconds:.0f} s: {_in_one_line(statuses, self._unit)}")
 
 

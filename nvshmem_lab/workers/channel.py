@@ -98,12 +98,9 @@ class Channel:
 
     def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
         # No second message can be on its way, so one read usually takes this one whole.
-        frame = self._socket.recv(_FIRST_READ_BYTES)
-        if len(frame) < _HEADER.size:
-            frame = self._completed(frame, _HEADER.size)
+        frame = self._completed(self._socket.recv(_FIRST_READ_BYTES), _HEADER.size)
         size, count = _HEADER.unpack_from(frame)
-        if len(frame) < size:
-            frame = self._completed(frame, size)
+        frame = self._completed(frame, size)
         sizes = struct.unpack_from(f"<{count}Q", frame, _HEADER.size) if count else ()
         return sizes, memoryview(frame)[_HEADER.size + 8 * count :]
 

@@ -49,16 +49,12 @@ class Exchange:
     @property
     def error(self) -> LabError | None:
         """The first to arrive, since it is the likeliest cause of any others."""
-        if not self.has_failed:
-            return None
         return next((reply.error for reply in self.replies.values() if reply.error), None)
 
     @property
     def is_spoiled(self) -> bool:
         """Whether the workers are no longer fit for another command."""
-        if self._pending:
-            return True
-        return self.has_failed and any(reply.spoiled for reply in self.replies.values())
+        return bool(self._pending) or any(reply.spoiled for reply in self.replies.values())
 
     def wait(self, seconds: float | None, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once every worker has replied or died."""
@@ -77,21 +73,21 @@ class Exchange:
         worker, channel = self._pending.pop(descriptor)
         self._poll.unregister(descriptor)
         try:
-            values, error, is_spoiled = channel.receive()  # a plain tuple travels quicker
+            reply = Reply(*channel.receive())  # it travels as a plain tuple, which is quicker
         except (EOFError, ConnectionError):
             self._note_death(worker)
             return
-        # A worker stops at a launch that failed, so its report comes last.
-        if error or is_spoiled or (values and type(values[-1]) is Report):
-            error = worker.blame(error) if isinstance(error, PoolError) else error
-            self.has_failed |= bool(error or is_spoiled or _tells_of_fault(values[-1]))
-        self.replies[worker.pe] = Reply(values, error, is_spoiled)
+        if isinstance(reply.error, PoolError):
+            reply = reply._replace(error=worker.blame(reply.error))
+        self.replies[worker.pe] = reply
+        self.has_failed |= reply.spoiled or reply.error is not None or _tells_of_fault(reply)
 
     def _note_death(self, worker: Worker) -> None:
         self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
         self.has_failed = True
 
 
-def _tells_of_fault(report: Report) -> bool:
+def _tells_of_fault(reply: Reply) -> bool:
     """Other PEs may be waiting for the one that faulted, and have to be called off."""
-    return report.status.state == "faulted"
+    last = reply.values[-1] if reply.values else None  # a worker stops at a launch that failed
+    return type(last) is Report and last.status.state == "faulted"
