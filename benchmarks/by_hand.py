@@ -35,7 +35,7 @@ def starts(gpus):
         with bare_pes(PES, gpus):
             return time.perf_counter() - start
 
-    pooled, alone = map(statistics.median, zip(*((ours(), bare()) for _ in range(3)), strict=True))
+    pooled, alone = medians((ours(), bare()) for _ in range(3))
     report("pool start to first result", pooled, ("bare processes", alone))
 
 
@@ -77,7 +77,7 @@ def kernel_times(cubin, gpus):
         for _ in range(ROUNDS)
     ]
     for (name, *_), samples in zip(CASES, zip(*rounds, strict=True), strict=True):
-        full, quick, hand = map(statistics.median, zip(*samples, strict=True))
+        full, quick, hand = medians(samples)
         ratios = [ours / theirs for ours, _, theirs in samples]
         report(f"{name}: full build", full, ("nvcc, by hand", hand))
         print(f"{name}: single rounds gave {min(ratios):.3f} to {max(ratios):.3f}")
@@ -86,7 +86,7 @@ def kernel_times(cubin, gpus):
 
 if __name__ == "__main__":
     # Imported here, since the bare processes import this file and must not pay for these.
-    from harness import describe_machine, report, require_gpu
+    from harness import describe_machine, medians, report, require_gpu
 
     import nvshmem_lab as nl
     from nvshmem_lab.backends.gpu.survey import survey

@@ -5,10 +5,17 @@ The cells run in a real Jupyter kernel on 4 PEs, and are timed from the client. 
 
 import argparse
 import itertools
-import statistics
 import tempfile
 
-from harness import describe_machine, jupyter_kernel, median_seconds, report, require_gpu, seconds
+from harness import (
+    describe_machine,
+    jupyter_kernel,
+    median_seconds,
+    medians,
+    report,
+    require_gpu,
+    seconds,
+)
 
 from nvshmem_lab.backends.gpu.survey import survey
 from nvshmem_lab.compiler import real_headers, toolchain
@@ -56,10 +63,6 @@ def later_notebook(body, cache):
     with jupyter_kernel(NVSHMEM_LAB_CACHE=cache) as run:
         start = seconds(lambda: run("%pes 4 --backend gpu"))
         return start, seconds(lambda: run_cell(run, body, 0)), seconds(lambda: run("pass"))
-
-
-def medians(samples):
-    return map(statistics.median, zip(*samples, strict=True))
 
 
 def measure(name, body, trials):

@@ -22,10 +22,15 @@ def median_seconds(action, repeats):
     return statistics.median(seconds(action) for _ in range(repeats))
 
 
+def medians(samples):
+    """Of each column."""
+    return tuple(map(statistics.median, zip(*samples, strict=True)))
+
+
 def side_by_side(first, second, repeats=41):
     """Medians of two actions that take turns, so that both meet the same noise."""
-    samples = [(seconds(first), seconds(second)) for _ in range(repeats + 2)][2:]
-    return tuple(map(statistics.median, zip(*samples, strict=True)))
+    samples = [(seconds(first), seconds(second)) for _ in range(repeats + 2)]
+    return medians(samples[2:])
 
 
 def require_gpu():
