@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..errors import FaultKind
+from .tiling import Tiling
 
 if TYPE_CHECKING:  # workers have no use for the compiler
     from ..compiler.program import Program
@@ -149,6 +150,10 @@ class Device(Protocol):
     def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
         """Read `count` pieces of `nbytes` each, which start `stride` bytes apart."""
         return b"".join(self.read(offset + n * stride, nbytes) for n in range(count))
+
+    def reduce(self, offset: int, nbytes: int, tiling: Tiling) -> bytes | None:
+        """The reduced tiles of a range of the heap. None where it takes a kernel to reduce them."""
+        return None
 
     def load(self, module: int, code: Any) -> None: ...
 

@@ -6,6 +6,7 @@ from pickle import PickleBuffer
 from typing import Any, NamedTuple, Protocol
 
 from ..backends.contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
+from ..backends.tiling import Tiling
 from ..errors import LabError
 from .channel import BULK_BYTES
 from .interpreter import interpreter
@@ -104,6 +105,15 @@ class Gather(NamedTuple):
         if self.stride == self.nbytes:
             return bytes(device.read(self.offset, self.pieces * self.nbytes))
         return bytes(device.gather(*self))
+
+
+class Reduce(NamedTuple):
+    offset: int
+    nbytes: int
+    tiling: Tiling
+
+    def run(self, device: Device) -> bytes | None:
+        return device.reduce(*self)
 
 
 class Load(NamedTuple):

@@ -25,6 +25,7 @@ from ..contract import (
     Pointer,
     Status,
 )
+from ..tiling import Tiling
 from .arena import HEAP_BYTES, Arena
 from .checking import CheckedRunner, Verdict
 from .code import CpuCode
@@ -90,6 +91,12 @@ class CpuDevice(Device):
 
     def read(self, offset: int, nbytes: int) -> memoryview:
         return self._arena.view(self._pe, offset, nbytes)
+
+    def reduce(self, offset: int, nbytes: int, tiling: Tiling) -> bytes:
+        from ..reduction import reduce_tiles  # it needs NumPy, which is slow to import
+
+        first = self._arena.view(0, offset, nbytes) if self._pe else None
+        return reduce_tiles(tiling, self.read(offset, nbytes), first).tobytes()
 
     def load(self, module: int, code: CpuCode) -> None:
         self._modules[module] = CpuModule(code, self._arena, self._pe)
