@@ -15,8 +15,11 @@ from .pool import Pool, check_pe_count
 
 
 class PoolSlot:
+    """Holds one pool, and replaces it when another is asked for."""
+
     def __init__(self) -> None:
         self._pool: Pool | None = None
+        self._named_backend = "auto"  # as the user gave it, which the pool does not keep
         self._lock = threading.RLock()
 
     @property
@@ -25,7 +28,7 @@ class PoolSlot:
 
     def get(self) -> Pool:
         with self._lock:
-            return self.running or self.replace(Pool())
+            return self.running or self.require()
 
     def require(
         self,
@@ -35,33 +38,33 @@ class PoolSlot:
         may_discard: bool = False,
         cluster: Any = None,
     ) -> Pool:
-        """A pool like this. What is not given stays as it is in the running one."""
+        """A pool like this. What is not given stays as it is in the running one.
+
+        A new cluster has its own default number of PEs, and picks its backend unless one was named.
+        """
         check_pe_count(pes)
         with self._lock:
             old = self.running
-            if old is None or cluster not in (None, old.cluster):
-                return self.replace(
-                    Pool(pes, backend or "auto", mps=mps is not False, cluster=cluster)
-                )
-            wanted = (
-                pes or old.pes,
-                old.backend if backend in (None, "auto") else str(backend),
-                old.mps if mps is None else mps,
-            )
-            if wanted == (old.pes, old.backend, old.mps):
-                return old
-            if not may_discard:
-                _refuse_if_it_holds_arrays(old, *wanted[:2])
-            return self.replace(
-                Pool(*wanted[:2], check=old.check, mps=wanted[2], cluster=old.cluster)
-            )
+            named_backend = backend or (self._named_backend if old else "auto")
+            if old is None:
+                self._replace(Pool(pes, named_backend, mps=mps is not False, cluster=cluster))
+            else:
+                backend, mps = named_backend, old.mps if mps is None else mps
+                if cluster in (None, old.cluster):
+                    pes, cluster = pes or old.pes, old.cluster
+                    backend = old.backend if backend == "auto" else backend
+                if (pes, backend, mps, cluster) != (old.pes, old.backend, old.mps, old.cluster):
+                    if not may_discard:
+                        _refuse_if_it_holds_arrays(old, pes or old.pes, backend)
+                    self._replace(Pool(pes, backend, check=old.check, mps=mps, cluster=cluster))
+            self._named_backend = named_backend
+            assert self._pool is not None
+            return self._pool
 
-    def replace(self, pool: Pool) -> Pool:
+    def _replace(self, pool: Pool) -> None:
         """The old pool goes only now, so a request that cannot be met costs nothing."""
-        with self._lock:
-            self.stop()
-            self._pool = pool
-            return pool
+        self.stop()
+        self._pool = pool
 
     def stop(self) -> None:
         with self._lock:

@@ -18,7 +18,10 @@ _installed: weakref.WeakKeyDictionary[Any, contextlib.ExitStack] = weakref.WeakK
 def load_ipython_extension(shell: Any) -> None:
     unload_ipython_extension(shell)
     undo = _installed[shell] = contextlib.ExitStack()
-    magics = LabMagics(shell)
+    # An earlier load's magics hold the headers, the live views and each cell's kernels.
+    magics = shell.magics_manager.registry.get(LabMagics.__name__)
+    if not isinstance(magics, LabMagics):
+        magics = LabMagics(shell)
     shell.register_magics(magics)
     for kind, functions in magics.magics.items():
         for name in functions:
@@ -38,6 +41,6 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    """The pool and its arrays stay."""
+    """The pool, its arrays, the kernels and the headers stay."""
     if undo := _installed.pop(shell, None):
         undo.close()

@@ -138,8 +138,14 @@ def pes_flags() -> Flags:
         help="the number of PEs, or what to do with the pool",
     )
     _add_backend(flags)
-    flags.add_argument("--check", action="store_true", help="check every launch")
-    flags.add_argument("--no-mps", action="store_true", help="let PEs that share a GPU take turns")
+    # Each is None when it is left out, and the pool then stays as it is.
+    for flag, name, value, meaning in [
+        ("--check", "check", True, "check every launch"),
+        ("--no-check", "check", False, "check only the launches that ask for it"),
+        ("--mps", "mps", True, "let PEs that share a GPU run at once"),
+        ("--no-mps", "mps", False, "let PEs that share a GPU take turns"),
+    ]:
+        flags.add_argument(flag, dest=name, action="store_const", const=value, help=meaning)
     flags.add_argument(
         "--cluster",
         metavar="NAME",

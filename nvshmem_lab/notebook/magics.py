@@ -70,7 +70,8 @@ class LabMagics(Magics):
     def pes(self, line: str) -> None:
         """Start, replace, restart or stop the pool. Alone, show its state.
 
-        Nothing happens if the pool already matches. Replacing or restarting it discards its arrays.
+        What is left out stays as it is, and nothing happens if the pool already matches. Replacing
+        or restarting it discards its arrays.
         """
         from .pool_line import run_pes
 

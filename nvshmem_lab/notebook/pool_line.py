@@ -15,7 +15,7 @@ from .warm_up import warm_up
 def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
     parser = pes_flags()
     flags = parser.parse(line)
-    has_flags = flags.backend or flags.no_mps or flags.check or flags.cluster
+    has_flags = any(value is not None for name, value in vars(flags).items() if name != "what")
     if flags.what in ("stop", "restart") and has_flags:
         parser.error(f"{flags.what} takes no flags")
     if flags.what == "stop":
@@ -31,14 +31,15 @@ def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
         cluster = _cluster_named(flags.cluster, namespace)
         old = notebook_pool.running
         chosen = notebook_pool.require(
-            pes, flags.backend, not flags.no_mps, may_discard=True, cluster=cluster
+            pes, flags.backend, flags.mps, may_discard=True, cluster=cluster
         )
+        check = chosen.check if flags.check is None else flags.check
         try:
             if chosen is not old:
                 chosen.check = False
                 warm_up(chosen)
         finally:
-            chosen.check = flags.check
+            chosen.check = check
     pool = notebook_pool.running
     return _describe(pool) if pool else "No pool is running. One starts on first use."
 

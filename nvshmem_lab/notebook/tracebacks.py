@@ -20,9 +20,11 @@ class TrimmedTracebacks:
         self._shell = shell
         self._previous = shell.custom_exceptions, shell.CustomTB
         shell.set_custom_exc((LabError, KeyboardInterrupt, *shell.custom_exceptions), self._show)
+        self._handler = shell.CustomTB
 
     def remove(self) -> None:
-        self._shell.custom_exceptions, self._shell.CustomTB = self._previous
+        if self._shell.CustomTB is self._handler:  # one that was set after ours stays
+            self._shell.custom_exceptions, self._shell.CustomTB = self._previous
 
     def _show(
         self,

@@ -84,6 +84,81 @@ def test_a_change_of_pool_that_would_discard_arrays_is_refused(notebook):
     assert "on 2 PEs" in notebook.run("%%cuda_kernel --pes 2\n" + WHO_AM_I)
 
 
+@pytest.fixture
+def own_pool(notebook):
+    """Ends the pool afterwards, so that its settings reach no other test."""
+    yield
+    notebook.run("%pes stop")
+
+
+def settings():
+    pool = nl.current_pool()
+    return {"pes": pool.pes, "backend": pool.backend, "mps": pool.mps, "check": pool.check}
+
+
+@pytest.mark.usefixtures("own_pool")
+def test_a_flag_that_is_left_out_stays_as_it_is(notebook):
+    notebook.run("%pes 2 --no-mps --backend cpu\nx = nl.full(1, 5)")
+    expected = {"pes": 2, "backend": "cpu", "mps": False, "check": False}
+    for cell, change in [
+        ("%pes --check", {"check": True}),
+        ("%pes 2", {}),
+        ("%pes --backend cpu", {}),
+        ("%pes --no-mps", {}),
+        ("%%cuda_kernel --pes 2\n" + WHO_AM_I, {}),
+        ("%pes --no-check", {"check": False}),
+        ("%pes --check", {"check": True}),
+    ]:
+        notebook.run(cell)
+        expected |= change
+        assert settings() == expected, cell
+        assert notebook.names["x"].numpy().tolist() == [[5], [5]], cell
+
+    for cell, change in [
+        ("%pes 1", {"pes": 1}),
+        ("%%cuda_kernel --pes 2\n" + WHO_AM_I, {"pes": 2}),
+        ("%pes --mps", {"mps": True}),
+        ("%pes restart", {}),
+    ]:
+        notebook.run(cell)
+        expected |= change
+        assert settings() == expected, cell
+
+
+@pytest.mark.usefixtures("own_pool")
+def test_the_settings_follow_the_pool_to_a_cluster(notebook):
+    pytest.importorskip("ipyparallel", reason="ipyparallel is not installed")
+    notebook.run("%pes --backend cpu --no-mps --check\n%pes 1 --cluster local")
+    pool = nl.current_pool()
+    assert settings() == {"pes": 1, "backend": "cpu", "mps": False, "check": True}
+    notebook.run("%pes --no-check")
+    assert (nl.current_pool(), pool.cluster, pool.check) == (pool, "local", False)
+
+
+def test_reloading_keeps_headers_arrays_and_each_cells_kernels(notebook):
+    cell = '%%cuda_kernel\n#include "value.cuh"\n__global__ void k(int* x) { *x = VALUE; }'
+    notebook.run("%%cuda_header value.cuh\n#define VALUE 7")
+    notebook.run(cell, "the cell")
+    notebook.run("x = nl.full(1, 5)\n%reload_ext nvshmem_lab")
+    notebook.attempt("%%cuda_kernel\nnonsense", "the cell")
+    assert "out of date" in notebook.attempt("k[1, 1]()")
+    notebook.run(cell.replace("kernel", "kernel --as r"))
+    assert notebook.names["r"]["x"].tolist() == [[7], [7]]
+    assert notebook.names["x"].numpy().tolist() == [[5], [5]]
+
+
+def test_reloading_keeps_a_later_exception_handler(notebook):
+    shell = notebook.shell
+    shell.set_custom_exc((ZeroDivisionError,), lambda *_, **__: print("handled"))
+    try:
+        notebook.run("%reload_ext nvshmem_lab")
+        assert notebook.attempt("1 / 0") == "handled\n"
+    finally:
+        notebook.run("%unload_ext nvshmem_lab")
+        shell.set_custom_exc((), None)
+        notebook.run("%load_ext nvshmem_lab")
+
+
 def test_pes_restarts_and_stops_the_pool(notebook):
     before = nl.current_pool().pids
     assert "2 PEs" in notebook.run("%pes restart")
@@ -102,6 +177,7 @@ def test_pes_restarts_and_stops_the_pool(notebook):
         ("%%cuda_kernel kk<<<1, 1>>>()\n__global__ void k() {}", "no kernel named 'kk'"),
         ("%%cuda_header a b\n;", "plain name"),
         ("%pes four", "number of PEs"),
+        ("%pes restart --no-check", "restart takes no flags"),
     ],
 )
 def test_bad_lines_are_refused_and_the_pool_stays(notebook, cell, message):
@@ -124,6 +200,7 @@ def test_fifty_edits_give_the_right_answer_with_flat_memory(notebook):
     assert max(after - before for before, after in zip(sizes[9], sizes[-1], strict=True)) < 5 << 20
 
 
+@pytest.mark.usefixtures("own_pool")
 def test_check_is_a_flag_of_the_cell_or_of_the_pool(notebook):
     racy = "%%cuda_kernel k<<<1, 2>>>() {}\n__global__ void k(int* x) {{ *x = threadIdx.x; }}"
     notebook.run(racy.format(""))
