@@ -1,7 +1,8 @@
-"""The course's notebooks, and how a user gets copies to work in."""
+"""The course's notebooks, how a user gets copies to work in, and what they need installed."""
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,27 @@ from .errors import ArgumentError, Unsupported
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a clone beside it.
 _HOMES = (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks")
+_PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "triton": "triton"}
+
+
+def require(need: str) -> None:
+    """Raise `Unsupported`, with the command to install it, if "nvshmem" or an extra is missing."""
+    from .compiler import toolchain  # copying the course needs none of CUDA's packages
+
+    if need == "nvshmem":
+        if toolchain.find_nvshmem():
+            return
+        missing, remedy = "NVSHMEM", toolchain.nvshmem_remedy()
+    elif need in _PACKAGE_OF_EXTRA:
+        if importlib.util.find_spec(missing := _PACKAGE_OF_EXTRA[need]):
+            return
+        remedy = f"In a clone of nvshmem_lab, run: {toolchain.install_command(need)}"
+    else:
+        raise ArgumentError(f"expected one of {['nvshmem', *_PACKAGE_OF_EXTRA]}, not {need!r}")
+    raise Unsupported(
+        f"this notebook needs {missing}, which is not installed. {remedy}\n"
+        "Then restart the notebook's kernel."
+    )
 
 
 def notebooks() -> list[Path]:

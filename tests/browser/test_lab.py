@@ -4,6 +4,8 @@ import re
 
 import nbformat
 
+from nvshmem_lab import tutorials
+
 NOT_FOUND = "model not found"
 WIDGET_OUTPUTS = ".jp-OutputArea-output.lm-Panel"
 
@@ -30,6 +32,7 @@ def test_a_sitting(lab, tmp_path):
     a_slider_launches_again(lab)
     a_hung_cell_can_be_interrupted(lab)
     only_our_dead_views_are_hidden(lab, next(tmp_path.glob("*.ipynb")))
+    every_image_of_the_course_loads(lab, tmp_path / "course")
 
 
 def each_pe_has_a_card(lab):
@@ -112,3 +115,30 @@ def only_our_dead_views_are_hidden(lab, path):
     lab.expect(foreign).to_contain_text(NOT_FOUND)
     lab.expect(widgets).to_have_count(1)
     lab.expect(result).to_be_visible()
+
+
+def count_images(cell):
+    if cell.cell_type == "markdown":
+        return len(re.findall(r"!\[|<img", cell.source))
+    bundles = [output.get("data", {}) for output in cell.get("outputs", [])]
+    return sum(any(kind.startswith("image/") for kind in bundle) for bundle in bundles)
+
+
+def every_image_of_the_course_loads(lab, folder):
+    """The copies that a user gets, joined into one notebook so that only one kernel starts."""
+    notebooks = [nbformat.read(path, as_version=4) for path, _ in tutorials.copy_to(folder)]
+    cells = [cell for notebook in notebooks for cell in notebook.cells if count_images(cell)]
+    assert {cell.cell_type for cell in cells} == {"markdown", "code"}
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+    joined = nbformat.v4.new_notebook(cells=cells, metadata=notebooks[0].metadata)
+    nbformat.write(joined, folder / "images.ipynb")
+    lab.open(f"{folder.name}/images.ipynb")
+
+    tab = lab.page.get_by_role("tabpanel", name="images.ipynb")  # the first notebook is open too
+    images = tab.locator(".jp-RenderedMarkdown img, .jp-OutputArea img")
+    lab.expect(images).to_have_count(sum(map(count_images, cells)))
+    for image in images.all():
+        image.scroll_into_view_if_needed()
+        lab.expect(image).to_have_js_property("complete", True)
+        assert image.evaluate("image => image.naturalWidth") > 0, image.get_attribute("alt")

@@ -1,7 +1,8 @@
 """The notebooks, in a real Jupyter kernel."""
 
-import importlib.util
+import copy
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,14 @@ import nbclient
 import nbformat
 import pytest
 
+import nvshmem_lab as nl
+from nvshmem_lab import tutorials
+from nvshmem_lab.compiler import toolchain
 from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
 
 COURSE = Path(__file__).parents[2] / "notebooks"
 TUTORIALS = sorted(COURSE.glob("*.ipynb"))
-NEEDS = {"10": ["nvshmem"], "11": ["triton"], "12": ["ipyparallel"]}
+NEEDS = {"10": "nvshmem", "11": "triton", "12": "cluster"}
 
 
 @pytest.fixture
@@ -39,13 +43,53 @@ def assert_passes_nbval(path):
     assert done.returncode == 0, done.stdout
 
 
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def repeated(cell):
+    again = copy.deepcopy(cell)
+    if cell.source.startswith("%load_ext"):  # IPython says that it is already loaded
+        again.metadata.tags = ["nbval-ignore-output"]
+    return again
+
+
+def with_reruns(cells):
+    """Each cell twice in a row, and then those of the last pool again, from the bottom up."""
+    stop = [cells[-1]] if cells[-1].source == "%pes stop" else []
+    cells = cells[: len(cells) - len(stop)]
+    last_pool = max(n for n, cell in enumerate(cells) if cell.source.startswith("%pes"))
+    twice = [each for cell in cells for each in (cell, repeated(cell))]
+    return [*twice, *map(repeated, reversed(cells[last_pool + 1 :])), *stop, *map(repeated, stop)]
+
+
 @pytest.mark.usefixtures("on_backend")
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
-def test_a_tutorial_gives_its_saved_output(path):
-    for package in NEEDS.get(path.stem[:2], ()):
-        if not importlib.util.find_spec(package):
-            pytest.skip(f"{package} is not installed")
-    assert_passes_nbval(path)
+def test_a_tutorial_gives_its_saved_output_each_time_that_a_cell_runs(path, tmp_path):
+    if need := NEEDS.get(path.stem[:2]):
+        try:
+            tutorials.require(need)
+        except nl.Unsupported as error:
+            pytest.skip(str(error))
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells = with_reruns(code_cells(notebook))
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+    nbformat.write(notebook, tmp_path / path.name)
+    assert_passes_nbval(tmp_path / path.name)
+
+
+@pytest.mark.parametrize(
+    ("number", "missing", "extra"),
+    [("10", "NVSHMEM", "cu1[23]"), ("11", "triton", "triton"), ("12", "ipyparallel", "cluster")],
+)
+def test_the_first_cell_says_what_to_install(number, missing, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, missing, None)
+    monkeypatch.setattr(toolchain, "find_nvshmem", lambda: None)
+    first = code_cells(nbformat.read(next(COURSE.glob(f"{number}_*")), as_version=4))[0]
+    message = rf"this notebook needs {missing}, .* run: pip install '\.\[{extra}\]'"
+    with pytest.raises(nl.Unsupported, match=message):
+        exec(first.source.removeprefix("%load_ext nvshmem_lab"), {})
 
 
 def test_one_wrong_value_fails_a_tutorial(tmp_path):
@@ -65,8 +109,14 @@ def test_one_wrong_value_fails_a_tutorial(tmp_path):
 def test_a_tutorial_reads_well_with_no_kernel(path):
     text = path.read_text()
     assert "widget-view" not in text
-    assert "image/png" in text or "image/svg+xml" in text
+    assert "image/png" in text
     assert "## Exercise" in text
+
+
+def test_the_diagrams_survive_in_nbconverts_html():
+    nbconvert = pytest.importorskip("nbconvert", reason="nbconvert is not installed")
+    html, _ = nbconvert.HTMLExporter().from_filename(str(COURSE / "10_under_the_hood.ipynb"))
+    assert re.search(r'<img alt="A cell becomes PTX[^>]* src="data:image/png;base64,iVBOR', html)
 
 
 def test_results_survive_in_nbconverts_html():
