@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,15 +11,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
-from ..backends.contract import Pointer
+from ..backends.contract import Composite, Pointer
 from ..errors import ArgumentError
 from ..support.sizes import strides_of
 from ..support.wording import count
 from ..views.summary import EDGE, SHOWN_WHOLE, Column, pe_table
 from ..views.window import Source
-from ..workers.commands import Fill, PointAtPeers, Read
+from ..workers.commands import Fill, Read, WriteComposite
 from . import values
 from .foreign import from_foreign
+from .peer import PeerArray
 from .per_pe import PerPE
 from .sampling import Sampler
 from .session import Session
@@ -87,7 +87,7 @@ class SymmetricArray:
 
     def pe(self, pe: int) -> Array:
         """A copy of one PE's data."""
-        return self._read([self._checked_pe(pe)])[0, ...]
+        return self._read([values.checked_pe(pe, self.pool.pes)])[0, ...]
 
     def set(self, data: Any, pe: int | None = None) -> None:
         """Write to one PE, or to all. A `PerPE` gives each its own row."""
@@ -102,7 +102,7 @@ class SymmetricArray:
                 f"set needs data of shape {self.shape} for a PE, not {rows.shape[1:]}."
                 + advice * (rows.shape[2:] == self.shape)
             )
-        chosen = range(self.pool.pes) if pe is None else [self._checked_pe(pe)]
+        chosen = range(self.pool.pes) if pe is None else [values.checked_pe(pe, self.pool.pes)]
         raw = [values.raw_bytes(rows[n, ...]) if n in chosen else None for n in range(len(rows))]
         with self._turn():
             self._memory.changes += 1
@@ -124,6 +124,18 @@ class SymmetricArray:
     def free(self) -> None:
         """Release the memory now, with every view of it. Otherwise the last reference does."""
         self._memory.free()
+
+    def peer(self, pe: int | PerPE) -> PeerArray:
+        """That PE's copy, to pass for a pointer. With a `PerPE`, each PE gets a peer of its own.
+
+        As from `nvshmem_ptr`, the pointer is null where the GPUs cannot reach each other's memory.
+        """
+        pes = self.pool.pes
+        chosen = [pe] * pes
+        if isinstance(pe, PerPE):
+            rows = values.rows_for(np.asarray(pe), True, pes, "peer")
+            chosen = [row.item() if row.size == 1 else row for row in rows]
+        return PeerArray(self, [values.checked_pe(each, pes) for each in chosen])
 
     def peer_pointers(self) -> SymmetricArray:
         """Each PE's address of this array, as `uint64`, for loads and stores with no NVSHMEM call.
@@ -156,8 +168,10 @@ class SymmetricArray:
         if (target := self._memory.target) is not None:
             target.lend()
             with self._turn() as workers:  # addresses change when the workers are replaced
-                table, freed = self.whole()._offset(), self._memory.session.take_freed_slots()
-                workers.ask(PointAtPeers(table, target.pointer(""), freed))
+                pointer, pes = target.pointer(""), range(self.pool.pes)
+                entries = tuple((8 * pe, pointer._replace(peer=pe)) for pe in pes)
+                table = Composite(bytes(8 * len(pes)), entries)
+                workers.ask(WriteComposite(self.whole()._offset(), table))
 
     def edges(self) -> list[Read]:
         """The parts that a table shows, or all if that costs no more."""
@@ -253,8 +267,3 @@ class SymmetricArray:
         with self._turn():
             rows = self._memory.session.download(self._offset(), self.nbytes, pes)
         return rows.reshape(-1).view(self.dtype).reshape(len(pes), *self.shape)
-
-    def _checked_pe(self, pe: int) -> int:
-        if not isinstance(pe, int | np.integer) or not 0 <= pe < self.pool.pes:
-            raise ArgumentError(f"the PEs are 0 to {self.pool.pes - 1}, not {pe!r}")
-        return operator.index(pe)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import LONE_BYTES, Pointer
+from ..backends.contract import LONE_BYTES, Argument, Composite, Pointer
 from ..errors import KernelFault
 from ..support.wording import count, name_pes
 from ..views.summary import Column
-from ..workers.commands import Command, Fill, Read
+from ..workers.commands import Command, Fill, Read, WriteComposite
 from . import values
 from .array import SymmetricArray
 from .heap import Allocation
+from .peer import PeerArray
 from .per_pe import PerPE
 from .session import Session, write
 from .values import Array
@@ -33,11 +34,18 @@ class Binding:
     """`value` is what `result[name]` gives, and `column` what the result displays."""
 
     is_uniform = True  # whether every PE gets the same commands and argument
+    pointers: Sequence[tuple[int, Binding]] = ()  # the addresses in its bytes, by offset
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.value: PerPE | SymmetricArray | None = None
         self.column: Column | None = None
+
+    def with_targets(self) -> Iterator[Binding]:
+        """All that it points to, at any depth, and then itself."""
+        for _, target in self.pointers:
+            yield from target.with_targets()
+        yield self
 
     def stage(self, session: Session) -> None:
         """Take memory, and send whatever is too large to travel with the launch."""
@@ -45,7 +53,7 @@ class Binding:
     def before(self, pe: int) -> Sequence[Command]:
         return ()
 
-    def argument(self, pe: int) -> bytes | Pointer:
+    def argument(self, pe: int) -> Argument:
         raise NotImplementedError
 
     def after(self) -> Sequence[Read]:
@@ -56,6 +64,23 @@ class Binding:
 
     def release(self, session: Session) -> None:
         pass
+
+
+class Packed(NamedTuple):
+    """An object's bytes on each PE, and the arrays whose addresses go into them."""
+
+    rows: Rows
+    pointers: Sequence[tuple[int, Binding]]
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.rows.strides[0] == 0
+
+    def on(self, pe: int) -> Argument:
+        data = self.rows[pe].tobytes()
+        arguments = [(offset, target.argument(pe)) for offset, target in self.pointers]
+        pointers = tuple((at, each) for at, each in arguments if isinstance(each, Pointer))
+        return Composite(data, pointers) if pointers else data
 
 
 class Value(Binding):
@@ -70,26 +95,39 @@ class Value(Binding):
         return self._packed[pe]
 
 
-class Resident(Binding):
-    """A SymmetricArray. Only as much as is displayed comes back."""
+class Struct(Binding):
+    """A value that holds addresses."""
 
-    def __init__(self, array: SymmetricArray, pointer: Pointer) -> None:
-        super().__init__(pointer.name)
-        self.value = self._array = array
-        self._pointer = pointer
+    def __init__(self, name: str, packed: Packed) -> None:
+        super().__init__(name)
+        self._packed, self.pointers, self.is_uniform = packed, packed.pointers, packed.is_uniform
+
+    def argument(self, pe: int) -> Argument:
+        return self._packed.on(pe)
+
+
+class Resident(Binding):
+    """A SymmetricArray, on this PE or on a peer. Only as much as is displayed comes back."""
+
+    def __init__(self, name: str, given: SymmetricArray | PeerArray) -> None:
+        super().__init__(name)
+        self._peers = given.pes if isinstance(given, PeerArray) else None
+        self.value = self.array = given.array if isinstance(given, PeerArray) else given
+        self._pointer = self.array.pointer(name)
+        self.is_uniform = self._peers is None or len(set(self._peers)) == 1
 
     def stage(self, session: Session) -> None:
-        self._array.lend()
+        self.array.lend()
 
     def argument(self, pe: int) -> Pointer:
-        return self._pointer
+        return self._pointer._replace(peer=self._peers[pe]) if self._peers else self._pointer
 
     def after(self) -> list[Read]:
-        return self._array.edges()
+        return self.array.edges()
 
     def finish(self, session: Session, read: list[Rows]) -> None:
-        if self._array.target is None:  # addresses differ from run to run
-            self.column = self._array.column(self.name, read)
+        if self.array.target is None:  # addresses differ from run to run
+            self.column = self.array.column(self.name, read)
 
 
 class Scratch(Binding):
@@ -182,6 +220,23 @@ class Copied(_Temporary):
     def before(self, pe: int) -> list[Command]:
         rides_along = 0 < self._nbytes <= _RIDES_ALONG
         return super().before(pe) + [write(self._buffer.offset, self._rows[pe])] * rides_along
+
+
+class Table(_Temporary):
+    """A list of arrays, or of structs that point to arrays."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], packed: Packed
+    ) -> None:
+        super().__init__(name, shape, dtype)
+        self._packed, self.pointers, self.is_uniform = packed, packed.pointers, packed.is_uniform
+
+    def before(self, pe: int) -> list[Command]:
+        return [*super().before(pe), WriteComposite(self._buffer.offset, self._packed.on(pe))]
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        super().finish(session, read)
+        self.column = None  # addresses differ from run to run
 
 
 class Output(_Temporary):

@@ -13,9 +13,10 @@ import numpy as np
 from ..backends.contract import Dim3, Limits
 from ..compiler.signatures import Signature
 from ..errors import ArgumentError
-from .values import is_integer
+from .per_pe import PerPE
+from .values import is_integer, rows_for
 
-Extent = int | Sequence[int]
+Extent = int | Sequence[int] | PerPE
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -26,12 +27,6 @@ class Geometry(NamedTuple):
     grid: Dim3
     block: Dim3
     shared: int
-
-    @classmethod
-    def of(cls, grid: Extent, block: Extent, shared: int = 0) -> Geometry:
-        if type(grid) is type(block) is type(shared) is int:
-            return _remembered(grid, block, shared)
-        return cls._checked(grid, block, shared)
 
     @classmethod
     def _checked(cls, grid: Extent, block: Extent, shared: int) -> Geometry:
@@ -45,6 +40,9 @@ class Geometry(NamedTuple):
                 f"a block has at most {_MAX_THREADS} threads, and {block} is {geometry.block_size}"
             )
         return geometry
+
+    def on_each(self, pes: int) -> list[Geometry]:
+        return [self] * pes
 
     @property
     def blocks(self) -> int:
@@ -88,7 +86,42 @@ class Geometry(NamedTuple):
         return f"<<<{', '.join(parts)}>>>"
 
 
+class PerPeGeometry(NamedTuple):
+    """A launch's shape, of which at least one part is a `PerPE`."""
+
+    grid: Any
+    block: Any
+    shared: Any
+
+    def on_each(self, pes: int) -> list[Geometry]:
+        parts = [_for_each(name, part, pes) for name, part in zip(self._fields, self, strict=True)]
+        return [Geometry._checked(*own) for own in zip(*parts, strict=True)]
+
+    def __str__(self) -> str:
+        parts = self if isinstance(self.shared, PerPE) or self.shared else self[:2]
+        spelled = (f"per_pe({p.tolist()})" if isinstance(p, PerPE) else str(p) for p in parts)
+        return f"<<<{', '.join(spelled)}>>>"
+
+
+def geometry_of(grid: Extent, block: Extent, shared: Any = 0) -> Geometry | PerPeGeometry:
+    if type(grid) is type(block) is type(shared) is int:
+        return _remembered(grid, block, shared)
+    for part in (grid, block, shared):
+        if isinstance(part, PerPE):
+            geometry = PerPeGeometry(grid, block, shared)
+            geometry.on_each(len(part))  # to refuse a bad one now
+            return geometry
+    return Geometry._checked(grid, block, shared)
+
+
 _remembered = functools.lru_cache(256)(Geometry._checked)
+
+
+def _for_each(name: str, part: Any, pes: int) -> list[Any]:
+    if not isinstance(part, PerPE):
+        return [part] * pes
+    rows = rows_for(np.asarray(part), True, pes, name)
+    return [row.item() if row.size == 1 else row.tolist() for row in rows]
 
 
 def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
@@ -98,6 +131,8 @@ def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
     sizes = list(extent) if is_sequence else [extent]
     if not 1 <= len(sizes) <= 3 or not all(map(is_integer, sizes)):
         advice = " To divide, use //." if isinstance(extent, float) else ""
+        if any(isinstance(size, PerPE) for size in sizes):
+            advice = " To give each PE its own, pass nl.per_pe([(x, y), …]) for all of it."
         raise ArgumentError(f"{name} must be an int or up to three ints, not {extent!r}.{advice}")
     x, y, z = map(operator.index, sizes + [1] * (3 - len(sizes)))
     for axis, size, limit in zip("xyz", (x, y, z), limits, strict=True):

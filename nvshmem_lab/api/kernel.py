@@ -12,7 +12,7 @@ from ..compiler.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
 from ..views.tables import Table
 from .arguments import bind, what_to_pass
-from .geometry import Extent, Geometry
+from .geometry import Extent, Geometry, PerPeGeometry, geometry_of
 from .launch import Builds, launch
 from .launch_options import LaunchOptions
 from .result import Result
@@ -68,13 +68,14 @@ class Kernel:
                 f"a launch is {unqualified(self.name)}[grid, block] or [grid, block, shared], "
                 f"not [{shape!r}]"
             )
-        return Launcher(self, Geometry.of(*shape), _DEFAULT_OPTIONS)
+        return Launcher(self, geometry_of(*shape), _DEFAULT_OPTIONS)
 
     def launch(
         self, *arguments: Any, grid: Extent = 1, block: Extent = 1, shared: int = 0, **options: Any
     ) -> Result:
         """Kernel arguments go by position. The options are those of `Launcher.options`."""
-        is_own = (block, shared) == (1, 0) and self._takes_grid_alone(grid)
+        is_default = type(block) is type(shared) is int and (block, shared) == (1, 0)
+        is_own = is_default and self._takes_grid_alone(grid)
         return self[grid if is_own else (grid, block, shared)].options(**options)(*arguments)
 
     def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
@@ -109,7 +110,7 @@ class Launcher:
     """A kernel with its grid and block. Call it with the kernel's arguments."""
 
     kernel: Kernel
-    geometry: Geometry
+    geometry: Geometry | PerPeGeometry
     settings: LaunchOptions
 
     def options(self, **options: Any) -> Launcher:
@@ -153,8 +154,9 @@ class Launcher:
         pool = self.kernel.module.pool
         module = self.kernel.module.loaded_on(pool.session)
         signature = module.program.kernels[self.kernel.name]
-        blocks = self.geometry.blocks
-        threads = blocks * self.geometry.block_size
+        shapes = set(self.geometry.on_each(pool.pes))
+        blocks = max(shape.blocks for shape in shapes)
+        threads = max(shape.blocks * shape.block_size for shape in shapes)
         bindings = bind(signature, arguments, named, pool, threads, blocks)
         for array in self.settings.reset:
             array.fill_bytes(b"\0")
@@ -162,7 +164,7 @@ class Launcher:
         builds = Builds(module)
         if self.settings.trace:
             running = running.in_traced_build()
-            builds = Builds(running.loaded_on(pool.session), untraced=module)
+            builds = Builds(running.loaded_on(pool.session), is_traced=True)
         if is_checked:
             if backend := as_checking(pool.session.backend):
                 builds = builds._replace(checked=running.checked_on(pool.session, backend))

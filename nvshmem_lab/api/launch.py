@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.contract import Check, Launch, Limits, Pointer, Tracing
+from ..backends.contract import Check, Launch, Limits, Pointer
 from ..compiler.signatures import Signature
 from ..support.settings import whole_number
 from ..views.summary import Summary
@@ -16,7 +16,7 @@ from ..workers.channel import Routine
 from ..workers.commands import AskLimits, Command, Read, Report, Run
 from .bindings import Binding
 from .failures import raise_if_failed, warn_of_findings
-from .geometry import Geometry
+from .geometry import Geometry, PerPeGeometry
 from .launch_options import LaunchOptions
 from .live import LiveState
 from .result import Result
@@ -27,48 +27,67 @@ from .trace_log import TraceLog
 
 
 class Builds(NamedTuple):
-    """With `checked` the launch is a checked one. With `untraced`, the others are traced builds."""
+    """The modules that a launch needs. With `checked`, it is a checked one."""
 
     module: Loaded
     checked: Loaded | None = None
-    untraced: Loaded | None = None
+    is_traced: bool = False
 
 
 def launch(
     session: Session,
     builds: Builds,
     kernel: Signature,
-    geometry: Geometry,
-    bindings: list[Binding],
+    geometry: Geometry | PerPeGeometry,
+    arguments: list[Binding],
     options: LaunchOptions,
     is_timed: bool = False,
 ) -> Result:
     with session.turn() as workers:
-        for build in builds:
+        module, log, title = builds.module, None, f"{kernel.name}{geometry}"
+        for build in (module, builds.checked):
             if build and not build.is_on(workers.crew):
                 session.load(build)
-        module, log, title = builds.module, None, f"{kernel.name}{geometry}"
-        symbol = module.executable.symbols[kernel.name]
-        is_cooperative = _admit(workers, module, kernel, symbol, geometry)
+        symbol, shapes = (
+            module.executable.symbols[kernel.name],
+            geometry.on_each(session.backend.pes),
+        )
+        is_cooperative = {
+            each: _admit(workers, module, kernel, symbol, each) for each in set(shapes)
+        }
+        bindings = [binding for argument in arguments for binding in argument.with_targets()]
         try:
+            for assignment in (module.first or module).assigned.values():
+                for array in assignment.live_arrays():
+                    array.lend()
             for binding in bindings:
                 binding.stage(session)
-            if builds.untraced:
+            if builds.is_traced:
                 log = TraceLog(session, module.program, int(options.trace_capacity))
-            check = _check(builds.checked, int(options.seed), bindings, session.backend.pes)
-            request = Launch(
-                module.number,
-                symbol,
-                *geometry,
-                is_cooperative,
-                _arguments(bindings, 0),
-                session.take_freed_slots(),
-                check,
-                is_timed,
-                Tracing(log.offset, builds.untraced.number) if log and builds.untraced else None,
+
+            def request(pe: int) -> Launch:
+                passed = [binding.argument(pe) for binding in bindings]
+                return Launch(
+                    module.number,
+                    symbol,
+                    *shapes[pe],
+                    is_cooperative[shapes[pe]],
+                    tuple([argument.argument(pe) for argument in arguments]),
+                    tuple([each for each in passed if isinstance(each, Pointer)]),
+                    is_timed=is_timed,
+                    trace_log=log.offset if log else None,
+                )
+
+            is_uniform = len(is_cooperative) == 1 and all([each.is_uniform for each in bindings])
+            requests = (
+                [request(0)] * len(shapes) if is_uniform else list(map(request, range(len(shapes))))
             )
+            if builds.checked:
+                most_bytes = whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20
+                check = Check(builds.checked.number, int(options.seed), tuple(requests), most_bytes)
+                requests = [each._replace(check=check) for each in requests]
             first = [log.clear()] if log else []
-            reports = _exchange(session, request, bindings, first, title, module, options.timeout)
+            reports = _exchange(session, requests, bindings, first, title, module, options.timeout)
             trace = log.read(title) if log else None
             return _result(session, module, title, bindings, reports, trace)
         finally:
@@ -80,7 +99,7 @@ def launch(
 
 def _exchange(
     session: Session,
-    request: Launch,
+    requests: list[Launch],
     bindings: list[Binding],
     first: list[Command],
     title: str,
@@ -92,7 +111,7 @@ def _exchange(
     last = [read for group in reads for read in group]
     pes, unit = session.backend.pes, module.program.unit
     with LiveState(title, unit) as observer:
-        batches = _batches(request, bindings, first, last, pes)
+        batches = _batches(requests, bindings, first, last)
         ending = session.supervisor.attempt(batches, timeout, observer)
     raise_if_failed(ending, title, unit, timeout)
     runs, *answers = zip(*[ending.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
@@ -101,13 +120,6 @@ def _exchange(
     for binding, group in zip(bindings, reads, strict=True):
         binding.finish(session, [next(rows) for _ in group])
     return [Report.of(run) for run in runs]
-
-
-def _check(checked: Loaded | None, seed: int, bindings: list[Binding], pes: int) -> Check | None:
-    if checked is None:
-        return None
-    everyone = tuple(_arguments(bindings, pe) for pe in range(pes))
-    return Check(checked.number, seed, everyone, whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20)
 
 
 def _admit(
@@ -130,20 +142,16 @@ def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry
     return module.limits[key]
 
 
-def _arguments(bindings: list[Binding], pe: int) -> tuple[bytes | Pointer, ...]:
-    return tuple([binding.argument(pe) for binding in bindings])
-
-
 def _batches(
-    request: Launch, bindings: list[Binding], first: list[Command], last: list[Read], pes: int
+    requests: list[Launch], bindings: list[Binding], first: list[Command], last: list[Read]
 ) -> list[Sequence[Command]]:
     """Each PE's commands. Where they are one object, one pickle serves them all."""
 
     def before(pe: int) -> list[Command]:
         return first + [command for binding in bindings for command in binding.before(pe)]
 
-    if not all([binding.is_uniform for binding in bindings]):
-        requests = [request._replace(arguments=_arguments(bindings, pe)) for pe in range(pes)]
+    request, pes = requests[0], len(requests)
+    if requests.count(request) < pes or not all([binding.is_uniform for binding in bindings]):
         return [[*before(pe), Run(own), *last] for pe, own in enumerate(requests)]
     preparation = before(0)
     return [[*preparation, Run(request), *last] if preparation else _routine(request, *last)] * pes

@@ -11,31 +11,67 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pickle import PickleBuffer
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import MAX_TEAMS, Backend, Executable, Limits
+from ..backends.contract import MAX_TEAMS, Argument, Backend, Executable, Limits
 from ..compiler.program import Program
-from ..errors import PoolError
+from ..errors import ArrayLost, PoolError
 from ..support.wording import byte_size
 from ..workers.channel import chunks
-from ..workers.commands import AskRoom, DropTeam, Grow, Load, Read, Shrink, Unload, Write
+from ..workers.commands import (
+    AskRoom,
+    DropTeam,
+    Forget,
+    Grow,
+    Load,
+    Read,
+    Shrink,
+    Unload,
+    Write,
+    WriteVariable,
+)
 from ..workers.crew import Crew
 from .heap import Allocation, Heap
 from .prefetch import Prefetcher
 from .supervisor import Supervisor
 
+if TYPE_CHECKING:
+    from .array import SymmetricArray
+
+
+class Assignment(NamedTuple):
+    """What a variable was last set to on one PE. It keeps the `arrays` that it points to."""
+
+    value: Argument
+    given: Any
+    arrays: Sequence[SymmetricArray]
+
+    def live_arrays(self) -> list[SymmetricArray]:
+        live = []
+        for array in self.arrays:
+            with contextlib.suppress(ArrayLost):
+                array.pointer("")
+                live.append(array)
+        return live
+
 
 @dataclass(eq=False)
 class Loaded:
-    """A program as one pool runs it. `crew` names the workers that have it now."""
+    """A program as one pool runs it. `crew` names the workers that have it now.
+
+    A further build of a source shares the variables of the `first`. That one keeps what Python
+    has `assigned` to them, by name and PE, to give it to new workers too.
+    """
 
     number: int
     program: Program
     executable: Executable
+    first: Loaded | None = None
     crew: weakref.ref[Crew] | None = None
+    assigned: dict[tuple[str, int], Assignment] = field(default_factory=dict)
     limits: dict[tuple[str, int, int], Limits] = field(default_factory=dict)
 
     def is_on(self, crew: Crew) -> bool:
@@ -53,7 +89,6 @@ class Session:
         self._owner_pid = os.getpid()
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)
-        self._freed_slots: set[int] = set()
         # A finaliser can run at any moment and on any thread, so it only adds to these.
         self._dropped_arrays: deque[Allocation] = deque()
         self._dropped_teams: deque[int] = deque()
@@ -98,10 +133,6 @@ class Session:
     def next_number(self) -> int:
         return next(self._numbers)
 
-    def take_freed_slots(self) -> tuple[int, ...]:
-        slots, self._freed_slots = tuple(self._freed_slots), set()
-        return slots
-
     def upload(self, offset: int, rows: Sequence[NDArray[np.uint8] | None]) -> None:
         """Write a row to each PE that has one."""
         with self.turn() as workers:
@@ -121,21 +152,28 @@ class Session:
                     row[start : start + size] = np.frombuffer(values[pe][0], np.uint8)
         return rows
 
-    def prepare(self, program: Program) -> Loaded:
+    def prepare(self, program: Program, first: Loaded | None = None) -> Loaded:
         """Build a program for this backend. The workers may still be starting meanwhile."""
         self.require_open()
         program = program.for_arch(self.backend.arch)
-        return Loaded(self.next_number(), program, self.backend.prepare(program))
+        if first:
+            program = program.with_indirect_variables()
+        return Loaded(self.next_number(), program, self.backend.prepare(program), first)
 
     def load(self, module: Loaded) -> None:
         """Make sure that the present workers have the module."""
         with self.turn() as workers:
             if not module.is_on(workers.crew):
+                if module.first:
+                    self.load(module.first)
                 crew = weakref.ref(workers.crew)
                 module.limits.clear()
                 module.number = self.next_number()  # an interrupted load may have used the last
                 weakref.finalize(module, self._dropped_modules.append, (module.number, crew))
-                workers.ask(Load(module.number, module.executable.code))
+                first = module.first.number if module.first else None
+                workers.ask(Load(module.number, module.executable.code, first))
+                if module.assigned:
+                    workers.ask_each([_assignments(module, pe) for pe in range(self.backend.pes)])
                 module.crew = crew
 
     def restart(self) -> None:
@@ -170,11 +208,13 @@ class Session:
             del self.supervisor.teams[slot := self._dropped_teams.popleft()]
             self.supervisor.chores.append(DropTeam(slot))
         if self._dropped_arrays:
+            freed = []
             while self._dropped_arrays:
                 allocation = self._dropped_arrays.popleft()
                 if self.heap.live.get(allocation.slot) is allocation:
-                    self._freed_slots.add(allocation.slot)
+                    freed.append(allocation.slot)
                 self.heap.give_back(allocation, "it was freed")
+            self.supervisor.chores.append(Forget(tuple(freed)))
             spare = self.heap.drop_spare_segments()
             self.supervisor.chores += [Shrink(segment.offset, segment.nbytes) for segment in spare]
 
@@ -195,6 +235,15 @@ class Session:
         except PoolError:
             self.heap.segments.remove(segment)
             raise
+
+
+def _assignments(module: Loaded, pe: int) -> list[WriteVariable]:
+    return [
+        WriteVariable(module.number, name, assignment.value)
+        for (name, number), assignment in module.assigned.items()
+        if number == pe and name in module.executable.variables
+        if len(assignment.live_arrays()) == len(assignment.arrays)
+    ]
 
 
 def write(offset: int, data: NDArray[Any]) -> Write:

@@ -22,6 +22,7 @@ _GRACE_SECONDS = 1.0
 _QUIET_SECONDS = 3.0  # before an observer first hears of a message
 _REFRESH_SECONDS = 1.0
 _GLANCE_SECONDS = 0.2
+_REPEAT_SECONDS = 0.05
 
 # Takes the seconds so far, and how each PE stands.
 Observer = Callable[[float, Mapping[int, Status]], None]
@@ -165,8 +166,14 @@ class Supervisor:
             for pe, status in statuses.items()
         )
         # Workers that still owe an answer are replaced, or the next launch would be called off.
-        if not self.crew.owes_answers:
-            exchange.wait(_GRACE_SECONDS if may_end else 0)
+        deadline = time.monotonic() + (_GRACE_SECONDS if may_end else 0)
+        while not self.crew.owes_answers:
+            if exchange.wait(min(_REPEAT_SECONDS, deadline - time.monotonic())):
+                break
+            if time.monotonic() >= deadline:
+                break
+            # A worker that had not begun its launch had nothing to call off.
+            self.crew.ask_aside(exchange.pending, [CallOff()], _GRACE_SECONDS)
         return statuses
 
     def _replace(self) -> str:

@@ -13,6 +13,7 @@ from ..errors import ArgumentError
 from ..support.sizes import strides_of
 from . import values
 from .array import SymmetricArray
+from .peer import PeerArray
 from .per_pe import PerPE
 
 
@@ -47,20 +48,26 @@ def refuse_overlaps(kernel: Signature, given: Mapping[str, Any]) -> None:
 
 
 def shape_on_a_pe(array: Any) -> tuple[int, ...]:
-    if isinstance(array, SymmetricArray):
+    if isinstance(array, SymmetricArray | PeerArray):
         return array.shape
     return tuple(np.shape(array)[isinstance(array, PerPE) :])
 
 
 def is_aligned(array: Any, nbytes: int) -> bool:
     """Each allocation is, and so only a view can fail to be."""
+    array = _own_copy(array)
     return not isinstance(array, SymmetricArray) or array.pointer("").start % nbytes == 0
 
 
 def overlap(one: Any, other: Any) -> bool:
+    one, other = _own_copy(one), _own_copy(other)
     if not (isinstance(one, SymmetricArray) and isinstance(other, SymmetricArray)):
         return False
     a, b = one.pointer(""), other.pointer("")
     return (
         a.buffer == b.buffer and a.start < b.start + other.nbytes and b.start < a.start + one.nbytes
     )
+
+
+def _own_copy(array: Any) -> Any:
+    return array.array if isinstance(array, PeerArray) else array

@@ -60,41 +60,52 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
         raise ArgumentError(f"{what}: the lists have different lengths") from None
     if not given.size:
         return np.empty(given.shape, dtype)
-    if _is_float(dtype):
+    if is_float(dtype):
         return _rounded(given, dtype, what, _whole_numbers(value, given))
-    if dtype.kind == "c" and given.dtype.kind in "biufc":
+    if dtype.kind == "c":
+        if given.dtype.kind not in "biufc":
+            raise ArgumentError(f"{what} needs {dtype}, not {brief(value)}")
         part = np.empty(0, dtype).real.dtype
         for side in (given.real, given.imag):
             converted(side, part, what)
         return given.astype(dtype)
     if dtype.kind not in "biu":
         raise ArgumentError(
-            f"{what} needs a NumPy record of {dtype.itemsize} bytes, not {_brief(value)}"
+            f"{what} needs a NumPy record of {dtype.itemsize} bytes, not {brief(value)}"
         )
     if given.dtype.kind not in "biu":  # NumPy makes floats of [1, 2**63]
         given = np.array(value, object)
         for item in given.flat:
             if not _is_number(item, numbers.Integral):
-                raise ArgumentError(f"{what} needs {dtype}, and {_brief(item)} is not an integer")
+                raise ArgumentError(f"{what} needs {dtype}, and {brief(item)} is not an integer")
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     for extreme in (int(given.min()), int(given.max())):
         if not low <= extreme <= high:
             raise ArgumentError(
-                f"{what}: {_brief(extreme)} does not fit {dtype}, which holds {low} to {high}"
+                f"{what}: {brief(extreme)} does not fit {dtype}, which holds {low} to {high}"
             )
     return given.astype(dtype)
 
 
-def require_dtype(found: np.dtype[Any], needed: np.dtype[Any], what: str) -> None:
+def require_dtype(
+    found: np.dtype[Any], needed: np.dtype[Any], what: str, is_symmetric: bool = False
+) -> None:
     if found == needed or _is_same_record(found, needed):
         return
-    if needed.kind == "V" and not _is_float(needed):
+    if needed.kind == "V" and not is_float(needed):
         fields = ", ".join(str(field) for field, _ in _leaves(needed)) if needed.names else ""
         raise ArgumentError(
             f"{what} needs records of {needed.itemsize} bytes{fields and f' ({fields})'}, not "
-            f"{found} of {found.itemsize}. Make the dtype with np.dtype([…], align=True)."
+            f"{found} of {found.itemsize}. Use the dtype {needed}."
         )
-    raise ArgumentError(f"{what} needs {needed}, not {found}. Convert it with .astype('{needed}').")
+    advice = _how_to_convert(found, needed, is_symmetric)
+    raise ArgumentError(f"{what} needs {needed}, not {found}. {advice}".strip())
+
+
+def checked_pe(pe: Any, pes: int) -> int:
+    if not isinstance(pe, int | np.integer) or not 0 <= pe < pes:
+        raise ArgumentError(f"the PEs are 0 to {pes - 1}, not {brief(pe)}")
+    return operator.index(pe)
 
 
 def typed(value: Any, dtype: np.dtype[Any], what: str) -> Array:
@@ -122,8 +133,26 @@ def raw_bytes(array: Array) -> NDArray[np.uint8]:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def _is_float(dtype: np.dtype[Any]) -> bool:
+def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float8"))
+
+
+def _how_to_convert(found: np.dtype[Any], needed: np.dtype[Any], is_symmetric: bool) -> str:
+    """Only a conversion that keeps the values, or refuses, is ever suggested."""
+    if found.kind == "c" and needed.kind != "c":
+        return "For complex numbers, declare cuComplex or cuda::std::complex."
+    if found.kind not in "biuc" and not is_float(found):
+        return ""
+    if is_float(found) and needed.kind in "biu":
+        return "Make the array with that dtype, or change the declaration."
+    # NumPy calls int64 to float64 safe, although it rounds.
+    is_widening = found.kind not in "iu" or needed.kind in "iu" or found.itemsize < 8
+    if not is_symmetric and is_widening and np.can_cast(found, needed):
+        return f"Convert it with .astype('{needed}'), which keeps every value."
+    rounds = "rounds, and " if found.kind not in "biu" else ""
+    return (
+        f"To convert it, use pool.array(data, '{needed}'), which {rounds}refuses what does not fit."
+    )
 
 
 def _is_number(item: object, kind: type) -> bool:
@@ -141,12 +170,10 @@ def _whole_numbers(value: Any, given: Array) -> Array | None:
 
 
 def _rounded(given: Array, dtype: np.dtype[Any], what: str, whole: Array | None) -> Array:
-    if not (given.dtype.kind in "biu" or _is_float(given.dtype)):
+    if not (given.dtype.kind in "biu" or is_float(given.dtype)):
         for item in given.flat:
             if not _is_number(item, numbers.Real):
-                raise ArgumentError(
-                    f"{what} needs {dtype}, and {_brief(item)} is not a real number"
-                )
+                raise ArgumentError(f"{what} needs {dtype}, and {brief(item)} is not a real number")
     try:
         wide = given.astype(np.float64)
     except OverflowError:
@@ -189,9 +216,7 @@ def _records(value: Any, dtype: np.dtype[Any], what: str) -> Array:
         return np.asarray(value).view(dtype)
     names = dtype.names or ()
     if not isinstance(value, tuple) or len(value) != len(names):
-        raise ArgumentError(
-            f"{what} needs a record or a tuple of {len(names)}, not {_brief(value)}"
-        )
+        raise ArgumentError(f"{what} needs a record or a tuple of {len(names)}, not {brief(value)}")
     record = np.zeros((), dtype)
     for name, item in zip(names, value, strict=True):
         field = converted(item, dtype[name].base, what)
@@ -206,7 +231,7 @@ def _records(value: Any, dtype: np.dtype[Any], what: str) -> Array:
 def _is_same_record(found: np.dtype[Any], needed: np.dtype[Any]) -> bool:
     if found.kind != "V" or needed.kind != "V" or found.itemsize != needed.itemsize:
         return False
-    if _is_float(found) or _is_float(needed) or found.hasobject:
+    if is_float(found) or is_float(needed) or found.hasobject:
         return False
     return not (found.names and needed.names) or list(_leaves(found)) == list(_leaves(needed))
 
@@ -222,7 +247,7 @@ def _leaves(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[np.dtype[An
         yield dtype, offset
 
 
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     with contextlib.suppress(ValueError):  # Python refuses to print a huge int
         text = repr(value.item() if isinstance(value, np.generic) else value)
         if len(text) <= 40:

@@ -34,38 +34,54 @@ class Buffer(NamedTuple):
 
 
 class Pointer(NamedTuple):
-    """An argument that points `start` bytes into a buffer. The rest is for messages."""
+    """An address `start` bytes into a buffer, on this PE or a `peer`. The rest is for messages."""
 
     buffer: Buffer
     start: int
     name: str
     itemsize: int
+    peer: int | None = None
+
+
+class Composite(NamedTuple):
+    """Bytes with addresses in them, which only a PE knows. Each pointer comes with its offset."""
+
+    data: bytes
+    pointers: tuple[tuple[int, Pointer], ...]
+
+
+Argument = bytes | Pointer | Composite
+
+
+def resolved(argument: Argument, address_of: Callable[[Pointer], int]) -> bytes:
+    """The bytes that a kernel gets."""
+    if isinstance(argument, bytes):
+        return argument
+    if isinstance(argument, Pointer):
+        return address_of(argument).to_bytes(8, "little")
+    data = bytearray(argument.data)
+    for offset, pointer in argument.pointers:
+        data[offset : offset + 8] = resolved(pointer, address_of)
+    return bytes(data)
 
 
 class Check(NamedTuple):
-    """`module` is the checked build of a launch's own, and `arguments` are those of every PE.
+    """`module` is the checked build of a launch's own, and `launches` are those of every PE.
 
     `most_bytes` of 0 leaves it to the checker how much memory it takes.
     """
 
     module: int
     seed: int
-    arguments: tuple[tuple[bytes | Pointer, ...], ...]
+    launches: tuple[Launch, ...]
     most_bytes: int = 0
 
 
-class Tracing(NamedTuple):
-    """For the launch of a traced build, which records to the heap at offset `log`.
-
-    It shares the `__device__` variables of the `untraced` module.
-    """
-
-    log: int
-    untraced: int
-
-
 class Launch(NamedTuple):
-    """`freed` are the slots that have been emptied since the last one."""
+    """One PE's part of a launch. `pointers` are all that its arguments hold or lead to.
+
+    A traced build records to the heap at offset `trace_log`.
+    """
 
     module: int
     symbol: str
@@ -73,11 +89,11 @@ class Launch(NamedTuple):
     block: Dim3
     shared: int
     cooperative: bool
-    arguments: tuple[bytes | Pointer, ...]
-    freed: tuple[int, ...] = ()
+    arguments: tuple[Argument, ...]
+    pointers: tuple[Pointer, ...] = ()
     check: Check | None = None
     is_timed: bool = False
-    tracing: Tracing | None = None
+    trace_log: int | None = None
 
 
 class Limits(NamedTuple):
@@ -155,7 +171,8 @@ class Device(Protocol):
         """The reduced tiles of a range of the heap. None where it takes a kernel to reduce them."""
         return None
 
-    def load(self, module: int, code: Any) -> None: ...
+    def load(self, module: int, code: Any, first: int | None) -> None:
+        """A further build of a source shares the variables of the module `first`."""
 
     def unload(self, module: int) -> None: ...
 
@@ -166,8 +183,15 @@ class Device(Protocol):
 
     def drop_team(self, slot: int) -> None: ...
 
-    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
-        """Write each PE's address of the pointer to the table, as 64 bits. 0 if out of reach."""
+    def read_variable(self, module: int, name: str) -> bytes: ...
+
+    def write_variable(self, module: int, name: str, data: bytes) -> None: ...
+
+    def address_of(self, pointer: Pointer) -> int:
+        """What a kernel on this PE would use. 0 for a peer that is out of reach."""
+
+    def forget(self, slots: Sequence[int]) -> None:
+        """The buffers that had these slots have been freed."""
 
     def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         """This PE's own memory as an array for Python, with no copy."""
@@ -212,10 +236,11 @@ class Recipe(NamedTuple):
 
 
 class Executable(NamedTuple):
-    """What `Device.load` takes, and each kernel's symbol in it."""
+    """What `Device.load` takes, each kernel's symbol in it, and the size of each variable."""
 
     code: Any
     symbols: Mapping[str, str]
+    variables: Mapping[str, int] = {}
 
 
 class Backend(Protocol):

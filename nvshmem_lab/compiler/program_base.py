@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 from ..errors import Diagnostic, Unsupported
 from ..support.wording import listed
+from .debug_info import VariableType
 from .options import Options
 from .signatures import Kernels
 from .sites import Sites
 from .unit import Unit
+from .variables import VariableSymbol, declared_variables, variables_in
 
 if TYPE_CHECKING:
     from .translation import Translation
@@ -89,6 +91,22 @@ class Program(abc.ABC):
     def symbol(self, kernel: str) -> str:
         """The kernel's name in the `image`."""
         return self.kernels[kernel].symbol
+
+    @property
+    def variables(self) -> list[VariableSymbol]:
+        """The `__device__` and `__constant__` variables that its author defined."""
+        try:
+            return declared_variables(self.ptx)
+        except Unsupported:  # there is only machine code
+            return variables_in(self.cubin)
+
+    def variable_type(self, name: str) -> VariableType | None:
+        """None where only its size is known."""
+        return None
+
+    def with_indirect_variables(self) -> Program:
+        """This program as a further build of a source, which uses the first one's variables."""
+        return self
 
     def in_full_build(self) -> Program:
         """This program with NVSHMEM's calls inlined, where it can be built again."""

@@ -17,11 +17,6 @@ _TOP_LEVEL = re.compile(r"^\.(?:extern|visible|weak|func|entry)\b", re.MULTILINE
 _PARAMETER = re.compile(r"\.param[^,]*?\.[bsuf](\d+)[^,\[]*(?:\[(\d+)\])?")
 _EXTERNAL = re.compile(rf"^\.extern \.func\s+(?:\([^)]*\)\s*)?({_NAME})", re.MULTILINE)
 _PROBE_VARIABLE = re.compile(r"^(?:\.\w+ )?\.global .*nvlab_probe.*\n", re.MULTILINE)
-_PLAIN_VARIABLE = re.compile(
-    r"^(?:\.(?:visible|weak) )?\.global (?:\.\S+ |\d+ )+([A-Za-z_][\w$]*)(?:\[\d+\])?"
-    r"(?: = [-{, ]*\d\w*(?:[-, ]+\d\w*)*\}?)?;",
-    re.MULTILINE,
-)
 _LOCATION = re.compile(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
 FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*?)"', re.MULTILINE)
 
@@ -80,11 +75,6 @@ def with_bodies(ptx: str, rewrite: Callable[[str, str], str]) -> str:
 def with_declarations(ptx: str, declarations: str) -> str:
     """They go on the end of the header's last line."""
     return re.sub(r"^\.address_size 64", rf"\g<0>{declarations}", ptx, count=1, flags=re.MULTILINE)
-
-
-def plain_variables(ptx: str) -> list[str]:
-    """The `__device__` variables, but for those whose initial value holds an address."""
-    return _PLAIN_VARIABLE.findall(ptx)
 
 
 def _body(ptx: str, start: int) -> str:

@@ -6,30 +6,29 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import UnknownName
 from ..support.wording import did_you_mean, listed
+from .c_types import (
+    ADDRESS,
+    ArrayType,
+    CType,
+    PointerType,
+    ScalarType,
+    dtype_of,
+    element_of,
+    library_type,
+    plain_bytes,
+)
 from .demangle import demangle, split_function
 
-_MAX_FIELDS = 32
-_LAYOUT = struct.Struct(f"<5Q{_MAX_FIELDS}Q")
+_LAYOUT = struct.Struct("<4Q")
 _PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
-_BUILTIN_VECTOR = re.compile(r"u?(char|short|int|long|longlong|float|double)[1-4](_\d+a)?|dim3")
-# CUDA's small floats are classes, so only their names tell what they hold.
-SMALL_FLOATS: dict[str, Any] = {
-    "__half": np.float16,
-    "__half2": np.float16,
-    "__nv_bfloat16": ml_dtypes.bfloat16,
-    "__nv_bfloat162": ml_dtypes.bfloat16,
-    "__nv_fp8_e4m3": ml_dtypes.float8_e4m3fn,
-    "__nv_fp8_e5m2": ml_dtypes.float8_e5m2,
-}
 
 
 class Promise(NamedTuple):
@@ -60,11 +59,11 @@ class ArrayLayout(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameter:
-    """For a pointer, all but `name` and `c_type` describe what it points to.
+    """A kernel's parameter. `is_pointer` includes references.
 
-    `dtype` is None for `void`. For a vector such as `float4` it is the element's, and `lanes` says
-    how many make one value. For a struct it is a record with fields f0, f1, …, in which nested
-    structs and arrays are flattened, or plain bytes where the fields could not be told.
+    For a pointer, all but `name` and `c_type` describe what it points to. `dtype` is None for
+    `void`. For a vector such as `float4` it is the element's, and `lanes` says how many make one
+    value. For a struct it is as `c_types.dtype_of` gives it. `type` has the whole layout.
     """
 
     name: str
@@ -75,6 +74,25 @@ class Parameter:
     size: int
     lanes: int = 1
     layout: ArrayLayout | None = None
+    type: CType | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_reference(self) -> bool:
+        return bool(re.search(r"&$|\(&\)", self.c_type))
+
+    @property
+    def needs_debug_info(self) -> bool:
+        """Whether the probe leaves its layout open: it is a class, or it points to pointers."""
+        if self.dtype is None:
+            return False
+        return self.dtype.type is np.void or isinstance(self.type, PointerType)
+
+    def with_type(self, c_type: CType) -> Parameter:
+        """This parameter, as one that is, or points to, a value of this type."""
+        while isinstance(c_type, ArrayType) and not c_type.is_vector:
+            c_type = c_type.element
+        lanes = c_type.size // element_of(c_type)[0].size
+        return replace(self, dtype=dtype_of(c_type), lanes=lanes, type=c_type)
 
     @property
     def may_be_pointer(self) -> bool:
@@ -201,28 +219,14 @@ def _answers_to(kernel: Signature, given: str) -> bool:
 
 
 def _parameter(c_type: str, layout: tuple[int, ...]) -> Parameter:
-    is_pointer, is_const, size, code, is_nested, *fields = layout
-    spelled = re.sub(r"^(.+) const\*$", r"const \1*", c_type) if c_type.count("*") == 1 else c_type
-    base = re.sub(r"\b(const|volatile)\b|\(\*\)|\[\d+\]|[*\s]", "", c_type)
-    dtype: np.dtype[Any] | None = None
+    is_pointer, is_const, size, code = layout
+    spelled = re.sub(r"^([^*]+) const([*&])$", r"const \1\2", c_type)
+    parameter = Parameter("", spelled, None, bool(is_pointer), bool(is_const), size)
     if code:
-        dtype = _scalar(code)
-    elif base in SMALL_FLOATS:
-        dtype = np.dtype(SMALL_FLOATS[base])
-    elif _BUILTIN_VECTOR.fullmatch(base):
-        dtype = _scalar(fields[0])
-    elif size:
-        dtype = _record([_scalar(field) for field in fields if field], size, bool(is_nested))
-    lanes = size // dtype.itemsize if dtype is not None else 1
-    return Parameter("", spelled, dtype, bool(is_pointer), bool(is_const), size, lanes)
-
-
-def _scalar(code: int) -> np.dtype[Any]:
-    return np.dtype(f"{chr(code >> 8)}{code & 0xFF}")
-
-
-def _record(fields: list[np.dtype[Any]], size: int, is_nested: bool) -> np.dtype[Any]:
-    # Where the padding of a nested struct falls cannot be told from a flat list of its fields.
-    record = np.dtype([(f"f{n}", field) for n, field in enumerate(fields)], align=not is_nested)
-    is_certain = record.itemsize == size and len(fields) < _MAX_FIELDS
-    return record if fields and is_certain else np.dtype(f"V{size}")
+        dtype = np.dtype(f"{chr(code >> 8)}{code & 0xFF}")
+        is_table = dtype == ADDRESS and len(re.findall(r"[*&]", c_type)) > 1
+        return parameter.with_type(PointerType(None) if is_table else ScalarType(dtype))
+    known = library_type(re.sub(r"\b(const|volatile)\b|\([*&]\)|\[\d+\]|[*&\s]", "", c_type))
+    if known and known.size == size:
+        return parameter.with_type(known)
+    return parameter.with_type(plain_bytes(size)) if size else parameter

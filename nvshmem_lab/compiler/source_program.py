@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from typing import NamedTuple
 
-from ..errors import Diagnostic, Unsupported
+from ..errors import CompileError, Diagnostic, Unsupported
 from ..support.wording import listed
 from . import real_headers, toolchain
+from .c_types import PointerType, element_of
+from .debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
 from .linking import link
 from .options import Options
 from .program_base import Format, Program
-from .signatures import Kernels
+from .signatures import Kernels, Signature
 from .sites import Sites, with_sites
 from .tools import compiler_named
 from .translation import Translation, translate
 from .unit import Unit
+from .variables import with_indirect_variables
 
 
 class Built(NamedTuple):
@@ -28,21 +32,37 @@ class Built(NamedTuple):
     cubin: bytes
     cuda_version: tuple[int, int]
     nvshmem_version: str | None
+    debug_sections: str
 
 
 class SourceProgram(Program):
     def __init__(self, unit: Unit, options: Options, built: Built | None = None) -> None:
         super().__init__(unit, options)
         self._built = built
+        self._has_indirect_variables = False
         reasons = built.needs_real_headers if built else real_headers.reasons_to_use(unit)
         self._needs_real_headers = reasons
         # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
         # and only there can the PTX show which kernels wait.
         self._outline = built.outline if built else translate(unit, options, bool(reasons))
 
-    @property
+    @functools.cached_property
     def kernels(self) -> Kernels:
-        return self._outline.kernels
+        probed = self._outline.kernels
+        if not self._needs_debug_info:
+            return probed
+        described = [_with_layouts(kernel, self._debug_info) for kernel in probed.values()]
+        return Kernels(described, probed.templates)
+
+    def variable_type(self, name: str) -> VariableType | None:
+        return self._debug_info.variable(name)
+
+    def with_indirect_variables(self) -> Program:
+        program = copy.copy(self)
+        for stage in ("cubin", "_with_sites", "_final"):
+            vars(program).pop(stage, None)
+        program._built, program._has_indirect_variables = None, True
+        return program
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -126,7 +146,31 @@ class SourceProgram(Program):
             return self._built
         version = nvshmem.version if nvshmem else None
         stages = (self._outline, self._final, self.cubin)
-        return Built(self._needs_real_headers, *stages, self.cuda_version, version)
+        sections = self._debug_sections if self._needs_debug_info else ""
+        return Built(self._needs_real_headers, *stages, self.cuda_version, version, sections)
+
+    @property
+    def _needs_debug_info(self) -> bool:
+        kernels = self._outline.kernels.values()
+        return any(each.needs_debug_info for kernel in kernels for each in kernel.parameters)
+
+    @property
+    def _debug_info(self) -> DebugInfo:
+        return read_debug_info(self._debug_sections)
+
+    @functools.cached_property
+    def _debug_sections(self) -> str:
+        """They take a second compile. Empty if the source does not build for debugging."""
+        if self._built and self._built.debug_sections:
+            return self._built.debug_sections
+        flags = self.options.flags
+        if not {"-G", "--device-debug"} & set(flags):
+            flags = (*flags, "-G")
+        options = dataclasses.replace(self.options, flags=flags)
+        try:
+            return debug_sections(translate(self.unit, options, bool(self._needs_real_headers)).ptx)
+        except CompileError:
+            return ""
 
     @functools.cached_property
     def _with_sites(self) -> tuple[str, Sites]:
@@ -136,6 +180,24 @@ class SourceProgram(Program):
     def _final(self) -> Translation:
         if self._built:
             return self._built.final
+        final = self._outline
         if self.uses_nvshmem and self.options.build == "full" and not self._needs_real_headers:
-            return translate(self.unit, self.options, with_real_headers=True)
-        return self._outline
+            final = translate(self.unit, self.options, with_real_headers=True)
+        if self._has_indirect_variables:
+            final = dataclasses.replace(final, ptx=with_indirect_variables(final.ptx))
+        return final
+
+
+def _with_layouts(kernel: Signature, debug_info: DebugInfo) -> Signature:
+    declared = debug_info.parameters(kernel.symbol)
+    if len(declared) != len(kernel.parameters):
+        return kernel
+    parameters = []
+    for parameter, c_type in zip(kernel.parameters, declared, strict=True):
+        if parameter.is_pointer and isinstance(c_type, PointerType):
+            c_type = c_type.target and element_of(c_type.target)[0]
+        # A macro can make a debug build's type another one.
+        if parameter.needs_debug_info and c_type and c_type.size == parameter.size:
+            parameter = parameter.with_type(c_type)
+        parameters.append(parameter)
+    return dataclasses.replace(kernel, parameters=tuple(parameters))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..api import values
 from ..api.array import SymmetricArray
+from ..api.peer import PeerArray
 from ..api.per_pe import PerPE
 from ..errors import ArgumentError
 
@@ -18,7 +19,7 @@ _INTEGERS = (np.int32, np.int64, np.uint64)
 def is_array(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > isinstance(value, PerPE)
-    return isinstance(value, SymmetricArray | list | range)
+    return isinstance(value, SymmetricArray | PeerArray | list | range)
 
 
 def dtype_of(value: Any, what: str) -> np.dtype[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pickle import PickleBuffer
 from typing import Any, NamedTuple, Protocol
 
-from ..backends.contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
+from ..backends.contract import Argument, Device, DeviceInfo, Launch, Limits, Status, resolved
 from ..backends.tiling import Tiling
 from ..errors import LabError
 from .channel import BULK_BYTES
@@ -119,6 +119,7 @@ class Reduce(NamedTuple):
 class Load(NamedTuple):
     module: int
     code: Any
+    first: int | None
 
     def run(self, device: Device) -> None:
         device.load(*self)
@@ -156,13 +157,36 @@ class DropTeam(NamedTuple):
         device.drop_team(self.slot)
 
 
-class PointAtPeers(NamedTuple):
-    table: int
-    pointer: Pointer
-    freed: tuple[int, ...]
+class WriteComposite(NamedTuple):
+    offset: int
+    value: Argument
 
     def run(self, device: Device) -> None:
-        device.point_at_peers(*self)
+        device.write(self.offset, memoryview(resolved(self.value, device.address_of)))
+
+
+class Forget(NamedTuple):
+    slots: tuple[int, ...]
+
+    def run(self, device: Device) -> None:
+        device.forget(self.slots)
+
+
+class ReadVariable(NamedTuple):
+    module: int
+    name: str
+
+    def run(self, device: Device) -> bytes:
+        return device.read_variable(*self)
+
+
+class WriteVariable(NamedTuple):
+    module: int
+    name: str
+    value: Argument
+
+    def run(self, device: Device) -> None:
+        device.write_variable(self.module, self.name, resolved(self.value, device.address_of))
 
 
 class Settle(NamedTuple):

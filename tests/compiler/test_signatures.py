@@ -34,7 +34,19 @@ def test_the_compiler_says_what_each_parameter_is(compiler):
         ("v", np.float32, True, False, 4),
         ("two", np.int32, False, False, 2),
         ("pair", np.dtype("i4,f8", align=True), False, False, 1),
-        ("nested", np.dtype("V16"), False, False, 1),
+        (
+            "nested",
+            np.dtype(
+                {
+                    "names": ["f0", "f1", "f2", "f3"],
+                    "formats": ["i1", "i1", "i2", "f8"],
+                    "offsets": [0, 2, 4, 8],
+                }
+            ),
+            False,
+            False,
+            1,
+        ),
         ("raw", None, True, False, 1),
         ("arg12", np.uint64, False, False, 1),
         ("rows", np.float32, True, False, 1),

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import random
 import subprocess
 import sys
 import time
@@ -6,7 +8,7 @@ import time
 import psutil
 
 import nvshmem_lab as nl
-from tests.helpers import WHO_AM_I
+from tests.helpers import WHO_AM_I, signal_after
 
 RING = """#include <nvshmem.h>
 __global__ void ring(uint64_t* token, int laps) {
@@ -67,3 +69,19 @@ def test_memory_does_not_grow_with_the_grid(cpu):
     before = worker.memory_info().rss
     assert kernel[40_000, 256]([0])["x"][0, 0] == 10_240_000
     assert worker.memory_info().rss - before < 1 << 20
+
+
+def test_an_interrupt_at_any_moment_of_a_checked_launch_keeps_the_workers(cpu):
+    source = """#include <nvshmem.h>
+        __global__ void k() { for (int i = 0; i < 20; i++) nvshmem_barrier_all(); }"""
+    launch, pids, rng = (
+        cpu().compile(source)["k"][1, 1].options(check=True),
+        cpu().pids,
+        random.Random(0),
+    )
+    launch()
+    for _ in range(300):
+        with contextlib.suppress(KeyboardInterrupt), signal_after(rng.uniform(1e-3, 5e-3)):
+            for _ in range(10_000):
+                launch()
+        assert cpu().pids == pids

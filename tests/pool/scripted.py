@@ -84,7 +84,10 @@ class ScriptedDevice:
     def fill(self, offset, nbytes, pattern):
         self.write(offset, pattern * (nbytes // len(pattern)))
 
-    def load(self, module, code):
+    def forget(self, slots):
+        pass
+
+    def load(self, module, code, first):
         self.modules.add(module)
 
     def unload(self, module):

@@ -1,6 +1,6 @@
 """The memory that a pool's CPU PEs share. It belongs to the pool, and so outlives the workers.
 
-    [what the PEs know of each other][PE 0's heap][PE 0's variables][PE 1's heap]…
+    [what the PEs know of each other][PE 0's heap][for its malloc][its variables][PE 1's heap]…
 
 It is sparse: a page costs nothing until it is touched.
 """
@@ -15,7 +15,9 @@ from ...support.sizes import round_up
 from .layout import STRUCTS
 
 HEAP_BYTES = 1 << 35
+MALLOC_OFFSET = HEAP_BYTES
 STRIDE = HEAP_BYTES + (1 << 33)
+_PRIVATE_OFFSET = MALLOC_OFFSET + (1 << 29)
 _HEADER_BYTES = 1 << 20
 
 
@@ -62,7 +64,7 @@ class Arena:
 
     def take_private(self, pe: int, nbytes: int) -> int | None:
         """Zeroed room beyond the heap. All PEs ask in one order, and so get the same offset."""
-        offset, nbytes = HEAP_BYTES, round_up(nbytes + 1, mmap.PAGESIZE)
+        offset, nbytes = _PRIVATE_OFFSET, round_up(nbytes + 1, mmap.PAGESIZE)
         for start, size in sorted(self._taken.items()):
             if start - offset >= nbytes:
                 break

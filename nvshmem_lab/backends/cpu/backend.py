@@ -54,9 +54,9 @@ class CpuBackend(CheckingBackend):
         )
         if any(kernel.problem for kernel in code.program.kernels.values()):
             program.check_image()  # code that no GPU would take either is a plain compile error
-        return Executable(
-            code, {name: kernel.symbol for name, kernel in translation.kernels.items()}
-        )
+        symbols = {name: kernel.symbol for name, kernel in translation.kernels.items()}
+        sizes = {each.name: each.size for each in code.program.variables if each.name}
+        return Executable(code, symbols, sizes)
 
     def begin(self) -> Recipe:
         barrier = open_barrier(self.pes)

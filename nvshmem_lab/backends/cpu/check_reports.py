@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from ...errors import FaultKind
-from ..contract import Finding, Status
+from ..contract import Finding, Launch, Status
 from ..phrases import position, thread_text
 from .layout import C
+from .processor import Processor
 from .reports import Reporter
 
 _ONLY_BETWEEN_PEERS = (
@@ -38,6 +42,10 @@ _MISMATCHES = {
 
 
 class CheckReporter(Reporter):
+    def __init__(self, processor: Processor, launches: Sequence[Launch], peers: Any) -> None:
+        super().__init__(processor, launches[processor.record.rank], peers)
+        self._launches = launches
+
     def verdict(self) -> Status:
         problem, outcome = self._fault.problem, self._record.outcome
         if problem == C.RACE:
@@ -74,9 +82,10 @@ class CheckReporter(Reporter):
 
     def _two_sided(self, kind: FaultKind, ours: str, theirs: str, remedy: str) -> Status:
         fault, other = self._fault, self._fault.earlier
-        block = position(other.block, self._launch.grid)
+        launch = self._launches[other.pe]
+        block = position(other.block, launch.grid)
         cause = Finding(
-            kind, theirs, self._places(other.site), thread_text(block, other.thread, self._launch)
+            kind, theirs, self._places(other.site), thread_text(block, other.thread, launch)
         )
         threads = thread_text(fault.block, fault.thread, self._launch)
         return Status(

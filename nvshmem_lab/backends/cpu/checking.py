@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from ...support.memory import available_memory
 from ...support.wording import byte_size
-from ..contract import Buffer, Check, Launch, Status
+from ..contract import Buffer, Check, Status
 from .arena import Arena, address_of, private_memory
 from .check_reports import CheckReporter
 from .layout import STRUCTS, C
-from .loaded import CpuModule, LoadedCode
+from .loaded import LoadedCode
 from .processor import Processor
+from .variables import VariableStore
 
 # The checker's links are 32 bits and count words.
 _MOST_MEMORY = 15 << 30
 _HEADROOM = 1 << 30
-_TABLES = 1 << 17
 
 
 class Verdict(NamedTuple):
@@ -31,25 +31,23 @@ class Verdict(NamedTuple):
 
 
 class CheckedRunner:
-    def __init__(self, arena: Arena, version: tuple[int, ...]) -> None:
+    def __init__(self, arena: Arena, variables: VariableStore, version: tuple[int, ...]) -> None:
         self._arena = arena
         self._serials = itertools.cycle(range(1, 2**14))
-        self._processors = [Processor(rank, arena, version) for rank in range(arena.pes)]
+        self._processors = [Processor(rank, arena, variables, version) for rank in range(arena.pes)]
 
     def run(
         self,
-        module: CpuModule,
         code: LoadedCode,
-        launch: Launch,
         check: Check,
         arrays: Mapping[int, Buffer],
         teams: Mapping[int, range],
     ) -> list[Verdict]:
-        launches = [launch._replace(arguments=arguments, freed=()) for arguments in check.arguments]
+        launches = check.launches
         records = [processor.record for processor in self._processors]
         addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
         tables, agendas = (
-            (ctypes.c_uint32 * _TABLES)(),
+            (STRUCTS.ShadowTable * C.SHADOW_TABLES)(),
             (STRUCTS.Agenda * (len(records) * C.TEAMS))(),
         )
         limit = min(_MOST_MEMORY, check.most_bytes or available_memory() * 3 // 4)
@@ -66,7 +64,7 @@ class CheckedRunner:
             )
             for processor, own in zip(self._processors, launches, strict=True):
                 processor.adopt(arrays, teams)
-                processor.prepare(module, code, own)
+                processor.prepare(code, own)
                 processor.record.checker = ctypes.addressof(state)
             stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))
             code.runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
@@ -80,12 +78,13 @@ class CheckedRunner:
             Verdict(
                 Status("running")
                 if refusal
-                else CheckReporter(processor, own, self._arena.peers).verdict(),
+                else CheckReporter(processor, launches, self._arena.peers).verdict(),
                 processor.services.take_printed(),
                 refusal,
             )
-            for processor, own in zip(self._processors, launches, strict=True)
+            for processor in self._processors
         ]
         for processor in self._processors:
+            processor.malloc_heap.store()
             processor.wipe()  # its threads point into the memory that has just gone
         return verdicts

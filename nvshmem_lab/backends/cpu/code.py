@@ -22,10 +22,34 @@ class KernelCode(NamedTuple):
     problem: str
 
 
+class Relocation(NamedTuple):
+    """In an initial value, the address of variable number `target`, plus `offset`.
+
+    `part` picks the bytes of the address that go to `position`.
+    """
+
+    position: int
+    target: int
+    offset: int
+    part: slice
+
+
 class GlobalVariable(NamedTuple):
+    """A `__device__` or `__constant__` variable, or a string. `label` is for messages.
+
+    `name` is what the source calls it, and empty for one that builds do not share.
+    """
+
     name: str
+    label: str
     size: int
     data: bytes
+    relocations: tuple[Relocation, ...] = ()
+
+
+def variable_import(number: int) -> str:
+    """The symbol whose address is that of a program's nth variable. The loader defines it."""
+    return f"nvlab.variable.{number}"
 
 
 class SharedVariable(NamedTuple):

@@ -7,8 +7,8 @@ import math
 import os
 import pickle
 import socket
-import struct
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from ...errors import Unsupported
@@ -30,9 +30,10 @@ from .arena import HEAP_BYTES, Arena
 from .checking import CheckedRunner, Verdict
 from .code import CpuCode
 from .layout import C, size_of
-from .loaded import CpuModule
+from .loaded import LoadedCode
 from .processor import MAX_SHARED, Processor, resident_blocks
 from .reports import Reporter
+from .variables import VariableSet, VariableStore
 
 # After a fault the other PEs may run on for this long, so that all that have the same one say so.
 _FAULT_GRACE_SECONDS = 0.5
@@ -47,12 +48,14 @@ class CpuDevice(Device):
         self._pe = pe
         self._arena = Arena(arena, pes)
         self._barrier = HostBarrier(barrier, pe)
-        self._processor = Processor(pe, self._arena, version)
+        self._variables = VariableStore(self._arena, pe)
+        self._processor = Processor(pe, self._arena, self._variables, version)
+        self._processor.malloc_heap.reset()
         self._version = version
         self._checked_runner: CheckedRunner | None = None
         self._mailbox = self._arena.take_private(pe, _MAILBOX_BYTES) or 0
-        self._is_checking = False
-        self._modules: dict[int, CpuModule] = {}
+        self._modules: dict[int, LoadedCode] = {}
+        self._variable_sets: dict[int, VariableSet] = {}
         self._teams: dict[int, range] = {}
         self._heap_bytes = self._serial = 0
         self._launch: Launch | None = None
@@ -98,15 +101,24 @@ class CpuDevice(Device):
         first = self._arena.view(0, offset, nbytes) if self._pe else None
         return reduce_tiles(tiling, self.read(offset, nbytes), first).tobytes()
 
-    def load(self, module: int, code: CpuCode) -> None:
-        self._modules[module] = CpuModule(code, self._arena, self._pe)
+    def load(self, module: int, code: CpuCode, first: int | None) -> None:
+        owner = VariableSet() if first is None else self._variable_sets[first]
+        self._modules[module] = LoadedCode(code, self._variables.add(owner, code.program.variables))
+        self._variable_sets[module] = owner
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
-            self._modules.pop(module).unload()
+            self._modules.pop(module).library.close()
+            self._variables.remove(self._variable_sets.pop(module))
+
+    def read_variable(self, module: int, name: str) -> bytes:
+        return bytes(self._variables.view(self._variable_sets[module], name))
+
+    def write_variable(self, module: int, name: str, data: bytes) -> None:
+        self._variables.view(self._variable_sets[module], name)[:] = data
 
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
-        program = self._modules[module].code.program
+        program = self._modules[module].program
         kernel = program.kernels[symbol]
         if kernel.problem:
             raise Unsupported(kernel.problem)
@@ -122,9 +134,11 @@ class CpuDevice(Device):
     def drop_team(self, slot: int) -> None:
         self.make_team(slot, range(0))
 
-    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
-        addresses = self._processor.peer_addresses(pointer, freed)
-        self.write(table, memoryview(struct.pack(f"<{len(addresses)}Q", *addresses)))
+    def address_of(self, pointer: Pointer) -> int:
+        return self._processor.address_of(pointer)
+
+    def forget(self, slots: Sequence[int]) -> None:
+        self._processor.forget(slots)
 
     def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         import numpy as np  # a worker that only runs kernels starts sooner without it
@@ -135,19 +149,18 @@ class CpuDevice(Device):
         """Nothing is ever queued."""
 
     def launch(self, launch: Launch) -> Status:
-        code = self._modules[launch.module].code
-        module = self._modules[launch.tracing.untraced if launch.tracing else launch.module]
+        code = self._modules[launch.module]
         self._launch, self._barrier.is_called_off = launch, False
         self._serial += 1
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
-        self._processor.prepare(module, code, launch)
+        self._processor.prepare(code, launch)
         if not self._barrier.wait(2 * self._serial):
+            # Others may have seen this PE arrive, and must not wait for it to finish.
+            self._barrier.wait(2 * self._serial + 1, seconds=0)
+            self._launch = None
             return Status("running")
-        self._is_checking = launch.check is not None
-        verdict = (
-            self._check(module, launch, launch.check) if launch.check else self._run(module, launch)
-        )
-        self._launch, self._is_checking = None, False
+        verdict = self._check(launch.check) if launch.check else self._run(code, launch)
+        self._launch = None
         if verdict.refusal:
             raise Unsupported(verdict.refusal)
         if verdict.printed:
@@ -167,16 +180,16 @@ class CpuDevice(Device):
 
     def call_off(self) -> bool:
         self._arena.peers[self._pe].must_stop = True
-        self._barrier.is_called_off = not self._is_checking  # PE 0 still has a verdict for us
+        self._barrier.is_called_off = True
         return True
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         return self.read(offset, nbytes)
 
-    def _run(self, module: CpuModule, launch: Launch) -> Verdict:
+    def _run(self, code: LoadedCode, launch: Launch) -> Verdict:
         processor, peers, stage = self._processor, self._arena.peers, 2 * self._serial + 1
         start = time.perf_counter()
-        outcome = module.code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
+        outcome = code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
         status = Status("finished", 1000 * (time.perf_counter() - start))
         self._launch = None
         if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):
@@ -185,22 +198,30 @@ class CpuDevice(Device):
         self._barrier.wait(stage)
         if outcome != C.FINISHED:
             status = Reporter(processor, launch, peers).status(outcome)
+        processor.malloc_heap.store()
         processor.tidy()
         return Verdict(status, processor.services.take_printed())
 
-    def _check(self, module: CpuModule, launch: Launch, check: Check) -> Verdict:
+    def _check(self, check: Check) -> Verdict:
         """PE 0 runs them all, and leaves each its verdict in the arena."""
         start = time.perf_counter()
         if self._pe == 0:
-            self._checked_runner = self._checked_runner or CheckedRunner(self._arena, self._version)
-            code, arrays = self._modules[check.module].code, self._processor.arrays
+            if self._checked_runner is None:
+                self._checked_runner = CheckedRunner(self._arena, self._variables, self._version)
+            code, arrays = self._modules[check.module], self._processor.arrays
             for pe, verdict in enumerate(
-                self._checked_runner.run(module, code, launch, check, arrays, self._teams)
+                self._checked_runner.run(code, check, arrays, self._teams)
             ):
-                data = pickle.dumps(verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1]))
-                self._arena.view(pe, self._mailbox, len(data))[:] = data
-        self._barrier.wait(2 * self._serial + 1)
-        own: Verdict = pickle.loads(self.read(self._mailbox, _MAILBOX_BYTES))
+                verdict = verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1])
+                data = pickle.dumps(verdict)
+                self._arena.view(pe, self._mailbox + 8, len(data))[:] = data
+                self._arena.view(pe, self._mailbox, 8)[:] = self._serial.to_bytes(8, "little")
+        # Every PE that has passed the first barrier, or given it up, comes to this one.
+        self._barrier.wait(2 * self._serial + 1, can_be_called_off=False)
+        mailbox = self.read(self._mailbox, _MAILBOX_BYTES)
+        if int.from_bytes(mailbox[:8], "little") != self._serial:  # PE 0 never began
+            return Verdict(Status("running"), b"")
+        own: Verdict = pickle.loads(mailbox[8:])
         return own._replace(
             status=own.status._replace(elapsed_ms=1000 * (time.perf_counter() - start))
         )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..contract import Launch, Pointer
+from ..contract import Launch
 from .code import ObjectCode
 from .layout import C, slot_base, slot_start
+from .variables import VariableRegion
 
 
 class Array(NamedTuple):
@@ -24,9 +26,10 @@ class Array(NamedTuple):
 
 
 class Names:
-    def __init__(self, program: ObjectCode, launch: Launch) -> None:
-        self._program = program
-        self._pointers = [each for each in launch.arguments if isinstance(each, Pointer)]
+    def __init__(
+        self, program: ObjectCode, launch: Launch, variables: Mapping[int, VariableRegion]
+    ) -> None:
+        self._program, self._pointers, self._variables = program, launch.pointers, variables
 
     def array_at(self, address: int, itemsize: int) -> Array | None:
         """`itemsize` is a guess, for the variables whose type PTX does not tell."""
@@ -53,9 +56,9 @@ class Names:
             return Array("the thread's local arrays", window + half, itemsize)
         if slot == C.PARAMETER_SLOT:
             return Array("the kernel's parameters", base, itemsize)
-        if 0 <= slot - C.FIRST_VARIABLE_SLOT < len(self._program.variables):
-            return Array(self._program.variables[slot - C.FIRST_VARIABLE_SLOT].name, base, itemsize)
-        if slot >= C.FIRST_ARRAY_SLOT and abs(address - base) < 1 << 30:
+        if slot in self._variables:
+            return Array(self._variables[slot].label, base, itemsize)
+        if C.FIRST_ARRAY_SLOT <= slot < C.FIRST_VARIABLE_SLOT and abs(address - base) < 1 << 30:
             return Array(
                 "a block from malloc" if slot >= C.FIRST_MALLOC_SLOT else "a symmetric array",
                 base,

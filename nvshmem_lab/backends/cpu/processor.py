@@ -5,18 +5,19 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
-import struct
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...compiler.device_api import TEAMS
 from ...support.sizes import round_up
-from ..contract import Buffer, Launch, Pointer
+from ..contract import Buffer, Launch, Pointer, resolved
 from .arena import STRIDE, Arena, address_of, private_memory
 from .code import DYNAMIC, KernelCode, ObjectCode
 from .layout import STRUCTS, C, offset_of, size_of, slot_base
-from .loaded import CpuModule, LoadedCode
+from .loaded import LoadedCode
+from .malloc import MallocHeap
 from .services import Services
+from .variables import VariableStore
 
 MAX_SHARED = 227 << 10
 # As many blocks can be resident as on an H100, memory permitting.
@@ -54,7 +55,10 @@ def resident_blocks(program: ObjectCode, kernel: KernelCode, threads: int, dynam
 
 
 class Processor:
-    def __init__(self, rank: int, arena: Arena, version: tuple[int, ...]) -> None:
+    def __init__(
+        self, rank: int, arena: Arena, variables: VariableStore, version: tuple[int, ...]
+    ) -> None:
+        self.variables = variables
         self._arena, self._rank = arena, rank
         self._memory = private_memory(_BLOCK_MEMORY)
         self._regions = (STRUCTS.Region * C.SLOTS).from_buffer(
@@ -67,7 +71,9 @@ class Processor:
         ]:
             self._regions[slot] = (slot_base(slot), len(memory), address_of(memory), False)
         self.arrays: dict[int, Buffer] = {}
-        self._module: CpuModule | None = None
+        self.malloc_heap = MallocHeap(arena, rank, self._regions)
+        self._variable_slots: list[int] = []
+        self._variables_version = 0
         self._shared_variables: Any = None
         self._shape: object = None
         self.code: LoadedCode
@@ -96,24 +102,25 @@ class Processor:
             for r in reports
         ]
         self._reports = [(view, bytes(len(view))) for view in views]
-        self.services = Services(self.record, self._regions, self._peek)
+        self.services = Services(self.record, self.malloc_heap, self._peek)
 
-    def prepare(self, module: CpuModule, code: LoadedCode, launch: Launch) -> None:
-        self._map(module, launch)
+    def prepare(self, code: LoadedCode, launch: Launch) -> None:
+        self._map_variables()
+        self.malloc_heap.load()
         shape = launch.symbol, launch.grid, launch.block, launch.shared
         if self._shape != shape or self.code is not code:
             self._lay_out(code, launch)
             self.code, self._shape = code, shape
         offsets, record = code.program.kernels[launch.symbol].parameter_offsets, self.record
         for offset, argument in zip(offsets, launch.arguments, strict=True):
-            data = self._pointer(argument) if isinstance(argument, Pointer) else argument
+            data = resolved(argument, self.address_of)
             self._parameters[offset : offset + len(data)] = data
         self._grid_workspace[:] = bytes(len(self._grid_workspace))
         record.blocks_made = record.blocks_started = record.resident = record.turn = 0
         record.passes_since_retiring = record.doubtful_site = 0
         record.outcome = C.RUNNING
-        if launch.tracing:
-            record.trace_log = self._arena.address(self._rank, launch.tracing.log)
+        if launch.trace_log is not None:
+            record.trace_log = self._arena.address(self._rank, launch.trace_log)
         for report, zeros in self._reports:
             report[:] = zeros
 
@@ -126,12 +133,13 @@ class Processor:
         members = self.record.teams[handle]
         return range(members.first, members.first + members.size * members.stride, members.stride)
 
-    def peer_addresses(self, pointer: Pointer, freed: Iterable[int]) -> list[int]:
-        """As `nvshmem_ptr` gives them."""
-        self._forget(freed)
-        own = int.from_bytes(self._pointer(pointer), "little")
-        peers = range(self._arena.pes)
-        return [own if pe == self._rank else own | (pe + 1) << C.PEER_SHIFT for pe in peers]
+    def address_of(self, pointer: Pointer) -> int:
+        """From now on, kernels can use the pointer's array."""
+        self._know(pointer.buffer)
+        address = slot_base(C.FIRST_ARRAY_SLOT + pointer.buffer.slot) + pointer.start
+        if pointer.peer is None or pointer.peer == self._rank:
+            return address
+        return address | (pointer.peer + 1) << int(C.PEER_SHIFT)
 
     def tidy(self) -> None:
         """Give back what a launch with many resident blocks took."""
@@ -145,7 +153,7 @@ class Processor:
         """Know the same arrays and teams as another processor, which has seen more launches."""
         for handle, members in teams.items():
             self.set_team(handle, members)
-        self._forget(self.arrays.keys() - arrays.keys())
+        self.forget(self.arrays.keys() - arrays.keys())
         for buffer in arrays.values():
             self._know(buffer)
 
@@ -174,26 +182,20 @@ class Processor:
         record.block_size = block_bytes(program, kernel, threads, launch.shared)
         record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
 
-    def _map(self, module: CpuModule, launch: Launch) -> None:
-        self._forget(launch.freed)
-        if module is not self._module:
-            for index in range(len(self._module.offsets) if self._module else 0):
-                self._regions[C.FIRST_VARIABLE_SLOT + index] = (0, 0, 0, False)
-            variables = zip(module.code.program.variables, module.offsets, strict=True)
-            for slot, (variable, offset) in enumerate(variables, start=C.FIRST_VARIABLE_SLOT):
-                self._regions[slot] = (
-                    slot_base(slot),
-                    variable.size,
-                    self._arena.address(self._rank, offset),
-                    False,
-                )
-            self._module = module
-
-    def _pointer(self, pointer: Pointer) -> bytes:
-        self._know(pointer.buffer)
-        return struct.pack(
-            "<Q", slot_base(C.FIRST_ARRAY_SLOT + pointer.buffer.slot) + pointer.start
-        )
+    def _map_variables(self) -> None:
+        if self._variables_version == self.variables.version:
+            return
+        for slot in self._variable_slots:
+            self._regions[slot] = (0, 0, 0, False)
+        for slot, (_, offset, size) in self.variables.regions.items():
+            self._regions[slot] = (
+                slot_base(slot),
+                size,
+                self._arena.address(self._rank, offset),
+                False,
+            )
+        self._variable_slots = list(self.variables.regions)
+        self._variables_version = self.variables.version
 
     def _know(self, buffer: Buffer) -> None:
         if self.arrays.get(buffer.slot) == buffer:
@@ -205,7 +207,7 @@ class Processor:
         )
         self._regions[slot] = (slot_base(slot), buffer.nbytes, host, True)
 
-    def _forget(self, slots: Iterable[int]) -> None:
+    def forget(self, slots: Iterable[int]) -> None:
         for slot in slots:
             self.arrays.pop(slot, None)
             self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)

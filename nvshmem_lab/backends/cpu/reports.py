@@ -26,7 +26,7 @@ class Reporter:
         self._processor, self._launch, self._peers = processor, launch, peers
         self._record, self._program = processor.record, processor.code.program
         self._fault = processor.record.fault
-        self._names = Names(self._program, launch)
+        self._names = Names(self._program, launch, processor.variables.regions)
 
     def status(self, outcome: int) -> Status:
         fault = self._fault

@@ -7,7 +7,6 @@ import ctypes
 import math
 import os
 import socket
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +25,7 @@ from .module import GpuModule
 from .placement import Seat
 from .runway import Runway
 from .teams import GpuTeams
+from .variables import SharedVariables
 from .window import Window
 
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
@@ -45,6 +45,7 @@ class GpuDevice(Device):
         self._memory = GpuMemory()
         self._window = Window(memoryview(b""))
         self._modules: dict[int, GpuModule] = {}
+        self._variables: dict[int, SharedVariables] = {}
         self._teams = GpuTeams()
         self._host_api = HostApi(self._seat.ordinal)
         self._runway = Runway(self._pes, self._barrier, self._stream, self._memory, self._teams)
@@ -101,13 +102,22 @@ class GpuDevice(Device):
             return super().gather(offset, nbytes, count, stride)
         return self._memory.gather(offset, nbytes, count, stride, self._stream)
 
-    def load(self, module: int, code: GpuCode) -> None:
-        self._modules[module] = GpuModule(code)
+    def load(self, module: int, code: GpuCode, first: int | None) -> None:
+        loaded = GpuModule(code)
+        variables = SharedVariables(self._stream) if first is None else self._variables[first]
+        variables.add(loaded)
+        self._modules[module], self._variables[module] = loaded, variables
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
             self._runway.forget(self._modules[module])
-            self._modules.pop(module).unload()
+            self._variables.pop(module).remove(self._modules.pop(module))
+
+    def read_variable(self, module: int, name: str) -> bytes:
+        return self._variables[module].read(name)
+
+    def write_variable(self, module: int, name: str, data: bytes) -> None:
+        self._variables[module].write(name, data)
 
     def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
         return self._modules[module].limits(symbol, threads, shared)
@@ -119,10 +129,11 @@ class GpuDevice(Device):
     def drop_team(self, slot: int) -> None:
         self._teams.drop(slot)
 
-    def point_at_peers(self, table: int, pointer: Pointer, freed: tuple[int, ...]) -> None:
-        own = self._memory.address(pointer.buffer.offset) + pointer.start
-        addresses = struct.pack(f"<{self._pes}Q", *(shmem.ptr(own, pe) for pe in range(self._pes)))
-        self.write(table, memoryview(addresses))
+    def address_of(self, pointer: Pointer) -> int:
+        return self._memory.address_of(pointer)
+
+    def forget(self, slots: Sequence[int]) -> None:
+        """A GPU knows memory only by its address."""
 
     def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         from .device_array import DeviceArray
@@ -140,8 +151,7 @@ class GpuDevice(Device):
         checked(cuda.cuCtxSynchronize())
 
     def launch(self, launch: Launch) -> Status:
-        untraced = self._modules[launch.tracing.untraced] if launch.tracing else None
-        return self._runway.launch(launch, self._modules[launch.module], untraced)
+        return self._runway.launch(launch, self._modules[launch.module])
 
     def status(self) -> Status:
         checked(cuda.cuCtxSetCurrent(self._context))

@@ -7,18 +7,19 @@ from pickle import PickleBuffer
 from typing import NamedTuple
 
 from ...compiler.sites import Sites
+from ...compiler.variables import VariableSymbol
 from ..contract import Device
 from .placement import Seat
 
 
 class GpuCode(NamedTuple):
-    """A traced build takes the `variables` over from its untraced module, and gives them back."""
+    """A program as it is sent to GPU workers."""
 
     image: PickleBuffer  # so that it travels as bulk data
     uses_nvshmem: bool
     arch: str
     sites: Sites
-    variables: tuple[str, ...] = ()
+    variables: tuple[VariableSymbol, ...] = ()
 
 
 def make_device(seats: Sequence[Seat], pe: int, barrier: int) -> Device:

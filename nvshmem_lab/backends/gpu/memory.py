@@ -6,7 +6,10 @@ import bisect
 import ctypes
 from typing import Any
 
+import nvshmem.bindings as shmem
+
 from ...errors import PoolError
+from ..contract import Pointer
 from . import collectives
 from .driver import checked, cuda
 
@@ -35,6 +38,12 @@ class GpuMemory:
     def address(self, offset: int) -> int:
         start = self._offsets[bisect.bisect_right(self._offsets, offset) - 1]
         return self._addresses[start] + offset - start
+
+    def address_of(self, pointer: Pointer) -> int:
+        start = self.address(pointer.buffer.offset)
+        if pointer.peer is not None:
+            start = int(shmem.ptr(start, pointer.peer) or 0)
+        return start and start + pointer.start
 
     def write(self, offset: int, data: bytes | memoryview, stream: Any) -> None:
         checked(cuda.cuMemcpyHtoDAsync(self.address(offset), data, len(data), stream))

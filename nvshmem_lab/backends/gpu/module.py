@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable
 from typing import Any
 
 import nvshmem.bindings as shmem
@@ -45,15 +44,6 @@ class GpuModule:
             address = struct.pack("<Q", log)
             checked(cuda.cuMemcpyHtoDAsync(pointer, address, len(address), stream))
             checked(cuda.cuStreamSynchronize(stream))
-
-    def copy_variables(self, names: Iterable[str], source: GpuModule, stream: Any) -> None:
-        """The linker may have dropped one that a build does not use."""
-        for name in names:
-            found = (cuda.cuModuleGetGlobal(m._handle, name.encode()) for m in (self, source))
-            (lacks_ours, ours, nbytes), (lacks_theirs, theirs, their_nbytes) = found
-            if not (lacks_ours or lacks_theirs) and nbytes == their_nbytes:
-                checked(cuda.cuMemcpyDtoDAsync(int(ours), int(theirs), nbytes, stream))
-        checked(cuda.cuStreamSynchronize(stream))
 
     def function(self, symbol: str) -> Any:
         if symbol not in self._functions:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pickle import PickleBuffer
 
-from ...compiler import ptx_text
 from ...compiler.program import Program
-from ...compiler.traced import TracedProgram
+from ...compiler.variables import ADDRESS_TABLE
+from ...support.notices import say_once
 from ..contract import Executable
 from .handoff import GpuCode
 
@@ -15,7 +15,14 @@ def prepare(program: Program, knows_driver: bool = True) -> Executable:
     """A driver that we do not know may be too old for our PTX, and gets a cubin."""
     symbols = {name: program.symbol(name) for name in program.kernels}
     image = program.image if knows_driver else program.cubin
-    code = GpuCode(PickleBuffer(image), program.uses_nvshmem, program.arch, program.sites)
-    if isinstance(program, TracedProgram):
-        code = code._replace(variables=tuple(ptx_text.plain_variables(program.ptx)))
-    return Executable(code, symbols)
+    variables = tuple(program.variables)
+    if variables and ADDRESS_TABLE.encode() in image and ".callprototype" in program.ptx:
+        say_once(
+            "warning: on a GPU, a function's address holds only in the build that took it, and "
+            "this launch uses another build. If a variable holds such an address, list "
+            "template instances in instantiate=[…], time with inline=False, and trace on the CPU."
+        )
+    code = GpuCode(
+        PickleBuffer(image), program.uses_nvshmem, program.arch, program.sites, variables
+    )
+    return Executable(code, symbols, {each.name: each.size for each in variables})

@@ -10,7 +10,7 @@ from ...compiler.sites import Site
 from ...errors import FaultKind
 from ...support.wording import count
 from .. import phrases
-from ..contract import Dim3, Finding, Launch, Place, Pointer
+from ..contract import Dim3, Finding, Launch, Place
 from .records import Alarm, Problem, Waiters
 
 _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
@@ -76,8 +76,7 @@ class Reporter:
         """Empty unless the address is in an array that was passed to the kernel."""
         views = [
             (offset - pointer.start, pointer)
-            for pointer in self._launch.arguments
-            if isinstance(pointer, Pointer)
+            for pointer in self._launch.pointers
             for offset in [address - self._address_of(pointer.buffer.offset)]
             if 0 <= offset < pointer.buffer.nbytes
         ]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import struct
 import threading
 from typing import Any
 
 import nvshmem.bindings as shmem
 
 from ..barrier import HostBarrier
-from ..contract import Launch, Pointer, Status
+from ..contract import Launch, Status, resolved
 from .driver import CudaError, checked, cuda, new_stream, packed
 from .flight import Flight
 from .gate import GATE_SECONDS, Gate
@@ -36,7 +35,7 @@ class Runway:
         self._serial = 0
         self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
 
-    def launch(self, launch: Launch, module: GpuModule, untraced: GpuModule | None) -> Status:
+    def launch(self, launch: Launch, module: GpuModule) -> Status:
         self._serial += 1
         reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
         flight = Flight(launch, module, self._watch, reporter)
@@ -44,8 +43,8 @@ class Runway:
             self._watch.arm(module, self._memory.bounds, self._teams.limit)
             self._flight, self._barrier.is_called_off = flight, False
         try:
-            if launch.tracing and untraced:
-                return self._fly_traced(flight, module, launch, untraced, launch.tracing.log)
+            if launch.trace_log is not None:
+                module.record_to(self._memory.address(launch.trace_log), self._stream)
             return self._fly(flight, module, launch)
         except CudaError as error:
             return flight.crashed(error)
@@ -92,16 +91,6 @@ class Runway:
         self._meet(done)
         return flight.ending
 
-    def _fly_traced(
-        self, flight: Flight, module: GpuModule, launch: Launch, untraced: GpuModule, log: int
-    ) -> Status:
-        module.record_to(self._memory.address(log), self._stream)
-        module.copy_variables(module.variables, untraced, self._stream)
-        status = self._fly(flight, module, launch)
-        if status.state == "finished":  # or the stream may still be stuck
-            untraced.copy_variables(module.variables, module, self._stream)
-        return status
-
     def _meet(self, stage: int) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""
         # NVSHMEM's barrier is a kernel. On a shared GPU it would hold a multiprocessor that another
@@ -112,7 +101,7 @@ class Runway:
         return self._barrier.wait(stage)
 
     def _enqueue(self, function: Any, launch: Launch) -> None:
-        arguments = packed(*[self._value(argument) for argument in launch.arguments])
+        arguments = packed(*[resolved(each, self._memory.address_of) for each in launch.arguments])
         shape = (*launch.grid, *launch.block, launch.shared, self._stream)
         checked(cuda.cuEventRecord(self._started, self._stream))
         if launch.cooperative:
@@ -120,8 +109,3 @@ class Runway:
         else:
             checked(cuda.cuLaunchKernel(function, *shape, arguments.address, 0))
         checked(cuda.cuEventRecord(self._ended, self._stream))
-
-    def _value(self, argument: bytes | Pointer) -> bytes:
-        if isinstance(argument, Pointer):
-            return struct.pack("<Q", self._memory.address(argument.buffer.offset) + argument.start)
-        return argument

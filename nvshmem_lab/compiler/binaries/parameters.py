@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..c_types import ArrayType, CType, PointerType, ScalarType, library_type
 from ..demangle import demangle, split_function
-from ..signatures import SMALL_FLOATS, Kernels, Parameter, Signature, is_users_kernel, told_apart
+from ..signatures import Kernels, Parameter, Signature, is_users_kernel, told_apart
 
 _DTYPES = {
     "bool": "bool",
@@ -25,7 +26,6 @@ _DTYPES = {
     "unsigned long long": "uint64",
     "float": "float32",
     "double": "float64",
-    **SMALL_FLOATS,
 }
 
 
@@ -43,13 +43,22 @@ def users_kernels(signatures: Iterable[Signature]) -> Kernels:
 
 
 def _parameter(name: str, c_type: str, size: int) -> Parameter:
-    is_pointer = c_type.endswith("*")
-    base = re.sub(r" (const|volatile)\b", "", c_type.removesuffix("*"))
-    dtype = np.dtype(_DTYPES[base]) if base in _DTYPES else None
-    if is_pointer:
-        spelled = re.sub(r"^([^*]+) const\*$", r"const \1*", c_type)
-        itemsize = 0 if dtype is None else dtype.itemsize
-        return Parameter(name, spelled, dtype, True, c_type.endswith(" const*"), itemsize)
-    if dtype is not None and dtype.itemsize == size:
-        return Parameter(name, c_type, dtype, False, False, size)
-    return Parameter(name, c_type or f"{size} bytes", None, False, False, size)
+    known = _named_type(c_type)
+    if isinstance(known, PointerType):
+        spelled = re.sub(r"^([^*]+) const([*&])$", r"const \1\2", c_type)
+        is_const = c_type[:-1].endswith(" const")
+        # A binary's pointer to vectors takes any array, as its pointer to structs does.
+        target = None if isinstance(known.target, ArrayType) else known.target
+        pointer = Parameter(name, spelled, None, True, is_const, target.size if target else 0)
+        return pointer.with_type(target) if target else pointer
+    parameter = Parameter(name, c_type or f"{size} bytes", None, False, False, size)
+    if isinstance(known, ScalarType) and known.size == size:
+        return parameter.with_type(known)
+    return parameter
+
+
+def _named_type(c_type: str) -> CType | None:
+    name = re.sub(r"( const| volatile| restrict)+$", "", c_type)
+    if name.endswith(("*", "&")):
+        return PointerType(_named_type(name[:-1]))
+    return ScalarType(np.dtype(_DTYPES[name])) if name in _DTYPES else library_type(name)

@@ -4,7 +4,6 @@
 namespace nvlab_probe {
 
 using Word = unsigned long long;
-constexpr int kMaxFields = 32;
 
 template <class T> struct Plain {
     using type = T;
@@ -46,63 +45,13 @@ NVLAB_INTEGER(long long)
 #undef NVLAB_INTEGER
 #undef NVLAB_SCALAR
 
-template <bool> struct OnlyIf {};
-template <> struct OnlyIf<true> {
-    using type = int;
-};
-
-// Converts to any scalar and notes which. Initialising a struct from a list of these visits its
-// fields in order, and brace elision flattens nested structs and arrays.
-struct Field {
-    Word *code;
-    template <class T, typename OnlyIf<Scalar<T>::code != 0>::type = 0>
-    __host__ __device__ constexpr operator T() const {
-        *code = Scalar<T>::code;
-        return T();
-    }
-};
-
-// Converts to anything, so it takes a nested struct whole.
-template <int> struct Member {
-    template <class T> __host__ __device__ operator T() const;
-};
-
+// For a pointer or a reference, all but `is_pointer` describe what it points to.
 struct Parameter {
-    Word is_pointer, is_const, size, code, is_nested, fields[kMaxFields];
+    Word is_pointer, is_const, size, code;
 };
-
-// The indices are deduced. Given explicitly, the front end counts one too many while it
-// substitutes.
-struct AnyIndices {};
-template <int... I> struct Indices : AnyIndices {};
-
-template <class T, int... I>
-__host__ __device__ constexpr auto is_flat(Indices<I...>) -> decltype(T{Member<I>{}...}, true) {
-    return true;
-}
-template <class T> __host__ __device__ constexpr bool is_flat(AnyIndices) { return false; }
-
-template <class T, int... I>
-__host__ __device__ constexpr auto note_fields(Parameter *described, Indices<I...> indices)
-    -> decltype(void(T{Field{described->fields + I}...})) {
-    (void)T{Field{described->fields + I}...};
-    described->is_nested = !is_flat<T>(indices);
-}
-template <class T> __host__ __device__ constexpr void note_fields(Parameter *, AnyIndices) {}
-
-// Tries ever longer lists. The longest that initialises the struct has the last word.
-template <class T, int... I> __host__ __device__ constexpr void list_fields(Parameter &described) {
-    if constexpr (sizeof...(I) < kMaxFields && sizeof...(I) < sizeof(T)) {
-        note_fields<T>(&described, Indices<I..., sizeof...(I)>{});
-        list_fields<T, I..., sizeof...(I)>(described);
-    }
-}
 
 template <class T, int = sizeof(T)> __host__ __device__ constexpr Parameter describe_value(int) {
-    Parameter described{0, 0, sizeof(T), Scalar<T>::code, 0, {}};
-    if constexpr (__is_class(T))
-        if constexpr (__is_aggregate(T) && __is_literal_type(T)) list_fields<T>(described);
-    return described;
+    return {0, 0, sizeof(T), Scalar<T>::code};
 }
 template <class T> __host__ __device__ constexpr Parameter describe_value(long) { return {}; }
 
@@ -124,6 +73,7 @@ template <class T> struct Describe<T *> {
     }
     static constexpr Parameter value = pointer();
 };
+template <class T> struct Describe<T &> : Describe<T *> {};
 
 template <int N> struct Signature {
     Parameter parameters[N + 1];

@@ -10,6 +10,7 @@ from ...support.notices import say
 from .. import toolchain
 from ..binaries.cubin import Cubin
 from ..binaries.piece import Damaged
+from ..c_types import ArrayType, CType, PointerType, ScalarType
 from ..release import fingerprint
 from ..signatures import Kernels, Parameter, Signature
 from ..source_program import Built
@@ -17,10 +18,11 @@ from ..translation import Translation
 from .archive import Archive, field
 
 IMAGE = "build/image.cubin"
+_DEBUG_SECTIONS = "build/debug.ptx"
 
 
 def encode(built: Built, members: dict[str, bytes]) -> dict[str, Any]:
-    members[IMAGE] = built.cubin
+    members[IMAGE], members[_DEBUG_SECTIONS] = built.cubin, built.debug_sections.encode()
     translations = {"outline": built.outline, "final": built.final}
     members |= {f"build/{name}.ptx": each.ptx.encode() for name, each in translations.items()}
     return {
@@ -49,6 +51,7 @@ def decode(archive: Archive) -> Built | None:
             Cubin(archive.read(IMAGE)).data,
             (major, minor),
             saved["nvshmem"],
+            archive.text(_DEBUG_SECTIONS),
         )
     except (LookupError, TypeError, ValueError) as error:
         raise Damaged(f"its manifest describes the build wrongly ({error!r})") from None
@@ -71,7 +74,10 @@ def _translation(archive: Archive, saved: dict[str, Any], name: str) -> Translat
 
 
 def _plain(kernel: Signature) -> dict[str, Any]:
-    parameters = [vars(each) | {"dtype": _spelled(each.dtype)} for each in kernel.parameters]
+    parameters = [
+        vars(each) | {"dtype": _spelled(each.dtype), "type": type(each.type).__name__}
+        for each in kernel.parameters
+    ]
     return vars(kernel) | {"parameters": parameters}
 
 
@@ -98,19 +104,20 @@ def _parameter(saved: dict[str, Any]) -> Parameter:
         field(saved, "is_const", bool),
         field(saved, "size", int),
         field(saved, "lanes", int),
+        type=None if dtype is None else _probed_type(saved, dtype),
     )
 
 
-def _spelled(dtype: np.dtype[Any] | None) -> Any:
+def _probed_type(saved: dict[str, Any], dtype: np.dtype[Any]) -> CType:
+    if saved["type"] == PointerType.__name__:
+        return PointerType(None)
+    if saved["type"] == ArrayType.__name__:
+        return ArrayType(ScalarType(dtype), saved["lanes"], is_vector=True)
+    return ScalarType(dtype)
+
+
+def _spelled(dtype: np.dtype[Any] | None) -> str | None:
     """What `np.dtype` makes it from again."""
     if dtype is None:
         return None
-    if not dtype.fields:
-        return dtype.str if dtype.type is np.void else dtype.name
-    return {
-        "names": dtype.names,
-        "formats": [each[0].name for each in dtype.fields.values()],
-        "offsets": [each[1] for each in dtype.fields.values()],
-        "itemsize": dtype.itemsize,
-        "aligned": dtype.isalignedstruct,
-    }
+    return dtype.str if dtype.type is np.void else dtype.name

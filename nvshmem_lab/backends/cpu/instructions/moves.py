@@ -49,9 +49,11 @@ def is_in_space(step: Step) -> None:
         step.write(ir.compare("eq", slot, own[space]))
         return
     is_constant = constant("i1", False)
-    for name, number in step.function.plan.variables.slots.items():
-        if step.function.plan.module.variables[name].space == "const":
-            is_constant = ir.binary("or", is_constant, ir.compare("eq", slot, number))
+    plan = step.function.plan
+    for name in plan.variables.numbers:
+        if plan.module.variables[name].space == "const":
+            own_slot = ir.binary("lshr", plan.variables.global_address(name), C.SLOT_SHIFT)
+            is_constant = ir.binary("or", is_constant, ir.compare("eq", slot, own_slot))
     is_global = ir.select(
         is_constant, constant("i1", False), ir.compare("uge", slot, C.PARAMETER_SLOT)
     )

@@ -67,7 +67,7 @@ class Addresses:
         self._regions: dict[Origin, Region] = {}
         variables = {
             *self._locals,
-            *self._plan.variables.slots,
+            *self._plan.variables.numbers,
             *self._plan.variables.shared_by_name,
         }
         self._origins = (
@@ -92,6 +92,8 @@ class Addresses:
             address = self._local_address(self._locals[name])
         elif name in self._parameters and self._function.source.is_kernel:
             address = constant("i64", slot_base(C.PARAMETER_SLOT) + self._parameters[name])
+        elif name in self._plan.variables.numbers and not self._plan.is_trusted:
+            address = self._plan.variables.global_address(name)
         elif name in self._plan.variables.addresses and not self._plan.is_trusted:
             address = constant("i64", self._plan.variables.addresses[name])
         else:
@@ -204,8 +206,9 @@ class Addresses:
         if isinstance(origin, Address):
             place = self.parameter(origin)
             return self._region_at(self._head, self._head.load("i64", place[1])) if place else None
-        if origin in variables.slots:
-            return self._slot_region(variables.slots[origin])
+        if origin in variables.numbers:
+            base = variables.global_address(origin)
+            return self._region_at(self._head, base)._replace(base=base)
         if (shared := variables.shared_by_name.get(origin)) is None:
             return None
         dynamic = self._head.resize(context.field("Pe.dynamic_size", "i32"), 64)

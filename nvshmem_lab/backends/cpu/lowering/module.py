@@ -49,7 +49,7 @@ class ModuleLowering:
         declarations = [
             text for name, text in plan.declarations.items() if name not in plan.functions
         ]
-        self.text = "\n".join([*declarations, *definitions, ""])
+        self.text = "\n".join([*plan.variables.declarations(), *declarations, *definitions, ""])
 
     def depth(self, name: str) -> int:
         """The bytes of stack that a call to a function can take."""

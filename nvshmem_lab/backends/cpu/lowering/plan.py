@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 
+from ....compiler.variables import variable_name
 from ...contract import Place
 from ..ptx import effects
 from ..ptx.flow import Flow
@@ -40,7 +41,13 @@ class Plan:
         self.declarations: dict[str, str] = {}
         self.sites: dict[Place, int] = {}
 
-        names = reachable(roots, functools.cache(self._mentions))
+        # Python, and other builds of the source, can use a variable that no kernel here does.
+        own = [
+            name
+            for name, variable in module.variables.items()
+            if variable.space != "shared" and not is_trusted and variable_name(name)
+        ]
+        names = reachable([*roots, *own], functools.cache(self._mentions))
         self.functions = {
             n: f for n, f in module.functions.items() if n in names and f.body is not None
         }

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-from ....compiler.demangle import demangle
-from ....errors import Unsupported
-from ....support.sizes import round_up
-from ..code import DYNAMIC, GlobalVariable, SharedVariable
-from ..layout import C, shared_window, slot_base, slot_start
-from ..ptx.syntax import Variable
+import hashlib
 
-_MAX_VARIABLES = 4000
+from ....compiler.demangle import demangle
+from ....compiler.variables import variable_name
+from ....support.sizes import round_up
+from ..code import DYNAMIC, GlobalVariable, Relocation, SharedVariable, variable_import
+from ..layout import C, shared_window, slot_start
+from ..ptx.syntax import Variable
+from .builder import Value
+
 # A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.
 RESERVED = Variable("%reserved_smem_offset_1", "shared", 512, 16)
 
 
 class Variables:
-    """A `__device__` or `__constant__` variable has a slot, and a `__shared__` one a window."""
+    """A module's variables. The loader gives each `__device__` or `__constant__` one a slot.
+
+    `addresses` are those that are known now: of a `__shared__` variable's window, or a function.
+    """
 
     def __init__(self, variables: list[Variable], functions: list[str]) -> None:
-        if len(variables) > _MAX_VARIABLES:
-            raise Unsupported(
-                f"the CPU backend takes at most {_MAX_VARIABLES} variables and strings"
-            )
         self._globals = [
             each for each in variables if each.space != "shared" and not each.is_extern
         ]
-        self.slots = {each.name: C.FIRST_VARIABLE_SLOT + n for n, each in enumerate(self._globals)}
-        self.addresses = {name: slot_base(slot) for name, slot in self.slots.items()}
-        self.addresses |= {
-            name: slot_start(C.FUNCTION_SLOT) + 16 * n for n, name in enumerate(functions)
-        }
+        self.numbers = {each.name: number for number, each in enumerate(self._globals)}
+        self.addresses = {name: _function_address(name) for name in functions}
         self.shared: list[SharedVariable] = []
         self.shared_by_name: dict[str, SharedVariable] = {}
         end = 0
@@ -44,20 +42,36 @@ class Variables:
             self.addresses[variable.name] = shared_window(len(self.shared) - 1)
             self.shared_by_name[variable.name] = self.shared[-1]
 
-    def initial_values(self) -> list[GlobalVariable]:
-        return [
-            GlobalVariable(_source_name(each), each.size, self._data(each))
-            for each in self._globals
-        ]
+    def declarations(self) -> list[str]:
+        return [f'@"{variable_import(n)}" = external global i8' for n in self.numbers.values()]
 
-    def _data(self, variable: Variable) -> bytes:
-        data = bytearray(variable.data)
+    def global_address(self, name: str) -> Value:
+        return Value("i64", f'ptrtoint (ptr @"{variable_import(self.numbers[name])}" to i64)')
+
+    def initial_values(self) -> list[GlobalVariable]:
+        return list(map(self._initial_value, self._globals))
+
+    def _initial_value(self, variable: Variable) -> GlobalVariable:
+        data, relocations = bytearray(variable.data), []
         for position, target, mask in variable.pointers:
-            address = (self.addresses.get(target.name, 0) + target.offset) % 2**64
-            raw = address.to_bytes(8, "little")
-            part = raw[mask.bit_length() // 8 - 1 :][:1] if mask else raw
-            data[position : position + len(part)] = part
-        return bytes(data)
+            byte = mask.bit_length() // 8 - 1
+            part = slice(byte, byte + 1) if mask else slice(0, 8)
+            if target.name in self.numbers:
+                number = self.numbers[target.name]
+                relocations.append(Relocation(position, number, target.offset, part))
+            else:
+                address = (self.addresses.get(target.name, 0) + target.offset) % 2**64
+                raw = address.to_bytes(8, "little")[part]
+                data[position : position + len(raw)] = raw
+        name = "" if "#" in variable.name else variable_name(variable.name)
+        label = _source_name(variable)
+        return GlobalVariable(name, label, variable.size, bytes(data), tuple(relocations))
+
+
+def _function_address(name: str) -> int:
+    """It follows from the name, so that it is the same in every build."""
+    digest = hashlib.blake2b(demangle(name).encode(), digest_size=4).digest()
+    return slot_start(C.FUNCTION_SLOT) + 16 * int.from_bytes(digest, "little")
 
 
 def _source_name(variable: Variable) -> str:

@@ -7,22 +7,23 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-// A kernel's addresses are virtual: [peer + 1: 8 bits][slot: 17 bits][offset: 36 bits]. Each slot
+// A kernel's addresses are virtual: [peer + 1: 8 bits][slot: 18 bits][offset: 36 bits]. Each slot
 // holds one array, so an address tells which bounds apply. Shared and local memory have a slot
 // each, divided into one window a variable.
 enum Layout {
     SLOT_SHIFT = 36,
-    PEER_SHIFT = 53,
+    PEER_SHIFT = 54,
     WINDOW_SHIFT = 20,
     SHARED_SLOT = 1,
     LOCAL_SLOT = 2,
     PARAMETER_SLOT = 3,
     GRID_SLOT = 4,
     FUNCTION_SLOT = 5,
-    FIRST_VARIABLE_SLOT = 8,
     FIRST_ARRAY_SLOT = 4096,
     FIRST_MALLOC_SLOT = 65536,
-    SLOTS = 131072,
+    FIRST_VARIABLE_SLOT = 131072,
+    SLOTS = 262144,
+    SHADOW_TABLES = 32768,
     MAX_PES = 128,
     TEAMS = 20,
     BARRIERS = 16,
@@ -155,11 +156,17 @@ struct Agenda {
     u32 ended_at;
 };
 
+// The shadow of one GiB of the host's addresses. `number` counts those from 1, and is 0 if unused.
+struct ShadowTable {
+    u64 number;
+    u64 link;
+};
+
 struct Checker {
     char *memory;
     u64 used;
     u64 limit;
-    u32 *tables;
+    ShadowTable *tables;
     Agenda *agendas;
     void *pes;
     u64 serial;

@@ -21,12 +21,26 @@ struct Record {
 template <class T> INLINE T *linked(u32 link) { return (T *)(checker()->memory + 4ull * link); }
 INLINE u32 link_to(const void *memory) { return ((const char *)memory - checker()->memory) / 4; }
 
+// Hashed, since a host's addresses may have any number of bits.
+OUTLINE u32 *shadow_table(u64 number) {
+    ShadowTable *tables = checker()->tables;
+#pragma unroll 1
+    for (u64 step = 0; step < SHADOW_TABLES; ++step) {
+        ShadowTable &table = tables[(number + step) % SHADOW_TABLES];
+        if (!table.number) table = {number, link_to(allocate(4 << 16))};
+        if (table.number == number) return linked<u32>(table.link);
+    }
+    checker()->used = max(checker()->used, checker()->limit + 1);
+    fail(CHECKER_FULL);
+    return nullptr;
+}
+
 // The head of a word's list, through a page table over the host's addresses.
 INLINE u32 *list_for(const char *host) {
-    const u64 word = (u64)host / 4;
-    u32 &table = checker()->tables[word >> 28];
-    if (!table) table = link_to(allocate(4 << 16));
-    u32 &page = linked<u32>(table)[word >> 12 & 0xffff];
+    const u64 word = (u64)host / 4, number = (word >> 28) + 1;
+    const ShadowTable &likely = checker()->tables[number % SHADOW_TABLES];
+    u32 *table = likely.number == number ? linked<u32>(likely.link) : shadow_table(number);
+    u32 &page = table[word >> 12 & 0xffff];
     if (!page) page = link_to(allocate(4 << 12));
     return linked<u32>(page) + (word & 0xfff);
 }
