@@ -36,7 +36,7 @@ test:
 	$(MAKE) --jobs environments
 	$(OLDEST)/bin/python $(PYTEST) $(FLAGS)
 	$(VENV)/bin/python $(PYTEST) $(FLAGS) $(ON_THE_CPU) $(LINKING)
-	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py tests/behaviour/test_views.py
+	$(BARE)/bin/python $(PYTEST) $(ON_THE_CPU) tests/behaviour/test_cuda.py tests/behaviour/test_views.py tests/views/test_numbers.py
 	$(TILES)/bin/python -m pytest tests/behaviour/test_cutile.py
 
 test-full:
@@ -56,7 +56,7 @@ lint: $(OLDEST)/ready
 
 bench: $(VENV)/ready
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),bench]'
-	for name in edit_latency round_trips by_hand recovery loading cpu_backend checker crashes soak; do \
+	for name in edit_latency round_trips by_hand recovery loading views cpu_backend checker crashes soak; do \
 		echo "== $$name"; $(VENV)/bin/python benchmarks/$$name.py || exit; done
 
 notebooks: $(OLDEST)/ready

@@ -1,4 +1,4 @@
-"""Lets a view read a few elements of a symmetric array, without keeping the array alive."""
+"""Lets a view read and reduce a symmetric array, without keeping the array alive."""
 
 from __future__ import annotations
 
@@ -7,29 +7,59 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..backends.contract import Pointer
+from ..backends.reduction import merged, reduce_copies
+from ..backends.tiling import WORDS, Tiling
 from ..errors import ArrayLost
-from ..views.window import Sample
-from ..workers.commands import Gather
+from ..workers.commands import Gather, Reduce
+from .reduction_kernel import has_kernel, reduce_with_kernel
 
 if TYPE_CHECKING:
     from .array import Memory
 
-_CHANGED = "These are its values now: it has been written, or passed to a launch, since."
+# Up to this much, over all PEs, is reduced in this process, and so needs no kernel to be built.
+_DOWNLOADED_BYTES = 1 << 20
 
 
 class Sampler:
+    """The `Reader` of a symmetric array."""
+
     def __init__(self, memory: Memory, start: int, dtype: np.dtype[Any]) -> None:
         self._memory, self._changes = weakref.ref(memory), memory.changes
         self._start, self._dtype = start, dtype
 
-    def __call__(self, starts: Sequence[int], columns: range) -> Sample:
-        if (memory := self._memory()) is None:
-            raise ArrayLost("this array is gone: it was freed")
-        size = self._dtype.itemsize
+    @property
+    def remark(self) -> str:
+        if self._live_memory().changes == self._changes:
+            return ""
+        return "These are its values now: it has been written, or passed to a launch, since."
+
+    def read(self, starts: Sequence[int], columns: range) -> NDArray[Any]:
+        memory, size = self._live_memory(), self._dtype.itemsize
         first = memory.allocation.buffer.offset + self._start + columns.start * size
         reads = [Gather(first + n * size, size, len(columns), columns.step * size) for n in starts]
         with memory.session.turn() as workers:
             data = b"".join(row for rows in workers.ask(*reads) for row in rows)
-        values = np.frombuffer(data, self._dtype).reshape(-1, len(starts), len(columns))
-        return Sample(values, _CHANGED * (memory.changes != self._changes))
+        return np.frombuffer(data, self._dtype).reshape(-1, len(starts), len(columns))
+
+    def reduce(self, tiling: Tiling) -> NDArray[np.uint64]:
+        memory = self._live_memory()
+        session, buffer = memory.session, memory.allocation.buffer
+        pes, start = session.backend.pes, self._start + tiling.start
+        offset, tiling = buffer.offset + start, tiling._replace(start=0)
+        if pes * tiling.nbytes <= _DOWNLOADED_BYTES:
+            return reduce_copies(tiling, session.download(offset, tiling.nbytes, range(pes)))
+        if not has_kernel(session):
+            with session.turn() as workers:
+                answers = [each[0] for each in workers.ask(Reduce(offset, tiling.nbytes, tiling))]
+            if None not in answers:
+                shape = (*tiling.shape, WORDS)
+                return merged([np.frombuffer(each, np.uint64).reshape(shape) for each in answers])
+        return reduce_with_kernel(session, Pointer(buffer, start, "array", 1), tiling)
+
+    def _live_memory(self) -> Memory:
+        if (memory := self._memory()) is None:
+            raise ArrayLost("this array is gone: it was freed")
+        return memory

@@ -5,8 +5,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import ctypes
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,38 +21,55 @@ Bits = NDArray[Any]
 _BLOCK_BYTES = 512 << 10
 _FEW_COLUMNS = 16
 
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+class _Group(NamedTuple):
+    """Tiles side by side: their `place` among all tiles, and the `blocks` of scalars in them.
+
+    In each block, the tiles begin at the columns `starts`.
+    """
+
+    place: tuple[int, slice]
+    blocks: list[tuple[slice, slice]]
+    starts: Bits
+
 
 def reduce_tiles(tiling: Tiling, own: Any, first: Any | None) -> NDArray[np.uint64]:
     """`WORDS` numbers for each tile of the buffer `own`. `first` is PE 0's, or None on PE 0.
 
-    The fingerprint is 1 where a tile differs from PE 0's, and 0 elsewhere.
+    The fingerprint is 1 where a tile differs from PE 0's. The other tiles are left to `merged`.
     """
     tiles = np.zeros((*tiling.shape, WORDS), np.uint64)
-    tiles[..., LOW] = np.iinfo(np.uint64).max
-    bits = bits_in(tiling, own)
-    others = None if first is None else bits_in(tiling, first)
-    for rows, columns in _blocks(tiling):
-        block = bits[rows, columns]
-        starts = np.arange(0, block.shape[1], tiling.tile_columns)
-        row, column = rows.start // tiling.tile_rows, columns.start // tiling.tile_columns
-        found = tiles[row, column : column + len(starts)]
-        low, high, not_finite = _extremes(tiling.encoding, block, starts)
-        found[:, LOW] = np.minimum(found[:, LOW], low)
-        found[:, HIGH] = np.maximum(found[:, HIGH], high)
-        found[:, NOT_FINITE] |= not_finite
-        if others is not None and not found[:, FINGERPRINT].all():
-            differs = block != others[rows, columns]
-            if differs.any():
-                found[:, FINGERPRINT] |= _by_tile(np.logical_or, differs, starts)
+    bits, groups, encoding = _bits_in(tiling, own), list(_groups(tiling)), tiling.encoding
+    if first is not None:
+        others = _bits_in(tiling, first)
+        for group in groups:
+            tiles[..., FINGERPRINT][group.place] = _differences(bits, others, group)
+        groups = [group for group in groups if tiles[..., FINGERPRINT][group.place].any()]
+    if groups and encoding.mask == np.iinfo(bits.dtype).max and not encoding.nan_key:
+        keys = keys_of(encoding, _candidates(tiling, bits, groups))
+        tiles[..., LOW], tiles[..., HIGH] = keys.min(axis=0), keys.max(axis=0)
+        is_done = np.asarray(_is_finite(encoding, keys).all(axis=0))
+        groups = [group for group in groups if not is_done[group.place].all()]
+    for group in groups:
+        found = tiles[group.place]
+        found[:, LOW], found[:, HIGH], found[:, NOT_FINITE] = _extremes(encoding, bits, group)
     return tiles
 
 
-def bits_in(tiling: Tiling, buffer: Any) -> Bits:
-    """The tiled scalars as unsigned integers, by row, column and lane."""
-    size = tiling.encoding.size
-    shape = (tiling.rows, tiling.columns, tiling.lanes)
-    strides = (tiling.row_stride, tiling.column_stride, size)
-    return np.ndarray(shape, f"u{size}", buffer, tiling.start, strides)
+def merged(answers: Sequence[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """Every PE's reduced tiles, from what `reduce_tiles` gave on each."""
+    tiles = np.array(answers)
+    return np.where(tiles[..., FINGERPRINT, None], tiles, tiles[0])
+
+
+def reduce_copies(tiling: Tiling, copies: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """Every PE's reduced tiles, from a row of bytes for each."""
+    first, *others = copies
+    tiles = [reduce_tiles(tiling, other, first) for other in others]
+    return merged([reduce_tiles(tiling, first, None), *tiles])
 
 
 def keys_of(encoding: Encoding, bits: Bits) -> Bits:
@@ -62,7 +81,7 @@ def keys_of(encoding: Encoding, bits: Bits) -> Bits:
     return keys
 
 
-def is_finite(encoding: Encoding, keys: Bits) -> NDArray[np.bool_]:
+def _is_finite(encoding: Encoding, keys: Bits) -> NDArray[np.bool_]:
     word = keys.dtype.type
     finite: NDArray[np.bool_] = (keys >= word(encoding.least)) & (keys <= word(encoding.most))
     if encoding.nan_key:
@@ -70,37 +89,81 @@ def is_finite(encoding: Encoding, keys: Bits) -> NDArray[np.bool_]:
     return finite
 
 
-def _blocks(tiling: Tiling) -> Iterator[tuple[slice, slice]]:
-    """Each is in one row of tiles, and either holds their whole width or is inside one."""
+def _bits_in(tiling: Tiling, buffer: Any) -> Bits:
+    """The tiled scalars as unsigned integers, by row, column and lane."""
+    size = tiling.encoding.size
+    shape = (tiling.rows, tiling.columns, tiling.lanes)
+    strides = (tiling.row_stride, tiling.column_stride, size)
+    return np.ndarray(shape, f"u{size}", buffer, tiling.start, strides)
+
+
+def _groups(tiling: Tiling) -> Iterator[_Group]:
+    """Small tiles share a block, and a large one has several."""
     most = max(1, _BLOCK_BYTES // tiling.column_stride)
-    group = max(1, most // tiling.tile_columns) * tiling.tile_columns
-    height = max(1, most // min(group, tiling.columns))
-    for top in range(0, tiling.rows, tiling.tile_rows):
-        bottom = min(top + tiling.tile_rows, tiling.rows)
-        for row in range(top, bottom, height):
-            rows = slice(row, min(row + height, bottom))
-            for left in range(0, tiling.columns, group):
-                right = min(left + group, tiling.columns)
-                for column in range(left, right, most):
-                    yield rows, slice(column, min(column + most, right))
+    width = max(1, most // tiling.tile_columns) * tiling.tile_columns
+    height = max(1, most // min(width, tiling.columns))
+    for left in range(0, tiling.columns, width):
+        right, first = min(left + width, tiling.columns), left // tiling.tile_columns
+        starts = np.arange(0, right - left, tiling.tile_columns)
+        spans = _cut(left, right, most)
+        for row, rows in enumerate(_cut(0, tiling.rows, tiling.tile_rows)):
+            blocks = list(itertools.product(_cut(rows.start, rows.stop, height), spans))
+            yield _Group((row, slice(first, first + len(starts))), blocks, starts)
 
 
-def _extremes(encoding: Encoding, block: Bits, starts: Bits) -> tuple[Bits, Bits, Any]:
+def _cut(start: int, stop: int, most: int) -> list[slice]:
+    return [slice(at, min(at + most, stop)) for at in range(start, stop, most)]
+
+
+def _differences(bits: Bits, others: Bits, group: _Group) -> NDArray[np.bool_]:
+    differs = np.zeros(len(group.starts), bool)
+    for block in group.blocks:
+        if not _is_plainly_equal(bits[block], others[block]):
+            differs |= _by_tile(np.logical_or, bits[block] != others[block], group.starts)
+            if differs.all():
+                break
+    return differs
+
+
+def _is_plainly_equal(block: Bits, other: Bits) -> bool:
+    """Whether they are close-packed and equal, gaps included. It is quicker than NumPy's test."""
+    last = sum((size - 1) * stride for size, stride in zip(block.shape, block.strides, strict=True))
+    nbytes = last + block.itemsize
+    return nbytes <= 4 * block.nbytes and not _memcmp(block.ctypes.data, other.ctypes.data, nbytes)
+
+
+def _candidates(tiling: Tiling, bits: Bits, groups: Sequence[_Group]) -> Bits:
+    """Three scalars of each tile, among which are those with the least and the greatest key.
+
+    They come from integer reductions, which are the quickest, and tell -0 from 0.
+    """
+    encoding = tiling.encoding
+    signed = bits.view(f"i{encoding.size}") if encoding.sign else bits
+    is_float = encoding.negative_flip != encoding.positive_flip
+    corners = bits[:: tiling.tile_rows, :: tiling.tile_columns, 0]
+    found = np.array([corners] * 3)
+    for place, blocks, starts in groups:
+        least, greatest = found[0][place].view(signed.dtype), found[1][place].view(signed.dtype)
+        most_negative = found[2][place]
+        for block in blocks:
+            np.minimum(least, _by_tile(np.minimum, signed[block], starts), out=least)
+            np.maximum(greatest, _by_tile(np.maximum, signed[block], starts), out=greatest)
+            if is_float and least.min() < 0:
+                unsigned = _by_tile(np.maximum, bits[block], starts)
+                np.maximum(most_negative, unsigned, out=most_negative)
+    return found
+
+
+def _extremes(encoding: Encoding, bits: Bits, group: _Group) -> tuple[Bits, Bits, Bits]:
     """Each tile's least and greatest finite key, and whether it has any that is not finite."""
-    if encoding.mask == np.iinfo(block.dtype).max and not encoding.nan_key:
-        # Integer reductions are the quickest, and tell -0 from 0. Both extremes are among these.
-        signed = block.view(f"i{encoding.size}") if encoding.sign else block
-        ends = [_by_tile(ufunc, signed, starts) for ufunc in (np.minimum, np.maximum)]
-        if encoding.negative_flip != encoding.positive_flip and ends[0].min() < 0:
-            ends.append(_by_tile(np.maximum, block, starts))
-        keys = keys_of(encoding, np.array([end.view(block.dtype) for end in ends]))
-        if is_finite(encoding, keys).all():
-            return keys.min(axis=0), keys.max(axis=0), False
-    keys = keys_of(encoding, block)
-    finite, word = is_finite(encoding, keys), block.dtype.type
-    low = _by_tile(np.minimum, np.where(finite, keys, word(encoding.mask)), starts)
-    high = _by_tile(np.maximum, np.where(finite, keys, word(0)), starts)
-    return low, high, ~_by_tile(np.logical_and, finite, starts)
+    lows, highs, not_finite, word = [], [], [], bits.dtype.type
+    for block in group.blocks:
+        keys = keys_of(encoding, bits[block])
+        finite = _is_finite(encoding, keys)
+        lows.append(_by_tile(np.minimum, np.where(finite, keys, word(encoding.mask)), group.starts))
+        highs.append(_by_tile(np.maximum, np.where(finite, keys, word(0)), group.starts))
+        not_finite.append(~_by_tile(np.logical_and, finite, group.starts))
+    return np.min(lows, axis=0), np.max(highs, axis=0), np.max(not_finite, axis=0)
 
 
 def _by_tile(ufunc: np.ufunc, block: Bits, starts: Bits) -> Bits:

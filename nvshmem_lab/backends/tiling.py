@@ -48,3 +48,9 @@ class Tiling(NamedTuple):
     def shape(self) -> tuple[int, int]:
         """How many tiles there are, down and across."""
         return -(-self.rows // self.tile_rows), -(-self.columns // self.tile_columns)
+
+    @property
+    def nbytes(self) -> int:
+        """From the start of the first element to the end of the last."""
+        last = (self.rows - 1) * self.row_stride + (self.columns - 1) * self.column_stride
+        return last + self.lanes * self.encoding.size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import numbers
 from typing import Any
 
@@ -12,7 +13,7 @@ from IPython.display import display
 
 from ..api.per_pe import PerPE
 from ..api.result import Result
-from ..errors import ArgumentError, LabError
+from ..errors import ArgumentError
 from ..views.html import text
 from ..views.live import has_widgets, show_live
 from ..views.widgets import close_widget, ours, side_by_side
@@ -24,11 +25,11 @@ _OPEN_RANGES: dict[str, Any] = {"grid": (1, 8), "block": (1, 256)}
 
 
 class Interaction:
-    """`sliders` are its widgets by name. `result` is the last launch's, or else `error` is set."""
+    """`sliders` are its widgets by name. `result` is stale for as long as `error` is set."""
 
     def __init__(self, trial: Trial, sliders: dict[str, ipywidgets.ValueWidget]) -> None:
         self.sliders = sliders
-        self.error: LabError | None = None
+        self.error: BaseException | None = None
         self._trial = trial
         self.result = self._launch()
         self._view = ipywidgets.VBox([self.result.widget()])
@@ -58,18 +59,19 @@ class Interaction:
         return launcher.options(timeout=launcher.settings.timeout or _TIMEOUT_SECONDS)(**arguments)
 
     def _launch_again(self, change: object) -> None:
+        old = self._view.children
         try:
             self.result, self.error = self._launch(), None
-        except LabError as error:
+            self._view.children = [self.result.widget()]
+        except (Exception, KeyboardInterrupt) as error:  # the user's functions can raise anything
             self.error = error
-        old = self._view.children
-        self._view.children = [] if self.error else [self.result.widget()]
+            self._view.children = []
         self._heading.value = self._heading_html()
         for widget in old:
             close_widget(widget)
 
     def _heading_html(self) -> str:
-        if self.error:
+        if self.error is not None:
             style = "color:var(--jp-error-color1,#d33);line-height:1.4;white-space:pre-wrap"
             return text("pre", style, f"{type(self.error).__name__}: {self.error}")
         return self.result._repr_html_()
@@ -154,4 +156,7 @@ def _slider(name: str, choice: Any, **settings: Any) -> ipywidgets.ValueWidget:
     if all(isinstance(n, numbers.Integral) for n in choice):
         return ipywidgets.IntSlider(step=step[0] if step else 1, **settings)
     step_size = step[0] if step else (high - low) / 100
-    return ipywidgets.FloatSlider(step=step_size, readout_format=".4g", **settings)
+    # With enough digits that no two steps read the same.
+    steps = max(abs(low), abs(high)) / step_size if step_size > 0 else 1
+    digits = min(17, max(4, math.ceil(math.log10(max(steps, 1))) + 2))
+    return ipywidgets.FloatSlider(step=step_size, readout_format=f".{digits}g", **settings)

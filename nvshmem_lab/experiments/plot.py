@@ -24,4 +24,10 @@ def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
     rows = np.asarray(from_foreign(array))
     if not rows.ndim or not rows.size or rows.dtype.kind in "OSU":
         raise ArgumentError(f"plot needs numbers with a row for each PE, not {array!r:.60}")
+    if rows.dtype.kind in "Mm" or rows.dtype.type is np.longdouble:  # no kernel has these
+        rows = rows.astype(np.float64)
+    elif rows.dtype.type is np.clongdouble:
+        rows = rows.astype(np.complex128)
+    elif not rows.dtype.isnative:
+        rows = rows.astype(rows.dtype.newbyteorder("="))
     return array_picture(Source.of(name, rows), index)

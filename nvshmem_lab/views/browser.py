@@ -11,7 +11,7 @@ import ipywidgets
 from ..errors import LabError
 from .html import FAINT, MONO, text
 from .looks import look_of, styled
-from .panels import first_window, panel_html
+from .panels import panel_html
 from .window import Source, Window
 
 _MOVES: list[tuple[str, str, Callable[[Window], Window]]] = [
@@ -26,14 +26,13 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
     """Setting `index.value` to a slice such as "8:24" shows that part."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._window = source, first_window(source)
+        self._source, self._window = source, Window.parse(source.shape)
         self._body = styled(ipywidgets.HTML, self._html(), max_width="100%")
         kind = f" {source.dtype.name}{list(source.shape)}"
         title = text("b", MONO, source.name) + text("span", f"{MONO};{FAINT}", kind)
         # Every widget costs the browser a message, so a small array gets no more than it needs.
         header = styled(ipywidgets.HTML, title, max_width="100%")
-        whole = Window.parse(source.shape)
-        if not whole.is_readable or len(source.shape) > 2:
+        if not self._window.is_readable or len(source.shape) > 2:
             header = styled(ipywidgets.HBox, [header, *self._controls()])
         layout = {"max_width": "100%", "margin": "4px 16px 0 0"}
         super().__init__([header, self._body], layout=layout)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..backends.contract import DeviceInfo
 from ..support.wording import count
+from .numbers import number_texts
 from .tables import Table
 from .window import Reader, Source
 
@@ -56,7 +57,7 @@ class Column:
 
     def cells(self) -> list[str]:
         """One for each PE, with elements lined up from one PE to the next."""
-        texts = [[number_text(value) for value in row] for row in self.shown]
+        texts = number_texts(self.shown)
         widths = [max(map(len, same)) for same in zip(*texts, strict=True)]
         rows = [list(map(str.rjust, row, widths)) for row in texts]
         if math.prod(self.shape) > SHOWN_WHOLE:
@@ -102,16 +103,3 @@ def pe_table(
     rows = zip(*(column.cells() for column in columns), strict=True)
     headings = ["PE", *(column.heading for column in columns)]
     return Table(title, subtitle, headings, [[str(pe), *row] for pe, row in enumerate(rows)], notes)
-
-
-def number_text(value: Any) -> str:
-    if isinstance(value, np.void):
-        if value.dtype.names:
-            return f"({', '.join(number_text(value[name]) for name in value.dtype.names)})"
-        return "0x" + value.tobytes()[:16].hex() + "..." * (value.nbytes > 16)
-    if isinstance(value, np.ndarray):
-        return f"[{' '.join(map(number_text, value.flat[:SHOWN_WHOLE]))}]"
-    if isinstance(value, np.bool_ | np.integer | np.complexfloating):
-        return str(value)
-    number = float(value)
-    return f"{number:.0f}" if number.is_integer() and abs(number) < 1e9 else f"{number:.6g}"

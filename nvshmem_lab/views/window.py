@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..backends.reduction import reduce_copies
+from ..backends.tiling import Tiling
 from ..errors import ArgumentError
 from ..support.sizes import strides_of
 
@@ -18,35 +20,48 @@ _ZOOM = 4
 READABLE = 16
 
 
-class Sample(NamedTuple):
-    """`values` has shape (PEs, rows, columns). A `remark` says if they are not what was asked."""
+class Reader(Protocol):
+    """Access to every PE's copy of an array."""
 
-    values: NDArray[Any]
-    remark: str = ""
+    @property
+    def remark(self) -> str:
+        """A sentence if the values may have changed since the view was made, or else nothing."""
+
+    def read(self, starts: Sequence[int], columns: range) -> NDArray[Any]:
+        """These columns of the rows that start at these flat indices, by PE, row and column."""
+
+    def reduce(self, tiling: Tiling) -> NDArray[np.uint64]:
+        """The reduced tiles, by PE, row, column and word."""
 
 
-# Takes the flat index at which each row starts, and the columns to take from each.
-Reader = Callable[[Sequence[int], range], Sample]
+class LocalReader:
+    """The `Reader` of a NumPy array that has a row for each PE."""
+
+    remark = ""
+
+    def __init__(self, rows: NDArray[Any]) -> None:
+        self._flat = np.ascontiguousarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
+
+    def read(self, starts: Sequence[int], columns: range) -> NDArray[Any]:
+        return np.asarray(self._flat[:, np.add.outer(starts, columns)])
+
+    def reduce(self, tiling: Tiling) -> NDArray[np.uint64]:
+        return reduce_copies(tiling, self._flat.view(np.uint8))
 
 
 class Source(NamedTuple):
-    """An array on every PE, of which a view reads only what it shows."""
+    """An array on every PE, of which a view fetches only what it shows."""
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pes: int
-    read: Reader
+    reader: Reader
 
     @classmethod
     def of(cls, name: str, rows: NDArray[Any]) -> Source:
         """From an array that has a row for each PE."""
-        flat = np.asarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
-
-        def read(starts: Sequence[int], columns: range) -> Sample:
-            return Sample(flat[:, np.add.outer(starts, columns)])
-
-        return cls(name, rows.shape[1:], rows.dtype, len(rows), read)
+        return cls(name, rows.shape[1:], rows.dtype, len(rows), LocalReader(rows))
 
 
 @dataclass(frozen=True)
@@ -81,15 +96,20 @@ class Window:
     def is_readable(self) -> bool:
         return max(len(self.rows), len(self.columns)) <= READABLE
 
-    def thinned(self, most: int) -> Window:
-        """Evenly spaced indices, at most this many on an axis."""
-        # The step is odd, or a pattern whose period is a power of two could look constant.
-        return replace(self, axes=tuple(a[:: math.ceil(len(a) / most) | 1] for a in self.axes))
+    @property
+    def is_whole(self) -> bool:
+        return tuple(map(len, self.axes)) == self.shape
 
-    def read_from(self, source: Source) -> Sample:
-        strides = strides_of(self.shape)
+    @property
+    def row_starts(self) -> range:
+        """The flat index at which each row starts."""
+        strides, rows, width = strides_of(self.shape), self.rows, self.shape[-1]
         plane = sum(axis[0] * stride for axis, stride in zip(self.axes[:-2], strides, strict=False))
-        return source.read([plane + row * self.shape[-1] for row in self.rows], self.columns)
+        return range(plane + rows.start * width, plane + rows.stop * width, rows.step * width)
+
+    def read_from(self, source: Source) -> NDArray[Any]:
+        """By PE, row and column."""
+        return source.reader.read(self.row_starts, self.columns)
 
     def paged(self, direction: int) -> Window:
         """The next window in reading order, or with -1 the one before. It stops at the ends."""
@@ -128,7 +148,7 @@ def _range(text: str, size: int) -> range:
     chosen = chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
     if not chosen or chosen.step < 0:
         raise ArgumentError(f"{text.strip()} is empty or runs backwards on an axis of {size}")
-    return chosen
+    return chosen if len(chosen) > 1 else range(chosen[0], chosen[0] + 1)  # a step can be huge
 
 
 def _moved(axis: range, start: int, size: int) -> range:
@@ -141,4 +161,4 @@ def _moved(axis: range, start: int, size: int) -> range:
 def _spelled(axis: range) -> str:
     if len(axis) == 1:
         return str(axis[0])
-    return f"{axis[0]}:{axis[-1] + 1}" + f":{axis.step}" * (axis.step > 1)
+    return f"{axis[0]}:{axis[-1] + 1}" + (f":{axis.step}" if axis.step > 1 else "")

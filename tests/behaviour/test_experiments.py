@@ -113,6 +113,29 @@ def test_a_slider_shows_a_failure_and_carries_on(count):
     assert (live.error, live.result["x"][0, 0]) == (None, 4)
 
 
+@pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_slider_shows_what_its_function_raised(count, failure):
+    def grid(by):
+        if not by:
+            raise failure("<b>no grid")
+        return 1
+
+    live = nl.interact(count, by=7, block=ipywidgets.fixed(1), grid=grid)
+    live.sliders["by"].value = 0
+    assert isinstance(live.error, failure)
+    assert f"{failure.__name__}: &lt;b&gt;no grid" in html_in(live.widget)
+    assert "x = 7" not in html_in(live.widget)
+    live.sliders["by"].value = 3
+    assert live.error is None
+    assert "x = 3" in html_in(live.widget)
+
+
+def test_the_steps_of_a_slider_read_differently(pool):
+    kernel = pool.compile("__global__ void k(double a) {}")["k"]
+    slider = nl.interact(kernel[1, 1], a=(1234.5, 1234.6, 0.001)).sliders["a"]
+    assert len({format(1234.5 + n / 1000, slider.readout_format) for n in range(100)}) == 100
+
+
 def test_a_slider_suits_its_parameter(pool):
     source = "__global__ void k(float* y, float a, bool on, int n) { *y = on ? a * n : -1; }"
     live = nl.interact(pool.compile(source)["k"][1, 1], a=2)

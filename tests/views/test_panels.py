@@ -1,29 +1,22 @@
-import base64
-import io
 import re
 
 import ml_dtypes
 import numpy as np
 import pytest
-from PIL import Image
 
 import nvshmem_lab as nl
 from nvshmem_lab.views.browser import ArrayBrowser
 from nvshmem_lab.views.html import MARKED
-from nvshmem_lab.views.panels import first_window, odd_ones_out, panel_html
+from nvshmem_lab.views.panels import odd_ones_out, panel_html
 from nvshmem_lab.views.tables import duration
-from nvshmem_lab.views.window import Sample, Source
+from nvshmem_lab.views.window import Source, Window
 from tests.helpers import cells_in, html_in
+from tests.views.pixels import dots_of, images_in
 
 
 def panel(rows):
     source = Source.of("x", np.asarray(rows))
-    return panel_html(source, first_window(source))
-
-
-def images_in(html):
-    found = re.findall(r"base64,([^\"]*)", html)
-    return [np.asarray(Image.open(io.BytesIO(base64.b64decode(data)))) for data in found]
+    return panel_html(source, Window.parse(source.shape))
 
 
 def test_a_table_marks_the_pe_that_differs():
@@ -64,17 +57,66 @@ def test_a_matrix_is_an_image_for_each_pe_on_one_scale():
     assert len({tuple(image[0, 0]) for image in images}) == 3
 
 
-@pytest.mark.parametrize("shape", [(1 << 28,), (1 << 14, 1 << 14), (2, 1 << 27), (64, 64, 1 << 16)])
-def test_a_huge_array_is_only_sampled(shape):
-    asked = []
+@pytest.mark.parametrize("pes", [2, 9])
+@pytest.mark.parametrize("shape", [(1024,), (500, 500), (2, 3000), (3000, 17), (3000, 1)])
+def test_the_browser_never_has_to_shrink_an_image(pes, shape):
+    html = panel(np.zeros((pes, *shape), np.int8))
+    sizes = re.findall(r"<img[^>]*width:(\d+)px;height:(\d+)px", html)
+    assert sizes
+    for (width, height), image in zip(sizes, images_in(html), strict=True):
+        assert image.shape[0] <= int(height)
+        assert image.shape[1] <= int(width)
 
-    def read(starts, columns):
-        asked.append(len(starts) * len(columns))
-        return Sample(np.zeros((64, len(starts), len(columns)), np.float32))
 
-    html = html_in(ArrayBrowser(Source("x", shape, np.dtype("float32"), 64, read)))
-    assert 0 < sum(asked) <= 48 * 48
-    assert "Showing [" in html
+@pytest.mark.parametrize("odd", [-5, 500, 2000])
+def test_a_pixel_shows_what_stands_out_from_its_neighbours(odd):
+    rows = np.arange(1024.0)[None].copy()
+    rows[0, 901] = odd
+    picture = nl.plot(rows)
+    assert odd in picture.figure.axes[0].images[0].get_array()
+
+
+def test_values_that_differ_read_differently_on_a_scale():
+    rows = np.full((2, 5000), 1234.567)
+    rows[1, 77] = 1234.571
+    assert re.findall(r">(1234[.\d]*)<", panel(rows)) == ["1234.567", "1234.571"]
+    labels = nl.plot(rows).figure.axes[-1].get_yticklabels()
+    assert {label.get_text() for label in labels} == {"1234.567", "1234.571"}
+
+
+def test_a_caption_says_which_part_it_is_true_of():
+    rows = np.ones((2, 3, 4, 5), np.int32)
+    rows[1, 2, 1, 3] = 999
+    html = panel(rows)
+    assert "Showing [0, 0:4, 0:5]. This part is the same on every PE." in html
+    assert "holds 1 to 999, and PEs differ between [2, 1, 3] and [2, 1, 3]." in html
+
+
+def test_padding_is_no_difference():
+    dtype = np.dtype("u1,f8", align=True)
+    data = np.zeros((2, 100, 16), np.uint8)
+    data[1, :, 1:8] = 7
+    rows = data.view(dtype)[..., 0]
+    assert "The same on every PE." in panel(rows)
+    assert "The same on every PE." in panel(rows[:, :4])
+
+
+@pytest.mark.parametrize(
+    ("pes", "shape"),
+    [(4, (1024,)), (128, (999,)), (1, (700, 700)), (4, (400, 400)), (7, (190, 190))],
+)
+@pytest.mark.parametrize("odd", [2**63 + 1, np.nan])
+def test_an_odd_element_reaches_the_dots_of_a_plot(pes, shape, odd):
+    noise, size = np.random.default_rng(pes), np.prod(shape)
+    for pe, place in [(0, 0), (pes - 1, size - 1), (noise.integers(pes), noise.integers(size))]:
+        rows = np.full((pes, *shape), 2**63, np.uint64 if odd > 0 else np.float32)
+        rows[pe].flat[place] = odd
+        picture = nl.plot(rows)
+        axes = picture.figure.axes[pe if len(shape) == 2 else 0]
+        dots = dots_of(picture, axes)
+        assert np.greater(dots.shape[:2], axes.images[0].get_array().shape).all()
+        colour = (253, 231, 36) if odd > 0 else (230, 40, 140)
+        assert (abs(dots[..., :3] - colour) <= 1).all(axis=-1).any()
 
 
 @pytest.mark.parametrize(

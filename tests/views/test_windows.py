@@ -21,9 +21,7 @@ from nvshmem_lab.views.window import Source, Window
 def test_a_window_reads_what_numpy_would(shape, text, index):
     rows = np.arange(2 * np.prod(shape)).reshape(2, *shape)
     window = Window.parse(shape, text)
-    assert window.read_from(Source.of("x", rows)).values.tolist() == [
-        r[index].tolist() for r in rows
-    ]
+    assert window.read_from(Source.of("x", rows)).tolist() == [r[index].tolist() for r in rows]
     assert Window.parse(shape, str(window)) == window
 
 
@@ -57,7 +55,7 @@ def test_paging_reaches_every_element_and_stops(shape, first, direction):
     while direction < 0 and window.paged(1) != window:
         window = window.paged(1)
     while True:
-        seen.update(window.read_from(source).values.flat)
+        seen.update(window.read_from(source).flat)
         if window == (window := window.paged(direction)):
             break
     assert seen == set(range(np.prod(shape)))
