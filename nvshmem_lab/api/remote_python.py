@@ -20,6 +20,8 @@ import numpy as np
 from ..backends.contract import Status
 from ..errors import ArgumentError, LaunchTimeout, PythonError
 from ..support.notices import status_line
+from ..support.paths import current_folder
+from ..support.processes import import_paths
 from ..support.wording import name_pes
 from ..workers.commands import Settle
 from ..workers.interpreter import ArrayPlace, Call, Failure, Outcome
@@ -97,7 +99,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def call_for(self, pe: int) -> Call:
         identity = {"my_pe": pe, "n_pes": self._pool.pes}
         lent = [each[pe] for each in self._lent]
-        return Call(self._job, lent, identity, list(map(os.path.abspath, sys.path)), os.getcwd())
+        return Call(self._job, lent, identity, import_paths(), current_folder())
 
     def persistent_id(self, value: object) -> int | None:
         if isinstance(value, SymmetricArray):

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..support.notices import say_once
+from ..support.paths import current_folder
 from ..support.settings import whole_number
 from ..support.wording import byte_size, count
 
@@ -124,7 +125,8 @@ _caches: dict[tuple[Path, int], Cache] = {}
 def user_cache() -> Cache:
     """The cache that the environment names."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or Path(base, "nvshmem_lab")).absolute()
+    folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or Path(base, "nvshmem_lab"))
+    folder = (current_folder() or Path()) / folder
     limit = whole_number("NVSHMEM_LAB_CACHE_MB", _DEFAULT_LIMIT_MB) << 20
     return _caches.setdefault((folder, limit), Cache(folder, limit))
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 
 from .cache import Entry, cache_key, user_cache
 from .options import arch_number
+from .release import fingerprint
+from .stamps import stamp
 from .toolchain import Nvshmem
 
 _ARCHIVE_MAGIC = b"!<arch>\n"
@@ -18,11 +20,14 @@ _MEMBER_HEADER_BYTES, _MEMBER_SIZE = 60, slice(48, 58)
 _ELF_MAGIC = b"\x7fELF"
 
 
-@functools.lru_cache(2)
 def library_objects(nvshmem: Nvshmem, arch: str) -> Entry:
     """Its relocatable cubins. Nothing if it has none for just this architecture."""
-    status = nvshmem.device_library.stat()
-    key = cache_key("library", nvshmem, status.st_size, status.st_mtime, arch)
+    key = cache_key("library", fingerprint(), nvshmem, stamp(nvshmem.device_library), arch)
+    return _fetched(key, nvshmem, arch)
+
+
+@functools.lru_cache(2)
+def _fetched(key: str, nvshmem: Nvshmem, arch: str) -> Entry:
     return user_cache().fetch(key, lambda: _unpacked(nvshmem.device_library.read_bytes(), arch))
 
 

@@ -10,6 +10,7 @@ from ..errors import CompileError, Diagnostic
 from . import ptx_text
 from .demangle import demangle
 from .hints import hint_for
+from .source_warnings import warnings_about
 from .unit import Unit
 
 _SHOWN_ERRORS = 8
@@ -25,13 +26,15 @@ _LINKER_ERROR = re.compile(r"(?:line (\d+); )?(?:error|fatal) *: *(.*)")
 _LINKER_NOISE = ("assembly aborted", "NVJITLINK_ERROR", "ERROR ")
 
 
-def compile_error(diagnostics: Sequence[Diagnostic]) -> CompileError:
+def compile_error(diagnostics: Sequence[Diagnostic], unit: Unit | None = None) -> CompileError:
+    """With the `unit`, it also shows the warnings about its text, which are likely causes."""
     errors = [found for found in diagnostics if found.severity == "error"]
     shown = [str(error) for error in errors[:_SHOWN_ERRORS]]
     if len(errors) > _SHOWN_ERRORS:
         shown.append(f"… and {len(errors) - _SHOWN_ERRORS} more, in .diagnostics")
     warnings = [found for found in diagnostics if found.severity == "warning"]
-    return CompileError("\n".join(shown), errors + warnings)
+    causes = [each for file in unit.files for each in warnings_about(file)] if unit else []
+    return CompileError("\n".join([*shown, *map(str, causes)]), errors + causes + warnings)
 
 
 def from_compiler(log: str, unit: Unit, failed: bool) -> list[Diagnostic]:

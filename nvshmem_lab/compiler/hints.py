@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from ..errors import Diagnostic
+from ..support.paths import FOLDER_DELETED, current_folder
 from ..support.wording import did_you_mean
 from . import device_api
 from .host_code import HOST_HEADER
@@ -44,6 +45,8 @@ def hint_for(error: Diagnostic, unit: Unit) -> str:
     if missing := _NO_SUCH_FILE.search(error.message):
         if HOST_HEADER.fullmatch(missing[1] or missing[2]):
             return "that header is for host code. Remove the include: only device code is compiled."
+        if not unit.main.folder and not current_folder():
+            return f"{FOLDER_DELETED}, so no header is found there. Change to a folder that exists."
         return "add its folder with -I (include_dirs= in Python), or make it with %%cuda_header."
     return ""
 

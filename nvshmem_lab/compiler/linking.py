@@ -55,7 +55,8 @@ def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = Fals
         return (output.code,)
 
     nvshmem = toolchain.require_nvshmem() if request.library else None
-    settings = (fingerprint(), compiler.identity(), nvshmem, request.arch, request.flags)
+    installed = nvshmem.identity() if nvshmem else None
+    settings = (fingerprint(), compiler.identity(), installed, request.arch, request.flags)
     return user_cache().fetch(cache_key("link", settings, request.ptx, *request.objects), build)[0]
 
 

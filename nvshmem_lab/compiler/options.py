@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..errors import ArgumentError
+from ..support.paths import absolute, printable, user_path
 from ..support.wording import did_you_mean, listed
 
 DEFAULT_ARCH = "sm_90"
@@ -61,6 +62,7 @@ class Options:
         # The scan for headers has to see what the flags say about them.
         flags = _strings(given.get("options"))
         folders = _strings(given.get("include_dirs")) + _take(flags, "-I", "--include-path")
+        folders += _take(flags, "-isystem", "--system-include")
         defines = [flag.partition("=") for flag in _take(flags, "-D", "--define-macro")]
         forced_includes = _take(flags, "-include", "--pre-include")
         macros = {name: value if equals else None for name, equals, value in defines}
@@ -111,9 +113,11 @@ def _define(name: str, value: object) -> tuple[str, str]:
 
 
 def _folder(name: str) -> Path:
-    folder = Path(name).expanduser().absolute()
-    if not folder.is_dir():
-        raise ArgumentError(f"the include folder {name} does not exist (looked for {folder})")
+    folder = absolute(user_path(name))
+    if not os.path.isdir(folder):
+        raise ArgumentError(
+            f"the include folder {printable(name)} does not exist (looked for {printable(folder)})"
+        )
     return folder
 
 
@@ -129,7 +133,7 @@ def _take(flags: list[str], short: str, long: str) -> list[str]:
     for flag in remaining:
         if flag in (short, long):
             values.append(next(remaining, ""))
-        elif match := re.fullmatch(rf"(?:{long}=|{short}[= ]?)(.+)", flag):
+        elif match := re.fullmatch(rf"(?:{long}[= ]|{short}[= ]?)(.+)", flag, re.DOTALL):
             values.append(match[1])
         else:
             rest.append(flag)

@@ -8,6 +8,7 @@ from typing import Unpack
 
 from ..errors import ArgumentError
 from ..support.notices import say
+from ..support.paths import printable
 from ..support.wording import listed
 from .binaries.fatbin import MOST_BYTES
 from .binaries.program import FileProgram, read_binary
@@ -56,7 +57,7 @@ def compile(source: Source, **keywords: Unpack[CompileKeywords]) -> Program:  # 
 
 
 def _from_binary(path: Path, options: Options) -> Program:
-    data = read_bytes(path, MOST_BYTES)
+    data, shown = read_bytes(path, MOST_BYTES), printable(path)
     if given := [name for name in _ONLY_FOR_SOURCE if getattr(options, name)]:
-        raise ArgumentError(f"{path} is compiled already, so {listed(given)} cannot apply to it")
-    return read_binary(str(path), data, options)
+        raise ArgumentError(f"{shown} is compiled already, so {listed(given)} cannot apply to it")
+    return read_binary(shown, data, options)

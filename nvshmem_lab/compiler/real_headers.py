@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 
 from . import device_api
 from .cache import cache_key, user_cache
+from .release import fingerprint
 from .slim_header import HEADER_NAMES
 from .source import SourceFile
 from .toolchain import Nvshmem, find_nvshmem
@@ -51,7 +53,7 @@ def reasons_to_use(unit: Unit) -> list[str]:
     includes = [
         f"<{name}>"
         for name in sorted(unit.system_includes.difference(HEADER_NAMES))
-        if (nvshmem.include / name).is_file()
+        if os.path.isfile(nvshmem.include / name)
     ]
     unknown = [word for word in unit.words if word.startswith(("nvshmem", "NVSHMEM"))]
     unknown = sorted(set(unknown) - device_api.names() - {"nvshmem", "nvshmemx"})
@@ -62,7 +64,8 @@ def reasons_to_use(unit: Unit) -> list[str]:
     return includes + [
         word
         for word in unknown
-        if not HOST_CALL.fullmatch(word) and _vocabulary(nvshmem).fullmatch(word)
+        if not HOST_CALL.fullmatch(word)
+        and _vocabulary(nvshmem, nvshmem.identity()).fullmatch(word)
     ]
 
 
@@ -74,8 +77,8 @@ def with_library_names(code: bytes) -> bytes:
 
 
 @functools.cache
-def _vocabulary(nvshmem: Nvshmem) -> re.Pattern[str]:
-    key = cache_key("vocabulary", nvshmem, _PASTED_PIECES)
+def _vocabulary(nvshmem: Nvshmem, identity: str) -> re.Pattern[str]:
+    key = cache_key("vocabulary", fingerprint(), identity)
     (pattern,) = user_cache().fetch(key, lambda: (_scan(nvshmem).encode(),))
     return re.compile(pattern.decode())
 

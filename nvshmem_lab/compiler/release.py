@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 
 from .cache import cache_key
@@ -14,3 +16,9 @@ def fingerprint() -> str:
     files = Path(__file__).parent.rglob("*")
     ours = sorted(path for path in files if path.suffix in (".py", ".cu", ".cuh"))
     return cache_key(*(path.read_bytes() for path in ours))[:16]
+
+
+@functools.cache
+def code_digest(*parts: Callable[..., object]) -> str:
+    """A digest of the modules that define these, for entries too costly to build anew often."""
+    return cache_key(*(Path(inspect.getfile(part)).read_bytes() for part in parts))

@@ -15,6 +15,8 @@ from typing import Any
 from cuda import pathfinder
 
 from ..errors import Unsupported
+from .cache import cache_key
+from .stamps import stamp, stamps_under
 
 _SYSTEM_TOOLKIT = Path("/usr/local/cuda")
 
@@ -26,6 +28,10 @@ class Nvshmem:
     include: Path
     device_library: Path
     version: str
+
+    def identity(self) -> str:
+        """It changes with any of the files, which a build from source does under one version."""
+        return cache_key(self, stamp(self.device_library), stamps_under(self.include))
 
 
 def cuda_major() -> int:

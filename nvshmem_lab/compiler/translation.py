@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..errors import CompileError, Diagnostic
 from ..support.notices import progress
+from ..support.paths import current_folder
 from . import device_api, diagnostics, ptx_text, real_headers, toolchain
 from .cache import cache_key, user_cache
 from .demangle import demangle, split_function
@@ -121,16 +122,18 @@ class _Translator:
     def _run(self, targets: Sequence[str]) -> Output:
         compiler, job = compiler_named(self._options.compiler), self._job(targets)
         nvshmem = toolchain.require_nvshmem() if self._with_real_headers else None
-        key = cache_key("translation", compiler.identity(), nvshmem, job)
-        cache = None if self._unit.has_computed_include else user_cache()
-        if cache and (entry := cache.get(key)):
+        is_lean = not nvshmem and _is_self_contained(self._unit, self._options)
+        cache, inputs = user_cache(), compiler.inputs(job)
+        digest = inputs.digest if inputs else None
+        key = cache_key("translation", compiler.identity(), digest, is_lean, job)
+        if inputs and (entry := cache.get(key)):
             return Output(entry[0], entry[1].decode())
         step = functools.partial(compiler.compile, job)
-        if not nvshmem and _is_self_contained(self._unit, self._options):
+        if is_lean:
             step = functools.partial(_compile_lean_first, compiler, job)
         with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
             output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
-        if cache and output.code:
+        if output.code and inputs and inputs.are_unchanged():
             cache.put(key, (output.code, output.log.encode()))
         return output
 
@@ -144,18 +147,19 @@ class _Translator:
         else:
             headers |= dict.fromkeys(HEADER_NAMES, slim_header(unit.words, unit.pastes_tokens))
             flags = flags if {"-G", "--device-debug"} & set(flags) else ("-lineinfo", *flags)
-        if unit.has_computed_include:
-            folders = (*folders, unit.main.folder or Path.cwd())
+        own_folder = (unit.main.folder or current_folder()) if unit.has_computed_include else None
         probes = [f"NVLAB_PROBE({index}, {target})\n" for index, target in enumerate(targets)]
         epilogue = f'#line 1 "{_PROBE_FILE}"\n{"".join(probes)}' if probes else ""
         source = prelude + unit.text + epilogue
-        return Job(source, headers, options.arch, "ptx", self.uses_nvshmem, folders, flags)
+        return Job(
+            source, headers, options.arch, "ptx", self.uses_nvshmem, folders, flags, own_folder
+        )
 
     def _error(self, log: str, targets: Sequence[str]) -> CompileError:
         found = diagnostics.from_compiler(log, self._unit, failed=True)
         own = [each for each in found if each.file != _PROBE_FILE]
         if any(each.severity == "error" for each in own):
-            return diagnostics.compile_error(own)
+            return diagnostics.compile_error(own, self._unit)
         first = next(each for each in found if each.severity == "error")
         name = targets[first.line - 1].removeprefix("&")
         return CompileError(f"cannot instantiate {name}: {first.message}")

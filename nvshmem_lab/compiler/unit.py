@@ -7,28 +7,25 @@ they cannot see a different header than the first build did.
 from __future__ import annotations
 
 import functools
-import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
 
-from ..errors import ArgumentError, Diagnostic
+from ..errors import Diagnostic
+from ..support.paths import printable
 from . import syntax
+from .header_search import Finder, Search, Snapshot, check_header_name, spelling
 from .host_code import without_host_code
+from .includes import Include, includes_in
 from .options import Options
 from .slim_header import HEADER_NAMES
-from .source import SourceFile, from_text, read_file
+from .source import SourceFile
+from .source_warnings import warnings_about
 
-_INCLUDE = re.compile(
-    r"""^[ \t]*\#(?:[ \t]|\\\n)*include(?:[ \t]|\\\n)*
-        (?P<target><(?P<angled>[^>\n]+)>|"(?P<quoted>[^"\n]+)"|(?P<macro>\w+))""",
-    re.MULTILINE | re.VERBOSE,
-)
+__all__ = ["Unit", "check_header_name", "gather", "gather_again"]
+
 _QUOTED_NAME = re.compile(r"""[<"]([\w./ -]+)[>"]""")
-# A folder given with -I may be a toolkit's. Its headers are the compiler's business.
-_TOOLKIT_FILES = ("cuda_runtime_api.h", "cuda/std/version", "non_abi/nvshmem_build_options.h")
 
 
 @dataclass(frozen=True)
@@ -70,79 +67,27 @@ class Unit:
 
     def file_named(self, name: str) -> SourceFile | None:
         """The user's file that a compiler means by this name."""
-        named = [file for file in self.files if name == file.name or name.endswith("/" + file.name)]
+        named = [
+            file
+            for file in self.files
+            if f"/{name}".endswith((f"/{file.name}", f"/{file.compiler_name}"))
+        ]
         return max(named, key=lambda file: len(file.name), default=None)
 
 
 def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
-    return _Gatherer(options, _Search(main, options, headers)).unit()
+    return _Gatherer(options, Search(main, options, headers)).unit()
 
 
 def gather_again(
     files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
 ) -> Unit:
     """From an earlier unit's `files` and `includes`, with no look at the disk."""
-    return _Gatherer(options, _Snapshot(files, includes)).unit()
-
-
-def check_header_name(name: str) -> None:
-    if name in HEADER_NAMES or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", name):
-        raise ArgumentError(
-            f"a header needs a plain name of its own, like 'ring.cuh', not {name!r}"
-        )
-
-
-class _Finder(Protocol):
-    """Knows each file by a key of its own choice. The main file's is 0."""
-
-    def find(self, name: str, includer: Any) -> Hashable | None: ...
-
-    def read(self, key: Any) -> SourceFile: ...
-
-
-class _Search:
-    """A header's key is its path, or its name if its text was given."""
-
-    def __init__(self, main: SourceFile, options: Options, headers: Mapping[str, str]) -> None:
-        for name in headers:
-            check_header_name(name)
-        self._main, self._given = main, headers
-        self._folders = [
-            folder
-            for folder in options.include_dirs
-            if not any((folder / name).exists() for name in _TOOLKIT_FILES)
-        ]
-
-    def find(self, name: str, includer: int | str | Path) -> str | Path | None:
-        if name in self._given:
-            return name
-        if name in HEADER_NAMES:
-            return None
-        own = self._main.folder if includer == 0 else getattr(includer, "parent", None)
-        paths = (folder / name for folder in [own or Path.cwd(), *self._folders])
-        # `<array>` must not find a user's data file of that name.
-        return next((path.resolve() for path in paths if path.suffix and path.is_file()), None)
-
-    def read(self, key: int | str | Path) -> SourceFile:
-        if isinstance(key, int):
-            return self._main
-        return read_file(key) if isinstance(key, Path) else from_text(key, self._given[key])
-
-
-@dataclass
-class _Snapshot:
-    files: Sequence[SourceFile]
-    includes: Sequence[Mapping[str, int]]
-
-    def find(self, name: str, includer: int) -> int | None:
-        return self.includes[includer].get(name)
-
-    def read(self, key: int) -> SourceFile:
-        return self.files[key]
+    return _Gatherer(options, Snapshot(files, includes)).unit()
 
 
 class _Gatherer:
-    def __init__(self, options: Options, finder: _Finder) -> None:
+    def __init__(self, options: Options, finder: Finder) -> None:
         self._options, self._finder = options, finder
         self._files: list[SourceFile] = []
         self._positions: dict[Hashable, int] = {}
@@ -156,9 +101,10 @@ class _Gatherer:
         main = self._finder.read(0)
         device_code, warnings = without_host_code(main)
         lines = [f"#define {name} {value}" for name, value in self._options.defines]
-        lines += [f"#include {json.dumps(name)}" for name in self._options.forced_includes]
+        lines += [self._forced(name) for name in self._options.forced_includes]
         prologue = SourceFile("<options>", "\n".join(lines), main.folder)
-        text = self._rewrite(prologue, 0) + self._rewrite(device_code, 0)
+        text = _with_line_directive(prologue, prologue.text) + self._rewrite(device_code, 0)
+        warnings += [each for file in [main, *self._files] for each in warnings_about(file)]
         code = "\n".join(file.code for file in [prologue, device_code, *self._files])
         return Unit(
             main=main,
@@ -176,35 +122,47 @@ class _Gatherer:
     def _rewrite(self, file: SourceFile, key: Hashable) -> str:
         """The file's text, with each include of a user's header pointed at our copy of it."""
         self._macros |= {m["name"]: m["body"] for m in syntax.MACRO.finditer(file.directives)}
-        parts, position = [f"#line 1 {json.dumps(file.name, ensure_ascii=False)}\n"], 0
-        for include in _INCLUDE.finditer(file.directives):
-            if include["macro"]:
-                self._follow_macro(include["macro"], key)
-            elif alias := self._alias(include["angled"] or include["quoted"], key):
-                parts += [file.text[position : include.start("target")], f'"{alias}"']
-                position = include.end("target")
-        return "".join(parts) + file.text[position:] + "\n\n"
+        parts, position = [], 0
+        for include in includes_in(file.directives):
+            if include.is_computed:
+                self._follow_macro(include, key)
+            elif not include.keyword.endswith("embed") and (alias := self._alias(include, key)):
+                parts += [file.text[position : include.start], include.pointed_at(alias)]
+                position = include.end
+        return _with_line_directive(file, "".join(parts) + file.text[position:])
 
-    def _follow_macro(self, macro: str, includer: Hashable) -> None:
+    def _forced(self, name: str) -> str:
+        alias = self._alias(Include("include", name), 0)
+        return f'#include "{alias or printable(name)}"'
+
+    def _follow_macro(self, include: Include, includer: Hashable) -> None:
         # Only the compiler knows for sure what this includes. We still want the likely file's
         # words.
         self._has_computed_include = True
-        match = _QUOTED_NAME.search(self._macros.get(macro, ""))
-        if match and (alias := self._alias(match[1], includer)):
+        match = _QUOTED_NAME.search(self._macros.get(include.name, ""))
+        if not match:
+            return
+        likely = Include(include.keyword, match[1], is_angled=match[0].startswith("<"))
+        if alias := self._alias(likely, includer):
             self._headers.setdefault(Path(match[1]).name, f'#include "{alias}"\n')
 
-    def _alias(self, name: str, includer: Hashable) -> str | None:
-        key = self._finder.find(name, includer)
+    def _alias(self, include: Include, includer: Hashable) -> str | None:
+        key = self._finder.find(include, includer)
         if key is None:
-            self._system.add(name)
+            if not include.is_test:
+                self._system.add(include.name)
             return None
         is_new = key not in self._positions
         # Numbered before it is scanned, since headers may include each other.
         position = self._positions.setdefault(key, len(self._positions) + 1)
-        self._includes[includer][name] = position
+        self._includes[includer][spelling(include)] = position
         alias = f"nvlab_header_{position - 1}.h"
         if is_new:
             self._includes[key] = {}
             self._files.append(file := self._finder.read(key))
             self._headers[alias] = self._rewrite(file, key)
         return alias
+
+
+def _with_line_directive(file: SourceFile, text: str) -> str:
+    return f'#line 1 "{file.compiler_name}"\n{text}\n\n'

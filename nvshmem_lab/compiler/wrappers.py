@@ -19,6 +19,9 @@ from . import device_api, real_headers, toolchain
 from .cache import Entry, cache_key, user_cache
 from .device_api import Call
 from .pruning import without_idle_variables
+from .real_headers import with_library_names
+from .release import code_digest
+from .resources import symbol_table
 from .tools import Compiler, Job
 from .tools.children import run_in_children
 from .tools.steps import run_step
@@ -43,9 +46,9 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
     """Relocatable cubins that define these primitives."""
     nvshmem, cache = toolchain.require_nvshmem(), user_cache()
     jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
-    keys = {
-        group: cache_key("wrappers", compiler.identity(), nvshmem, jobs[group]) for group in jobs
-    }
+    code = code_digest(wrapper_objects, without_idle_variables, symbol_table, with_library_names)
+    settings = (code, compiler.identity(), nvshmem.identity())
+    keys = {group: cache_key("wrappers", settings, job) for group, job in jobs.items()}
     objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
     missing = [group for group in jobs if group not in objects]
     if missing:
@@ -59,9 +62,7 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
                         f"NVSHMEM {nvshmem.version}'s {group} did not build for "
                         f"{arch}:\n{output.log}"
                     )
-                objects[group] = without_idle_variables(
-                    real_headers.with_library_names(output.code)
-                )
+                objects[group] = without_idle_variables(with_library_names(output.code))
                 cache.put(keys[group], (objects[group],))
     return tuple(objects[group] for group in jobs)
 

@@ -11,6 +11,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from .paths import current_folder
+
 _PR_SET_PDEATHSIG = 1
 
 
@@ -19,11 +21,18 @@ def python_command(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
 
 
+def import_paths() -> list[str]:
+    """`sys.path` in full paths. Relative ones lead nowhere once the current folder is deleted."""
+    has_folder = current_folder() is not None
+    return [os.path.abspath(path) for path in sys.path if has_folder or os.path.isabs(path)]
+
+
 def python_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our environment, with whatever was added to `sys.path` at run time."""
-    here = os.getcwd()
-    paths = [path for path in sys.path if path and os.path.abspath(path) != here]
-    paths.append(str(Path(__file__).parents[2]))
+    here, ours = str(current_folder()), str(Path(__file__).parents[2])
+    # Our own folder keeps its place, or a child could import another installed copy of us.
+    paths = [path for path in import_paths() if path != here or path == ours]
+    paths.append(ours)
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **(extra or {})}
 
 

@@ -13,9 +13,11 @@ import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends.contract import Device
@@ -49,7 +51,7 @@ class Call(NamedTuple):
     lent: Sequence[Any]
     identity: Mapping[str, int]
     paths: Sequence[str]
-    folder: str
+    folder: Path | None
 
     def run(self, device: Device) -> Outcome:
         import cloudpickle
@@ -71,7 +73,11 @@ class Call(NamedTuple):
         vars(builtins).update(self.identity)  # so that functions of any module see them
         sys.path += [path for path in self.paths if path not in sys.path]
         with contextlib.suppress(OSError):  # another host need not have it
-            os.chdir(self.folder)
+            if self.folder:
+                os.chdir(self.folder)
+            else:  # the notebook's was deleted, and relative paths must not lead to an earlier one
+                with tempfile.TemporaryDirectory() as deleted:
+                    os.chdir(deleted)
 
 
 class _Unpickler(pickle.Unpickler):

@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -5,7 +6,11 @@ import sys
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.compiler import toolchain, wrappers
 from nvshmem_lab.compiler.cache import Cache, cache_key
+from nvshmem_lab.compiler.device_api import calls
+from nvshmem_lab.compiler.release import code_digest
+from nvshmem_lab.compiler.tools import Output
 from nvshmem_lab.compiler.tools.nvrtc import Nvrtc
 
 SOURCE = '#include "value.h"\n__global__ void k(int* x) { *x = VALUE + EXTRA; }'
@@ -63,6 +68,54 @@ def test_an_edited_header_is_seen_even_if_its_size_and_time_are_the_same(build, 
     assert ", 52;" in build(source)[0]
 
 
+def test_a_library_header_that_changes_during_the_compile_is_not_cached(build, tmp_path):
+    (tmp_path / "cuda_runtime_api.h").touch()
+    header, real = tmp_path / "value.h", Nvrtc.compile
+
+    def edit_first(self, job):
+        header.write_text("#define VALUE 500")
+        return real(self, job)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Nvrtc, "compile", edit_first)
+        assert ", 502;" in build()[0]
+    header.write_text("#define VALUE 40")
+    assert ", 42;" in build()[0]
+
+
+def test_a_source_with_library_headers_is_cached(build):
+    source = "#include <array>\n#include <cuda_fp16.h>\n" + SOURCE
+    assert [build(source)[1], build(source)[1]] == [True, False]
+
+
+def test_wrappers_follow_their_pruning_and_nvshmems_files(empty_cache, tmp_path, monkeypatch):
+    (tmp_path / "include").mkdir()
+    nvshmem = toolchain.Nvshmem(tmp_path / "include", tmp_path / "device.a", "3.4.5")
+    pruning = tmp_path / "other_pruning.py"
+    pruning.write_text("def prune(code): return code + b' pruned'")
+    monkeypatch.syspath_prepend(tmp_path)
+    builds = []
+
+    def run_in_children(steps):
+        builds.append(steps)
+        yield 0, Output(b"code", "")
+
+    def build():
+        code_digest.cache_clear()  # as in a new process
+        module = importlib.reload(importlib.import_module("other_pruning"))
+        monkeypatch.setattr(wrappers, "without_idle_variables", module.prune)
+        (code,) = wrappers.wrapper_objects([calls()["nvshmem_my_pe"]], Nvrtc(), "sm_90")
+        return code, len(builds)
+
+    monkeypatch.setattr(toolchain, "require_nvshmem", lambda: nvshmem)
+    monkeypatch.setattr(wrappers, "run_in_children", run_in_children)
+    assert [build(), build()] == [(b"code pruned", 1)] * 2
+    pruning.write_text("def prune(code): return code + b' pruned better'")
+    assert build() == (b"code pruned better", 2)
+    (nvshmem.include / "nvshmem.h").write_text("// edited")
+    assert build()[1] == 3
+
+
 @pytest.mark.parametrize("keep", [0, 10, -1])
 def test_an_entry_that_was_cut_short_is_rebuilt(build, empty_cache, keep):
     ptx, _ = build()
@@ -94,6 +147,7 @@ def test_the_least_recently_used_entries_go_first(tmp_path):
 def test_processes_can_share_a_cache(tmp_path):
     script = f"""
 from pathlib import Path
+from nvshmem_lab.compiler import toolchain, wrappers
 from nvshmem_lab.compiler.cache import Cache, cache_key
 cache = Cache(Path({str(tmp_path)!r}), 400_000)
 for n in range(400):

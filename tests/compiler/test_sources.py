@@ -38,6 +38,68 @@ def test_a_file_compiles_however_it_was_saved(data, tmp_path):
     assert_stores(nl.compile(f'#include "{path}"'), 42)
 
 
+@pytest.mark.parametrize(
+    ("comment", "encoding"),
+    [
+        ("これは値を設定する機能", "shift_jis"),
+        ("表", "shift_jis"),
+        ("設定數值成功", "big5"),
+        ("计算结果乗", "gbk"),
+    ],
+)
+def test_a_last_byte_like_a_backslash_never_takes_a_line_silently(comment, encoding, tmp_path):
+    assert comment.encode(encoding).endswith(b"\\")
+    path = tmp_path / "k.cu"
+    path.write_text(f"__global__ void k(int* x) {{\n    // {comment}\n    *x = 42;\n}}\n", encoding)
+    program = nl.compile(path)
+    warned = [w.line for w in program.warnings if "backslash" in w.message]
+    assert warned == ([] if ", 42;" in program.ptx else [2])
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("end", ["\\", "\\ "])
+def test_a_comment_that_takes_a_line_of_code_gets_a_warning(compiler, end):
+    header = f"__device__ void f(int* x) {{\n// in C:{end}\n*x = 42;\n}}"
+    source = '#include "f.h"\n__global__ void k(int* x) { f(x); }'
+    program = nl.compile(source, headers={"f.h": header}, compiler=compiler)
+    assert (", 42;" in program.ptx) == (compiler == "nvrtc" and end == "\\ ")
+    assert [(w.file, w.line) for w in program.warnings if "backslash" in w.message] == [("f.h", 2)]
+
+
+def test_a_backslash_that_takes_no_code_gets_no_warning():
+    assert not nl.compile("//  /\\\n// /  \\\n\n/* a \\\n b */\n" + SOURCE).warnings
+
+
+def test_an_error_shows_the_comment_that_took_a_declaration():
+    with pytest.raises(nl.CompileError, match="backslash, which joins line 2"):
+        nl.compile("// a \\\nconstexpr int n = 1;\n__global__ void k(int* x) { *x = n; }")
+
+
+def test_a_literal_that_depends_on_a_guessed_encoding_gets_a_warning(tmp_path):
+    path, source = tmp_path / "k.cu", '// café\n__global__ void k() { printf("5 µs"); }'
+    path.write_text(source, "cp1252")
+    assert [(w.line, "guessed" in w.message) for w in nl.compile(path).warnings] == [(2, True)]
+    path.write_text(source, "utf-8")
+    program = nl.compile(path)
+    assert not program.warnings
+    assert "194, 181" in program.ptx
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_ptx_may_have_comments_and_file_names_that_are_not_ascii(pool, encoding, tmp_path):
+    ptx = nl.compile(SOURCE).ptx.replace("cell.cu", "/home/José/k.cu")
+    path = tmp_path / "k.ptx"
+    path.write_text(f"// tuned by José\n/* Größe\n */{ptx}", encoding)
+    assert pool.compile(path)["k"][1, 1]()["arg0"][0, 0] == 42
+
+
+@pytest.mark.parametrize("text", ["╔═══╗", "a\u200bb" * 9, "→ ∑ 🚀", "性能"])
+def test_valid_utf8_is_never_taken_for_another_encoding(text, tmp_path):
+    path = tmp_path / "k.cu"
+    path.write_text(f'__global__ void k() {{ printf("{text}"); }}', "utf-8")
+    assert ", ".join(map(str, text.encode())) in nl.compile(path).ptx
+
+
 def test_an_odd_space_in_a_string_is_data():
     assert "194, 160" in nl.compile('__global__ void k() {\xa0printf("a\xa0b"); }').ptx
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ...compiler.cache import cache_key, user_cache
 from ...compiler.program import translate_source
-from ...compiler.release import fingerprint
+from ...compiler.release import code_digest, fingerprint
+from ...compiler.tools import compiler_named
 from ...compiler.translation import Translation
 from ...compiler.unit import Unit
 from ...support.notices import progress
@@ -54,7 +55,12 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
         )
 
     names = [file.name for file in unit.files]
-    return _cached(build, translation.ptx, names, is_checked, is_triton)
+    # The PTX does not tell a pointer from an integer of its size.
+    kinds = {
+        kernel.symbol: [each.is_pointer or each.may_be_pointer for each in kernel.parameters]
+        for kernel in translation.kernels.values()
+    }
+    return _cached(build, translation.ptx, names, kinds, is_checked, is_triton)
 
 
 @functools.cache
@@ -91,4 +97,5 @@ def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:
 def _own_version() -> str:
     here = Path(__file__).parent
     files = sorted(path for path in here.rglob("*") if path.suffix in (".py", ".h", ".cu", ".cuh"))
-    return cache_key(machine.describe_host(), fingerprint(), *(path.read_bytes() for path in files))
+    outside = (fingerprint(), code_digest(Place), compiler_named("nvrtc").identity())
+    return cache_key(machine.describe_host(), outside, *(path.read_bytes() for path in files))

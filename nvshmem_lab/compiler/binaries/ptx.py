@@ -13,7 +13,7 @@ from ..options import Options, arch_number
 from ..program_base import Format
 from ..signatures import Kernels, Signature
 from ..sites import Sites, with_sites
-from ..source import plain_text
+from ..source import decode, escaped_name, plain_text
 from ..unit import Unit
 from .parameters import signature_of, users_kernels
 from .piece import Damaged
@@ -29,9 +29,20 @@ class AssemblerTooOld(Unsupported):
     """The driver or the CPU backend may take the PTX all the same."""
 
 
+def _in_ascii(match: re.Match[str]) -> str:
+    """A comment or a file's name as the assembler takes it, which is in ASCII only."""
+    text = match[0]
+    if text.isascii():
+        return text
+    if text.startswith('"'):
+        return f'"{escaped_name(text[1:-1])}"'
+    return text.encode("ascii", errors="replace").decode()
+
+
 class Ptx:
     def __init__(self, data: bytes) -> None:
-        self.text = plain_text(data).rstrip("\0")
+        text = plain_text(str(decode(data) or ""))
+        self.text = _NOT_CODE.sub(_in_ascii, text).rstrip("\0")
         # As a compiler would have laid it out, which is what `ptx_text` reads.
         lines = _NOT_CODE.sub(" ", self.text).split("\n")
         self._code = "\n".join(" ".join(line.split()) for line in lines)

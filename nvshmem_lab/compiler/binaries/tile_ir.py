@@ -11,6 +11,8 @@ from pathlib import Path
 from ...errors import CompileError, Unsupported
 from .. import toolchain
 from ..cache import Entry, cache_key, user_cache
+from ..release import fingerprint
+from ..stamps import stamp
 from ..tools import Output
 from ..tools.steps import run_step
 
@@ -29,7 +31,7 @@ def assemble(name: str, bytecode: bytes, arch: str) -> bytes:
             raise CompileError(f"tileiras cannot build {name} for {gpu}: {output.log.strip()}")
         return (output.code,)
 
-    identity = (str(tileiras), tileiras.stat().st_size, tileiras.stat().st_mtime)
+    identity = (fingerprint(), tileiras, stamp(tileiras), stamp(tileiras.with_name("ptxas")))
     return user_cache().fetch(cache_key("tile", identity, gpu, bytecode), build)[0]
 
 

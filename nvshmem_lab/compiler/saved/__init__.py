@@ -13,6 +13,7 @@ from typing import Any
 
 from ...errors import ArgumentError, CompileError
 from ...support.notices import say
+from ...support.paths import printable, user_path
 from .. import toolchain
 from ..binaries.cubin import Cubin
 from ..binaries.piece import Damaged
@@ -52,13 +53,13 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Program:
             raise Damaged(f"it holds an unknown kind of program, {kind!r}")
         return _READERS[kind](archive, _with_a_compiler(options))
     except Damaged as problem:
-        raise CompileError(f"cannot open {path}: {problem}") from None
+        raise CompileError(f"cannot open {printable(path)}: {problem}") from None
 
 
 def _path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"expected the path of a .nvlab file, not {type(path).__name__}")
-    return Path(path).expanduser()
+    return user_path(path)
 
 
 def _describe_source(program: SourceProgram, members: dict[str, bytes]) -> dict[str, Any]:

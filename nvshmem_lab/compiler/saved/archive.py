@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...errors import ArgumentError, Unsupported
+from ...support.paths import absolute, printable
 from ..binaries.piece import Damaged
 from ..source import read_bytes
 
@@ -42,8 +43,8 @@ class Archive:
             raise Damaged("it was not written by program.save()")
         if (version := field(self.manifest, "version", int)) > VERSION:
             raise Unsupported(
-                f"{path} is in version {version} of the format, and this release reads up to "
-                f"{VERSION}. Update nvshmem_lab."
+                f"{printable(path)} is in version {version} of the format, and this release "
+                f"reads up to {VERSION}. Update nvshmem_lab."
             )
 
     def __contains__(self, name: str) -> bool:
@@ -84,9 +85,9 @@ def write_archive(path: Path, manifest: Mapping[str, Any], members: Mapping[str,
         for name, data in members.items():  # with no dates, so that equal programs give equal files
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     try:
-        _replace(path.resolve(), packed.getvalue())
+        _replace(Path(os.path.realpath(absolute(path))), packed.getvalue())
     except OSError as error:
-        raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
+        raise ArgumentError(f"cannot write {printable(path)}: {error.strerror}") from None
 
 
 def _replace(path: Path, data: bytes) -> None:

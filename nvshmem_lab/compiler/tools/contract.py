@@ -6,9 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from ..stamps import Stamp, stamp
+
 
 class Job(NamedTuple):
-    """One translation unit. `headers` are found by name, ahead of `include_dirs`."""
+    """One translation unit. `headers` are found by name, ahead of `include_dirs`.
+
+    `source_dir` is searched too, but never hides a standard header.
+    """
 
     source: str
     headers: Mapping[str, str]
@@ -17,6 +22,17 @@ class Job(NamedTuple):
     relocatable: bool = False
     include_dirs: tuple[Path, ...] = ()
     flags: tuple[str, ...] = ()
+    source_dir: Path | None = None
+
+
+class Inputs(NamedTuple):
+    """What a job takes from the disk. `digest` changes if a header is edited, comes or goes."""
+
+    digest: str
+    stamps: Mapping[str, Stamp | None]
+
+    def are_unchanged(self) -> bool:
+        return all(stamp(path) == before for path, before in self.stamps.items())
 
 
 class Link(NamedTuple):
@@ -47,6 +63,9 @@ class Compiler(Protocol):
 
     def identity(self) -> str:
         """Changes whenever the output for a job might."""
+
+    def inputs(self, job: Job) -> Inputs | None:
+        """None if they cannot be known, and so the output must not be cached."""
 
     def compile(self, job: Job) -> Output: ...
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,14 @@ from cuda.bindings import nvjitlink, nvrtc
 
 from ...errors import Unsupported
 from .. import toolchain
-from .contract import Job, Link, Output, assembler_flags, with_standard
+from ..cache import cache_key
+from ..release import code_digest
+from . import dependencies
+from .contract import Inputs, Job, Link, Output, assembler_flags, with_standard
 from .standins import standin_headers
+
+_READS_FILES = re.compile(r"(^|\s)-I|include|pch")
+_QUOTE_IN_FILE_NAME = re.compile(rb'(\.file\s+\d+ ")([^"\n]*".*)"')
 
 
 class Nvrtc:
@@ -27,6 +35,13 @@ class Nvrtc:
     def identity(self) -> str:
         return _identity()
 
+    def inputs(self, job: Job) -> Inputs | None:
+        # `Options` takes out the usual spellings. Any that is left names files that we cannot see.
+        if any(_READS_FILES.search(flag) for flag in job.flags):
+            return None
+        headers = {**standin_headers(), **job.headers}
+        return dependencies.scan(job.source, headers, _folders(job), toolchain.cuda_include_dirs())
+
     def compile(self, job: Job) -> Output:
         headers = {**standin_headers(), **job.headers}
         _, program = nvrtc.nvrtcCreateProgram(
@@ -37,7 +52,7 @@ class Nvrtc:
             [name.encode() for name in headers],
         )
         try:
-            flags = [flag.encode() for flag in self._flags(job)]
+            flags = [os.fsencode(flag) for flag in self._flags(job)]
             (failed,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
             log = _text(_read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
             if failed:
@@ -45,7 +60,7 @@ class Nvrtc:
             if job.product == "cubin":
                 return Output(_read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log)
             ptx = _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-            return Output(ptx.rstrip(b"\0"), log)
+            return Output(_QUOTE_IN_FILE_NAME.sub(_without_quotes, ptx.rstrip(b"\0")), log)
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
@@ -80,9 +95,18 @@ class Nvrtc:
             # NVRTC's own cache would initialise the driver in the notebook's process.
             *(["--no-cache"] if self.version() >= (12, 9) else []),
             *(["-rdc=true"] if job.relocatable else []),
-            *(f"-I{folder}" for folder in (*job.include_dirs, *toolchain.cuda_include_dirs())),
+            *(f"-I{folder}" for folder in (*_folders(job), *toolchain.cuda_include_dirs())),
             *with_standard(job.flags),
         ]
+
+
+def _without_quotes(directive: re.Match[bytes]) -> bytes:
+    """NVRTC writes a quote in a header's path in a way that the assembler refuses."""
+    return directive[1] + re.sub(rb'\\?"', b"%22", directive[2]) + b'"'
+
+
+def _folders(job: Job) -> tuple[Path, ...]:
+    return (*job.include_dirs, job.source_dir) if job.source_dir else job.include_dirs
 
 
 @functools.cache
@@ -103,7 +127,8 @@ def _identity() -> str:
     found = [
         (str(file), file.stat().st_size, file.stat().st_mtime) for file in files if file.exists()
     ]
-    return repr((found, toolchain.cuda_include_dirs(), standin_headers()))
+    code = code_digest(Nvrtc, with_standard)
+    return cache_key(code, found, toolchain.cuda_include_dirs(), standin_headers())
 
 
 def _read(program: Any, get_size: Callable[..., Any], get_data: Callable[..., Any]) -> bytes:
