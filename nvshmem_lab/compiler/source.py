@@ -135,9 +135,9 @@ def decode(data: bytes) -> CharsetMatch | None:
     import charset_normalizer  # it is slow to import, and most cells read no file
 
     # It scores a sample as prose, and would turn down valid UTF-8 code for a few zero-width
-    # spaces. With next to no sample, it goes by which encodings fit all of the bytes.
+    # spaces. With the least sample and no limit on the score, it goes by what fits the bytes.
     return charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=4, cp_isolation=_ENCODINGS
+        data, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS
     ).best()
 
 

@@ -1,8 +1,12 @@
 """Which header an include finds, and that the cache never gives an earlier one."""
 
+import json
+
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.compiler.options import Options
+from nvshmem_lab.compiler.saved import settings
 from tests.helpers import COMPILERS, needs_nvcc
 
 KERNEL = "\n__global__ void k(int* x) { *x = V; }"
@@ -112,6 +116,12 @@ def test_a_data_file_does_not_hide_a_standard_header(compiler, other, tmp_path):
     (tmp_path / "array").write_bytes(b"\x93NUMPY\0\1")
     source = other + "#include <array>\n#define V sizeof(std::array<char, 42>)"
     assert stores(42, source, compiler=compiler)
+
+
+def test_a_program_saved_with_isystem_among_its_flags_opens_without_that_folder():
+    saved = settings.encode(Options(flags=("-isystem", "/no/such/folder")))
+    options = settings.decode(json.loads(json.dumps(saved)), trust=True)
+    assert options.flags == ("-isystem", "/no/such/folder")
 
 
 def test_a_saved_program_keeps_what_each_form_of_include_found(tmp_path):

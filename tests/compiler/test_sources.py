@@ -96,7 +96,7 @@ def test_ptx_may_have_comments_and_file_names_that_are_not_ascii(pool, encoding,
 @pytest.mark.parametrize("text", ["╔═══╗", "a\u200bb" * 9, "→ ∑ 🚀", "性能"])
 def test_valid_utf8_is_never_taken_for_another_encoding(text, tmp_path):
     path = tmp_path / "k.cu"
-    path.write_text(f'__global__ void k() {{ printf("{text}"); }}', "utf-8")
+    path.write_text(f'/*{text}*/ __global__ void k() {{ printf("{text}"); }}', "utf-8")
     assert ", ".join(map(str, text.encode())) in nl.compile(path).ptx
 
 

@@ -53,7 +53,6 @@ def decode(saved: dict[str, Any], trust: bool) -> Options:
         compiler=field(saved, "compiler", str),
         build=field(saved, "build", str),
         defines=field(saved, "defines", dict),
-        options=flags,
         instantiate=_strings(saved, "instantiate"),
     )
     try:
@@ -65,6 +64,7 @@ def decode(saved: dict[str, Any], trust: bool) -> Options:
     return dataclasses.replace(
         options,
         arch_was_chosen=field(saved, "arch_was_chosen", bool),
+        flags=tuple(flags),
         include_dirs=tuple(folders),
         forced_includes=tuple(_strings(saved, "forced_includes")),
     )
