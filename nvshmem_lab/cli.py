@@ -80,10 +80,12 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _tutorials(options: argparse.Namespace) -> int:
+    from .support.paths import absolute, printable
     from .tutorials import copy_to
 
+    absolute(options.folder)  # it raises if the current folder is needed and gone
     for path, outcome in copy_to(options.folder):
-        print(f"{path}: {outcome}")
+        print(f"{printable(path)}: {outcome}")
     return 0
 
 

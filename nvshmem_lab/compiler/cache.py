@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..support.notices import say_once
-from ..support.paths import current_folder
+from ..support.paths import current_folder, printable
 from ..support.settings import whole_number
 from ..support.wording import byte_size, count
 
@@ -65,7 +65,8 @@ class Cache:
         try:
             self._write(key, _pack(entry))
         except OSError as error:
-            say_once(f"Cannot write the compile cache in {self.folder}: {error.strerror}.")
+            folder = printable(self.folder)
+            say_once(f"Cannot write the compile cache in {folder}: {error.strerror}.")
             self._unsaved[key] = entry
             if len(self._unsaved) > _UNSAVED_ENTRIES:
                 self._unsaved.popitem(last=False)
@@ -98,7 +99,7 @@ class Cache:
     def __str__(self) -> str:
         sizes = [status.st_size for _, status in self.files()]
         use = f"{byte_size(sum(sizes))} of {byte_size(self.limit)}"
-        return f"{self.folder}: {count(len(sizes), 'file')}, {use}"
+        return f"{printable(self.folder)}: {count(len(sizes), 'file')}, {use}"
 
     def _write(self, key: str, data: bytes) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

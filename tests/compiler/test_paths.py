@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab import cli
 from tests.helpers import COMPILERS
 
 HEADER = "#include <cassert>\n__device__ void f(int* x, int n) {\n    assert(n); *x = V; }\n"
@@ -110,6 +111,24 @@ def test_what_needs_no_current_folder_works_without_one(deleted_folder, compiler
 def test_what_needs_the_current_folder_says_that_it_is_gone(deleted_folder, call):
     with pytest.raises(nl.LabError, match="the current folder has been deleted"):
         call()
+
+
+def test_a_cluster_says_that_the_current_folder_is_gone(request):
+    pytest.importorskip("ipyparallel", reason="the cluster extra is not installed")
+    request.getfixturevalue("deleted_folder")
+    with pytest.raises(nl.PoolError, match="the current folder has been deleted"):
+        nl.Pool(1, "cpu", cluster="local").zeros(1)
+
+
+def test_the_tutorials_command_says_that_the_current_folder_is_gone(deleted_folder, capsys):
+    assert cli.main(["tutorials", "course"]) == 1
+    assert "the current folder has been deleted" in capsys.readouterr().err
+
+
+@odd_names
+def test_the_tutorials_command_names_an_odd_folder(odd_folder, shown, capsys):
+    assert cli.main(["tutorials", str(odd_folder)]) == 0
+    assert f"{shown}/01" in capsys.readouterr().out
 
 
 def test_python_on_a_pe_does_not_stay_in_an_earlier_folder(tmp_path, monkeypatch):

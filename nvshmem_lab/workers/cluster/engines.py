@@ -16,6 +16,7 @@ from typing import Any
 from ...compiler.toolchain import install_command
 from ...errors import ArgumentError, LabError, PoolError, Unsupported
 from ...support.notices import progress, status_line
+from ...support.paths import FOLDER_DELETED, current_folder
 from ...support.processes import python_command, python_environment
 from ...support.wording import count, listed
 from . import engine, undertaker
@@ -60,6 +61,11 @@ class Engines:
         self._lock = threading.Lock()
         with contextlib.ExitStack() as undo:
             self._undo = undo
+            if isinstance(cluster, str | self._ipp.Cluster) and not current_folder():
+                raise PoolError(
+                    f"ipyparallel cannot open a cluster, since {FOLDER_DELETED}. "
+                    "Change to a folder that exists."
+                )
             if isinstance(cluster, str):
                 cluster = self._named(cluster, wanted)
             if isinstance(cluster, self._ipp.Cluster):
