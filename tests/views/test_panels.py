@@ -138,7 +138,8 @@ def test_the_browser_pages_slices_and_survives_a_typo():
     assert cells_in(html_in(browser)) == ["3", "4", "103", "104"]
     browser.index.value = "<i>"
     assert "&lt;i&gt;&#x27; is not an index" in html_in(browser)
-    next(b for b in browser.children[0].children if b.tooltip == "Next page").click()
+    _, _, *buttons = browser.children[0].children
+    next(button for button in buttons if button.tooltip == "Next page").click()
     assert cells_in(html_in(browser)) == ["5", "6", "105", "106"]
 
 
