@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.api.session import Loaded
 from tests.helpers import html_in
 
 COUNT = "__global__ void count(int* x, int by) { atomicAdd(x, by); }"
@@ -148,7 +149,12 @@ def test_a_slider_suits_its_parameter(pool):
 def test_an_edit_of_a_timed_kernel_starts_its_full_build_unasked(pool, monkeypatch):
     session, builds = pool.session, []
     pool.compile(PAUSE)["pause"][1, 1].options(repeats=1).time(0, 0)
-    monkeypatch.setattr(session, "prepare", lambda program: builds.append(program.build))
+
+    def prepare(program, first=None):
+        builds.append(program.build)
+        return Loaded(0, program, None, first)
+
+    monkeypatch.setattr(session, "prepare", prepare)
     for source in (PAUSE + "// edited", PAUSE.replace("pause", "other")):
         nl.Module(nl.compile(source), lambda: pool).loaded_on(session)
         session.prefetcher.wait()
