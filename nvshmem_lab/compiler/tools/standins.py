@@ -62,6 +62,24 @@ _STDDEF = """\
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
 """
 
+# Libraries such as Thrust define stream operators as templates, which device code never uses.
+_STREAMS = """\
+namespace std {
+template <class, class> class basic_istream;
+template <class, class> class basic_ostream;
+}
+"""
+# NVRTC refuses its few `__host__` functions. The other spelling of the path finds the real file.
+_THRUST_COMPLEX = """\
+#include <thrust/detail/config.h>
+#include <sstream>
+#pragma push_macro("_CCCL_HOST")
+#undef _CCCL_HOST
+#define _CCCL_HOST
+#include <thrust/./complex.h>
+#pragma pop_macro("_CCCL_HOST")
+"""
+
 
 @functools.cache
 def standin_headers() -> Mapping[str, str]:
@@ -87,6 +105,8 @@ def standin_headers() -> Mapping[str, str]:
         **{f"c{name}": f"#include <{name}.h>\n" for name in c_library},
         **{name: _from_libcudacxx(name) for name in _FROM_LIBCUDACXX},
         "initializer_list": "",
+        "sstream": _STREAMS,
+        "thrust/complex.h": _guarded("thrust_complex", _THRUST_COMPLEX),
         "new": "",
         "version": "",  # libcu++ includes it first of all, so it cannot lead back there
     }
