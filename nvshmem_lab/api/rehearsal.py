@@ -11,10 +11,10 @@ import numpy as np
 from ..compiler import c_types, ptx_text
 from ..compiler.variables import declared_variables
 from ..errors import Unsupported
+from ..workers.commands import WriteVariable
 from .array import SymmetricArray
 from .module import Build, Module
 from .peer import PeerArray
-from .per_pe import PerPE
 from .team import Team
 
 if TYPE_CHECKING:
@@ -84,7 +84,10 @@ class Rehearsal:
             data = _bytes_of(variable)
             if declared and c_types.holds_pointers(declared.type):
                 _keep_own_addresses(data, _bytes_of(copies[name]), declared.type, name, kernel)
-            copies[name].set(data.view(f"V{data.shape[1]}")[:, 0].view(PerPE))
+            own = kernel.module.loaded_on(self.pool.session)
+            with self.pool.session.turn() as workers:
+                self.pool.session.load(own)
+                workers.ask_each([[WriteVariable(own.number, name, row.tobytes())] for row in data])
 
 
 def _bytes_of(variable: Variable) -> Any:
