@@ -40,7 +40,7 @@ def starts(gpus):
 
 
 def built_by_nvcc(arch):
-    nvcc, nvshmem = toolchain.find_nvcc(), toolchain.require_nvshmem()
+    nvcc, nvshmem = installation.find_nvcc(), installation.require_nvshmem()
     with tempfile.TemporaryDirectory() as folder:
         flags = [f"-arch={arch}", "-rdc=true", "-cubin", f"-I{nvshmem.include}"]
         subprocess.run([nvcc, *flags, SOURCE, "-o", "own.cubin"], cwd=folder, check=True)
@@ -89,13 +89,13 @@ if __name__ == "__main__":
     from harness import describe_machine, medians, report, require_gpu
 
     import nvshmem_lab as nl
-    from nvshmem_lab.backends.gpu.survey import survey
-    from nvshmem_lab.compiler import toolchain
+    from nvshmem_lab.backends.gpu.host.survey import survey
+    from nvshmem_lab.compiler.toolchain import installation
 
     require_gpu()
     describe_machine()
     gpus = survey().gpus
     starts(len(gpus))
-    if not toolchain.find_nvcc():
+    if not installation.find_nvcc():
         raise SystemExit(print("Kernel times are skipped, since they need nvcc."))
     kernel_times(built_by_nvcc(gpus[0].arch), len(gpus))

@@ -10,8 +10,8 @@ from harness import describe_machine, seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from nvshmem_lab.backends.gpu.backend import gpu_problem
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.backends.gpu.host.backend import gpu_problem
+from nvshmem_lab.compiler.toolchain import installation
 from tests.pool.crashes import CASES, Scene, interrupted_compile, outcome_of
 
 
@@ -39,7 +39,7 @@ def main():
         if backend != "gpu" or not gpu_problem()
     ]
     table.append(("cpu, full heap", "cpu", overfill))
-    for stage in ["llvm", *["nvcc"] * bool(toolchain.find_nvcc()), "nvrtc"]:
+    for stage in ["llvm", *["nvcc"] * bool(installation.find_nvcc()), "nvrtc"]:
         play = lambda scene, stage=stage: interrupted_compile(scene.pool, stage)  # noqa: E731
         table.append((f"cpu, SIGINT, in {stage}", "cpu", play))
     print(f"slowest error: {max(measure(*row) for row in table):.3f} s")

@@ -17,9 +17,10 @@ from harness import (
     seconds,
 )
 
-from nvshmem_lab.backends.gpu.survey import survey
-from nvshmem_lab.compiler import real_headers, toolchain
-from nvshmem_lab.compiler.tools import Job, Link, compiler_named
+from nvshmem_lab.backends.gpu.host.survey import survey
+from nvshmem_lab.compiler.nvshmem import real_headers
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.compiler.toolchain.compilers import Job, Link, compiler_named
 
 BODIES = {
     "who am I": "*out = nvshmem_n_pes() + EDIT;",
@@ -39,7 +40,7 @@ def source(body, edit):
 def build_with_real_headers(body, compiler="nvrtc"):
     tool, nvshmem, arch = (
         compiler_named(compiler),
-        toolchain.require_nvshmem(),
+        installation.require_nvshmem(),
         survey().gpus[0].arch,
     )
     text = real_headers.PRELUDE + source(body, next(edits))
@@ -73,7 +74,7 @@ def measure(name, body, trials):
         start, unchanged, empty = medians(later_notebook(body, caches[0]) for _ in range(5))
     report(f"{name}: edited cell to displayed result", edited)
     report(f"{name}: NVRTC with the real headers, plus link", baseline, ("an edit", edited))
-    if toolchain.find_nvcc():
+    if installation.find_nvcc():
         by_nvcc = seconds(lambda: build_with_real_headers(body, "nvcc"))
         report(f"{name}: nvcc, plus link", by_nvcc, ("an edit", edited))
     report(f"{name}: %pes 4", start)

@@ -12,7 +12,7 @@ import time
 from harness import describe_machine, report, side_by_side
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.toolchain import installation
 
 IN_A_NEW_SHELL = """
 import sys, time
@@ -39,7 +39,7 @@ def plain_compile():
     from IPython.core.interactiveshell import InteractiveShell
     from nvcc4jupyter.plugin import NVCCPlugin
 
-    nvcc = toolchain.find_nvcc()
+    nvcc = installation.find_nvcc()
     os.environ["PATH"] = f"{nvcc.parent}{os.pathsep}{os.environ['PATH']}"
     plugin = NVCCPlugin(InteractiveShell.instance())
 
@@ -55,7 +55,7 @@ def main():
     describe_machine()
     ours, numpy = map(in_a_new_shell, ["%load_ext nvshmem_lab", "import numpy"])
     report("%load_ext nvshmem_lab, which loaded no CUDA or LLVM", ours, ("import numpy", numpy))
-    if not (toolchain.find_nvcc() and importlib.util.find_spec("nvcc4jupyter")):
+    if not (installation.find_nvcc() and importlib.util.find_spec("nvcc4jupyter")):
         print("The compile is skipped, since it needs nvcc and nvcc4jupyter.")
         return
     with tempfile.TemporaryDirectory() as os.environ["NVSHMEM_LAB_CACHE"]:

@@ -90,7 +90,7 @@ def _tutorials(options: argparse.Namespace) -> int:
 
 
 def _cache(options: argparse.Namespace) -> int:
-    from .compiler.cache import user_cache
+    from .compiler.toolchain.cache import user_cache
 
     cache = user_cache()
     if options.action == "clear":

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .backends.choice import explain_auto
-from .backends.gpu.mps import mps_problem
-from .backends.gpu.survey import survey
-from .compiler import toolchain
-from .compiler.cache import user_cache
+from .backends.gpu.host.mps import mps_problem
+from .backends.gpu.host.survey import survey
 from .compiler.program import compile as compile_source
-from .compiler.tools.nvcc import Nvcc
-from .compiler.tools.nvrtc import Nvrtc
+from .compiler.toolchain import installation
+from .compiler.toolchain.cache import user_cache
+from .compiler.toolchain.nvcc import Nvcc
+from .compiler.toolchain.nvrtc import Nvrtc
 from .errors import LabError, Unsupported
 
 
@@ -49,7 +49,7 @@ def _dotted(version: tuple[int, int]) -> str:
 
 
 def _driver() -> str:
-    if version := toolchain.driver_version():
+    if version := installation.driver_version():
         return f"supports CUDA {_dotted(version)}"
     raise Unsupported("none found. To use a GPU, install NVIDIA's driver, 525 or later.")
 
@@ -63,7 +63,7 @@ def _gpus() -> str:
 
 def _nvrtc() -> str:
     compile_source("#include <cuda_fp16.h>\n__global__ void check(half* x) { *x = 1; }")
-    return f"{_dotted(Nvrtc().version())}, with headers in {toolchain.cuda_include_dirs()[0]}"
+    return f"{_dotted(Nvrtc().version())}, with headers in {installation.cuda_include_dirs()[0]}"
 
 
 def _nvcc() -> str:
@@ -72,11 +72,11 @@ def _nvcc() -> str:
 
 
 def _nvshmem() -> str:
-    nvshmem = toolchain.require_nvshmem()
+    nvshmem = installation.require_nvshmem()
     bindings = importlib.metadata.packages_distributions().get("nvshmem")
     if not bindings:
         raise Unsupported(
-            f"{nvshmem.version}, but nvshmem4py is missing. {toolchain.nvshmem_remedy()}"
+            f"{nvshmem.version}, but nvshmem4py is missing. {installation.nvshmem_remedy()}"
         )
     version = importlib.metadata.version(bindings[0])
     return f"{nvshmem.version} in {nvshmem.include.parent}, with {bindings[0]} {version}"

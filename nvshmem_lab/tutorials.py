@@ -16,16 +16,16 @@ _PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "triton": "triton"}
 
 def require(need: str) -> None:
     """Raise `Unsupported`, with the command to install it, if "nvshmem" or an extra is missing."""
-    from .compiler import toolchain  # copying the course needs none of CUDA's packages
+    from .compiler.toolchain import installation  # copying the course needs none of CUDA's packages
 
     if need == "nvshmem":
-        if toolchain.find_nvshmem():
+        if installation.find_nvshmem():
             return
-        missing, remedy = "NVSHMEM", toolchain.nvshmem_remedy()
+        missing, remedy = "NVSHMEM", installation.nvshmem_remedy()
     elif need in _PACKAGE_OF_EXTRA:
         if importlib.util.find_spec(missing := _PACKAGE_OF_EXTRA[need]):
             return
-        remedy = f"In a clone of nvshmem_lab, run: {toolchain.install_command(need)}"
+        remedy = f"In a clone of nvshmem_lab, run: {installation.install_command(need)}"
     else:
         raise ArgumentError(f"expected one of {['nvshmem', *_PACKAGE_OF_EXTRA]}, not {need!r}")
     raise Unsupported(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from nvshmem_lab.compiler.device_api import FAMILIES, calls
+from nvshmem_lab.compiler.nvshmem.device_api import FAMILIES, calls
 
 PAGE = Path(__file__).parents[1] / "docs" / "device-api.md"
 _GENERATED = re.compile(r"(<!-- begin generated.*?-->\n).*(<!-- end generated -->)", re.DOTALL)

@@ -6,13 +6,17 @@ import subprocess
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import real_headers, toolchain
-from nvshmem_lab.compiler.tools import Job, compiler_named
+from nvshmem_lab.compiler.nvshmem import real_headers
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.compiler.toolchain.compilers import Job, compiler_named
 
-needs_nvshmem = pytest.mark.skipif(not toolchain.find_nvshmem(), reason="NVSHMEM is not installed")
+needs_nvshmem = pytest.mark.skipif(
+    not installation.find_nvshmem(), reason="NVSHMEM is not installed"
+)
 
 needs_nvcc = pytest.mark.skipif(
-    not toolchain.find_nvcc() or compiler_named("nvcc").version()[0] != toolchain.cuda_major(),
+    not installation.find_nvcc()
+    or compiler_named("nvcc").version()[0] != installation.cuda_major(),
     reason="there is no nvcc of the installed CUDA's major version",
 )
 
@@ -51,7 +55,7 @@ def written(folder, name, data):
 @functools.cache
 def relocatable_greet(product, arch):
     """With NVSHMEM's real headers, and still in need of its device library."""
-    job = Job(_INLINED_GREET, {}, arch, product, True, (toolchain.require_nvshmem().include,))
+    job = Job(_INLINED_GREET, {}, arch, product, True, (installation.require_nvshmem().include,))
     output = compiler_named("nvrtc").compile(job)
     assert output.code, output.log
     return output.code
@@ -61,5 +65,5 @@ def fatbin(folder, *flags, source=SCALE):
     """From PTX, which spares nvcc its front end."""
     ptx = written(folder, "input.ptx", nl.compile(source, arch="sm_75", compiler="nvcc").ptx)
     path = folder / "kernels.fatbin"
-    subprocess.run([toolchain.find_nvcc(), "-fatbin", *flags, ptx, "-o", path], check=True)
+    subprocess.run([installation.find_nvcc(), "-fatbin", *flags, ptx, "-o", path], check=True)
     return path

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.gpu.backend import gpu_problem
+from nvshmem_lab.backends.gpu.host.backend import gpu_problem
 
 # Not the user's own cache, but one that lasts: NVSHMEM's wrappers take minutes to build.
 os.environ.setdefault("NVSHMEM_LAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))

@@ -9,9 +9,9 @@ import ipywidgets
 import psutil
 import pytest
 
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.toolchain import installation
 
-needs_nvcc = pytest.mark.skipif(not toolchain.find_nvcc(), reason="nvcc is not installed")
+needs_nvcc = pytest.mark.skipif(not installation.find_nvcc(), reason="nvcc is not installed")
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
 
 WHO_AM_I = """\

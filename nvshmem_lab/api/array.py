@@ -13,18 +13,18 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..backends.contract import Composite, Pointer
 from ..errors import ArgumentError
+from ..runtime import values
+from ..runtime.sampling import Sampler
+from ..runtime.session import Session
+from ..runtime.values import Array
 from ..support.sizes import strides_of
 from ..support.wording import count
-from ..views.summary import EDGE, SHOWN_WHOLE, Column, pe_table
-from ..views.window import Source
+from ..views.arrays.summary import EDGE, SHOWN_WHOLE, Column, pe_table
+from ..views.arrays.window import Source
 from ..workers.commands import Fill, Read, WriteComposite
-from . import values
 from .foreign import from_foreign
 from .peer import PeerArray
 from .per_pe import PerPE
-from .sampling import Sampler
-from .session import Session
-from .values import Array
 
 if TYPE_CHECKING:
     import ipywidgets
@@ -155,7 +155,7 @@ class SymmetricArray:
 
     def widget(self) -> ipywidgets.Widget:
         """Every PE's values side by side, to page through and slice."""
-        from ..views.widgets import array_widget
+        from ..views.arrays.widgets import array_widget
 
         return array_widget(self.source())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Self
 
-from ..compiler.device_api import COMPARISONS, SIGNAL_OPERATORS
+from ..compiler.nvshmem.device_api import COMPARISONS, SIGNAL_OPERATORS
 from ..errors import ArgumentError
 from ..support.wording import listed
 

@@ -8,18 +8,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..backends.choice import as_checking
-from ..compiler.signatures import Parameter, Signature, unqualified
+from ..compiler.frontend.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
-from ..views.tables import Table
-from .arguments import bind, what_to_pass
-from .geometry import Extent, Geometry, PerPeGeometry, geometry_of
-from .launch import Builds, launch
-from .launch_options import LaunchOptions
+from ..runtime.launch.arguments import bind, what_to_pass
+from ..runtime.launch.execution import Builds, launch
+from ..runtime.launch.geometry import Extent, Geometry, PerPeGeometry, geometry_of
+from ..runtime.launch.options import LaunchOptions
+from ..views.common.tables import Table
 from .result import Result
 from .timing import Timing
 
 if TYPE_CHECKING:
-    from ..compiler.resources import Resources
+    from ..compiler.binaries.resources import Resources
     from .module import Module
 
 _DEFAULT_OPTIONS = LaunchOptions()
@@ -100,7 +100,7 @@ class Kernel:
 
     @functools.cached_property
     def _resources(self) -> Resources:
-        from ..compiler.resources import resources
+        from ..compiler.binaries.resources import resources
 
         return resources(self.module.program.cubin, self.module.program.symbol(self.name))
 

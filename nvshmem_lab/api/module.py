@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..backends.contract import CheckingBackend
+from ..compiler.frontend.signatures import Kernels, is_same_name
 from ..compiler.program import Program
-from ..compiler.signatures import Kernels, is_same_name
 from ..compiler.traced import TracedProgram
 from ..errors import CompileError
+from ..runtime.session import Loaded, Session
 from .kernel import Kernel, KernelTemplate
-from .session import Loaded, Session
 from .variables import Variables
 
 if TYPE_CHECKING:

@@ -15,18 +15,18 @@ from numpy.typing import DTypeLike
 
 from ..backends.choice import open_backend, open_understudy
 from ..backends.contract import Backend
-from ..compiler.options import CompileKeywords
+from ..compiler.frontend.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
 from ..errors import ArgumentError
+from ..runtime import values
+from ..runtime.check_pool import Rehearsal
+from ..runtime.session import Session
 from ..support.wording import byte_size, count
-from ..views.tables import Table
-from . import values
+from ..views.common.tables import Table
 from .array import SymmetricArray
 from .foreign import from_foreign
 from .module import Module
 from .per_pe import PerPE
-from .rehearsal import Rehearsal
-from .session import Session
 from .team import Team
 
 MAX_PES = 128
@@ -167,7 +167,7 @@ class Pool:
 
         It can use `my_pe` and `n_pes`. A symmetric array arrives as the PE's own memory.
         """
-        from .remote_python import Job, run_on
+        from ..runtime.remote_python import Job, run_on
 
         if not callable(function):
             raise ArgumentError(f"run takes a function, not {type(function).__name__}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import UnknownName
 from ..support.wording import listed
-from ..views.summary import Summary
+from ..views.arrays.summary import Summary
 from .array import SymmetricArray
 from .per_pe import PerPE
 
@@ -46,7 +46,7 @@ class Result:
 
     def widget(self) -> ipywidgets.Widget:
         """A card for each PE, and the arrays side by side."""
-        from ..views.widgets import result_widget
+        from ..views.arrays.widgets import result_widget
 
         return result_widget(self.summary)
 

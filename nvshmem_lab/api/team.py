@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 
 from ..errors import ArgumentError
+from ..runtime.values import is_integer
 from ..support.wording import name_pes
 from .per_pe import PerPE
-from .values import is_integer
 
 if TYPE_CHECKING:
     from .pool import Pool

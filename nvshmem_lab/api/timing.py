@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends.contract import DeviceInfo
 from ..support.wording import count, listed
-from ..views.tables import Table, duration
+from ..views.common.tables import Table, duration
 from .per_pe import PerPE
 from .result import Result
 

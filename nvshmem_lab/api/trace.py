@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..views.timeline import Timeline
-from ..views.trace_data import EVENT, Counts, TraceData
-from ..views.trace_perfetto import perfetto_json
-from ..views.trace_tables import trace_html, trace_text
+from ..views.trace.data import EVENT, Counts, TraceData
+from ..views.trace.perfetto import perfetto_json
+from ..views.trace.tables import trace_html, trace_text
+from ..views.trace.timeline import Timeline
 
 if TYPE_CHECKING:
     import ipywidgets
@@ -75,7 +75,7 @@ class Trace:
 
     def widget(self) -> ipywidgets.Widget:
         """The timeline, with details on hover and a slider to zoom."""
-        from ..views.timeline_widget import timeline_widget
+        from ..views.trace.timeline_widget import timeline_widget
 
         return timeline_widget(self._data)
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..compiler import c_types
-from ..compiler.c_types import ArrayType, CType, ScalarType
-from ..compiler.debug_info import VariableType
+from ..compiler.frontend import c_types
+from ..compiler.frontend.c_types import ArrayType, CType, ScalarType
+from ..compiler.frontend.debug_info import VariableType
 from ..errors import ArgumentError, UnknownName
+from ..runtime import values
+from ..runtime.launch.arguments import Binder
+from ..runtime.launch.bindings import Resident
+from ..runtime.launch.element_types import require_elements
+from ..runtime.session import Assignment, Loaded
 from ..support.wording import did_you_mean, listed
 from ..workers.commands import ReadVariable, WriteVariable
-from . import values
-from .arguments import Binder
-from .bindings import Resident
-from .element_types import require_elements
 from .per_pe import PerPE
-from .session import Assignment, Loaded
 
 if TYPE_CHECKING:
     from .module import Module

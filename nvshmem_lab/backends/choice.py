@@ -9,8 +9,8 @@ from ..errors import ArgumentError, Unsupported
 from ..support.notices import say_once
 from ..support.wording import listed
 from .contract import Backend, CheckingBackend
-from .cpu.backend import CpuBackend
-from .gpu.backend import GpuBackend, gpu_problem
+from .cpu.host.backend import CpuBackend
+from .gpu.host.backend import GpuBackend, gpu_problem
 
 BACKENDS = ("auto", "gpu", "cpu")
 

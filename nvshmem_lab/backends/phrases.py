@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..compiler.device_api import COMPARISONS, SIGNAL_OPERATORS
+from ..compiler.nvshmem.device_api import COMPARISONS, SIGNAL_OPERATORS
 from ..support.wording import listed
 from .contract import Dim3, Launch
 

@@ -1,6 +1,6 @@
 """Reduces tiles of an array to what a picture needs of them, with NumPy.
 
-`api/reduction.cu` does the same on a GPU.
+`runtime/reduction.cu` does the same on a GPU.
 """
 
 from __future__ import annotations

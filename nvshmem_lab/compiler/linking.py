@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 
-from . import device_api, diagnostics, ptx_text, real_headers, recording, toolchain
-from .cache import Entry, cache_key, user_cache
-from .device_library import library_objects
-from .options import Options
-from .release import fingerprint
-from .site_note import with_note
-from .sites import Sites
-from .tools import Compiler, Link, compiler_named
-from .tools.steps import run_step
-from .unit import Unit
-from .wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
+from .frontend import diagnostics
+from .frontend.options import Options
+from .frontend.unit import Unit
+from .nvshmem import device_api, real_headers
+from .nvshmem.device_library import library_objects
+from .nvshmem.wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
+from .ptx import ptx_text, recording
+from .ptx.site_note import with_note
+from .ptx.sites import Sites
+from .toolchain import installation
+from .toolchain.cache import Entry, cache_key, user_cache
+from .toolchain.compilers import Compiler, Link, compiler_named
+from .toolchain.release import fingerprint
+from .toolchain.steps import run_step
 
 # Assembling more PTX than this takes seconds, so it runs where it can be interrupted.
 _LONG_PTX = 400_000
@@ -26,13 +29,13 @@ def link(ptx: str, uses_nvshmem: bool, unit: Unit, options: Options, sites: Site
     if uses_nvshmem:
         request = request._replace(
             ptx=real_headers.with_library_names(ptx.encode()).decode(),
-            library=toolchain.require_nvshmem().device_library,
+            library=installation.require_nvshmem().device_library,
         )
     return with_note(_linked(request, compiler, unit), sites)
 
 
 def link_object(cubin: bytes, uses_nvshmem: bool, unit: Unit, arch: str) -> bytes:
-    library = toolchain.require_nvshmem().device_library if uses_nvshmem else None
+    library = installation.require_nvshmem().device_library if uses_nvshmem else None
     request = Link("", arch, (real_headers.with_library_names(cubin),), library)
     # A file may be damaged in ways that crash the linker, which had better not be our process.
     return _linked(request, compiler_named("nvrtc"), unit, in_child=True)
@@ -54,7 +57,7 @@ def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = Fals
             raise diagnostics.compile_error(diagnostics.from_linker(output.log, request.ptx, unit))
         return (output.code,)
 
-    nvshmem = toolchain.require_nvshmem() if request.library else None
+    nvshmem = installation.require_nvshmem() if request.library else None
     installed = nvshmem.identity() if nvshmem else None
     settings = (fingerprint(), compiler.identity(), installed, request.arch, request.flags)
     return user_cache().fetch(cache_key("link", settings, request.ptx, *request.objects), build)[0]

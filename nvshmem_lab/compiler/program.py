@@ -12,11 +12,11 @@ from ..support.paths import printable
 from ..support.wording import listed
 from .binaries.fatbin import MOST_BYTES
 from .binaries.program import FileProgram, read_binary
-from .options import DEFAULT_ARCH, CompileKeywords, Options
+from .frontend.options import DEFAULT_ARCH, CompileKeywords, Options
+from .frontend.source import BINARY_SUFFIXES, SourceFile, as_path, read_bytes, read_source
+from .frontend.unit import gather
 from .program_base import Program
-from .source import BINARY_SUFFIXES, SourceFile, as_path, read_bytes, read_source
 from .source_program import SourceProgram
-from .unit import gather
 
 __all__ = ["Program", "Source", "compile", "translate_source"]
 

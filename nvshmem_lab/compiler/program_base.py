@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Literal
 
 from ..errors import Diagnostic, Unsupported
 from ..support.wording import listed
-from .debug_info import VariableType
-from .options import Options
-from .signatures import Kernels
-from .sites import Sites
-from .unit import Unit
-from .variables import VariableSymbol, declared_variables, variables_in
+from .frontend.debug_info import VariableType
+from .frontend.options import Options
+from .frontend.signatures import Kernels
+from .frontend.unit import Unit
+from .ptx.sites import Sites
+from .ptx.variables import VariableSymbol, declared_variables, variables_in
 
 if TYPE_CHECKING:
-    from .translation import Translation
+    from .frontend.translation import Translation
 
 Format = Literal["ptx", "cubin"]
 

@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 from ..errors import CompileError, Diagnostic, Unsupported
 from ..support.wording import listed
-from . import real_headers, toolchain
-from .c_types import PointerType, element_of
-from .debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
+from .frontend.c_types import PointerType, element_of
+from .frontend.debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
+from .frontend.options import Options
+from .frontend.signatures import Kernels, Signature
+from .frontend.translation import Translation, translate
+from .frontend.unit import Unit
 from .linking import link
-from .options import Options
+from .nvshmem import real_headers
 from .program_base import Format, Program
-from .signatures import Kernels, Signature
-from .sites import Sites, with_sites
-from .tools import compiler_named
-from .translation import Translation, translate
-from .unit import Unit
-from .variables import with_indirect_variables
+from .ptx.sites import Sites, with_sites
+from .ptx.variables import with_indirect_variables
+from .toolchain import installation
+from .toolchain.compilers import compiler_named
 
 
 class Built(NamedTuple):
@@ -80,7 +81,7 @@ class SourceProgram(Program):
     @functools.cached_property
     def format(self) -> Format:
         # A driver refuses PTX from a newer compiler, but loads its cubins.
-        driver = toolchain.driver_version()
+        driver = installation.driver_version()
         return "cubin" if self.uses_nvshmem or (driver and driver < self.cuda_version) else "ptx"
 
     @property
@@ -106,7 +107,7 @@ class SourceProgram(Program):
         return self._with_sites[1]
 
     def check_image(self) -> None:
-        if not self.uses_nvshmem or toolchain.find_nvshmem():
+        if not self.uses_nvshmem or installation.find_nvshmem():
             _ = self.cubin
 
     def symbol(self, kernel: str) -> str:
@@ -141,7 +142,7 @@ class SourceProgram(Program):
 
     def built(self) -> Built | None:
         """None where NVSHMEM is needed and missing."""
-        nvshmem = toolchain.find_nvshmem() if self.uses_nvshmem else None
+        nvshmem = installation.find_nvshmem() if self.uses_nvshmem else None
         if self._built or (self.uses_nvshmem and not nvshmem):
             return self._built
         version = nvshmem.version if nvshmem else None

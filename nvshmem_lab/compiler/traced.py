@@ -6,11 +6,11 @@ import dataclasses
 
 from ..errors import Unsupported
 from ..support.wording import listed
+from .frontend.translation import Translation
 from .program_base import Program
-from .recording import with_recorder
-from .sites import Site
+from .ptx.recording import with_recorder
+from .ptx.sites import Site
 from .source_program import SourceProgram
-from .translation import Translation
 
 
 class TracedProgram(SourceProgram):

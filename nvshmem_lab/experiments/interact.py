@@ -14,9 +14,9 @@ from IPython.display import display
 from ..api.per_pe import PerPE
 from ..api.result import Result
 from ..errors import ArgumentError
-from ..views.html import text
-from ..views.live import has_widgets, show_live
-from ..views.widgets import close_widget, ours, side_by_side
+from ..views.arrays.widgets import close_widget, ours, side_by_side
+from ..views.common.html import text
+from ..views.common.live import has_widgets, show_live
 from .trial import Launchable, Trial
 
 # A slider can reach a launch that hangs, and no cell is running then for the user to stop.

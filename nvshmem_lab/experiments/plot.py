@@ -9,8 +9,8 @@ import numpy as np
 from ..api.array import SymmetricArray
 from ..api.foreign import from_foreign
 from ..errors import ArgumentError
-from ..views.pictures import Picture, array_picture
-from ..views.window import Source
+from ..views.arrays.pictures import Picture, array_picture
+from ..views.arrays.window import Source
 
 
 def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:

@@ -13,14 +13,14 @@ from ..api.per_pe import PerPE
 from ..api.timing import Timing
 from ..errors import ArgumentError, LabError, Unsupported
 from ..support.wording import count, listed
-from ..views.live import progress_bar
-from ..views.tables import Table, duration
+from ..views.common.live import progress_bar
+from ..views.common.tables import Table, duration
 from .trial import Launchable, Trial, worked_out
 
 if TYPE_CHECKING:
     import pandas
 
-    from ..views.pictures import Picture
+    from ..views.arrays.pictures import Picture
 
 
 class Point(NamedTuple):
@@ -44,7 +44,7 @@ class Sweep:
 
     def plot(self, y: str | None = None, x: str | None = None) -> Picture:
         """`y` is "latency" or "bandwidth". Each choice of the values other than `x` is a line."""
-        from ..views.pictures import line_picture
+        from ..views.arrays.pictures import line_picture
 
         first = self.points[0]
         can_plot = ["latency"] + ["bandwidth"] * (first.nbytes is not None)

@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..api.arguments import by_name
 from ..api.kernel import Kernel, Launcher
-from ..api.launch_options import LaunchOptions
-from ..compiler.signatures import Signature
+from ..compiler.frontend.signatures import Signature
 from ..errors import ArgumentError
 from ..interop.jit import JitKernel, JitLauncher
+from ..runtime.launch.arguments import by_name
+from ..runtime.launch.options import LaunchOptions
 from ..support.wording import listed
 
 SHAPE = ("grid", "block", "shared")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..compiler.options import CompileKeywords, Options
-from ..compiler.source import not_a_source
+from ..compiler.frontend.options import CompileKeywords, Options
+from ..compiler.frontend.source import not_a_source
 from ..errors import ArgumentError
 from ..support.wording import listed
 from .cutile import TileKernel

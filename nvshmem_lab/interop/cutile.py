@@ -11,13 +11,13 @@ import typing
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..api.tile_arrays import is_aligned, overlap, shape_on_a_pe
 from ..compiler.binaries.cubin import Cubin
 from ..compiler.binaries.tile_ir import missing_tileiras
 from ..compiler.binaries.tile_signatures import described_by
-from ..compiler.options import Options
-from ..compiler.toolchain import import_extra
+from ..compiler.frontend.options import Options
+from ..compiler.toolchain.installation import import_extra
 from ..errors import ArgumentError, CompileError
+from ..runtime.launch.tile_arrays import is_aligned, overlap, shape_on_a_pe
 from ..support.sizes import strides_of
 from . import operands
 from .jit import JitKernel, Variant, error_at

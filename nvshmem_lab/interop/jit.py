@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..api.arguments import by_name, plain
-from ..api.geometry import Extent
 from ..api.kernel import Kernel, Launcher
-from ..api.launch_options import LaunchOptions
 from ..api.module import Module
 from ..api.result import Result
 from ..api.timing import Timing
-from ..compiler.options import Options
+from ..compiler.frontend.options import Options
+from ..compiler.frontend.signatures import Parameter, Signature
+from ..compiler.frontend.source import SourceFile
+from ..compiler.frontend.unit import Unit
 from ..compiler.program import Program
-from ..compiler.signatures import Parameter, Signature
-from ..compiler.source import SourceFile
-from ..compiler.unit import Unit
 from ..errors import ArgumentError, CompileError, Diagnostic, UnknownName
+from ..runtime.launch.arguments import by_name, plain
+from ..runtime.launch.geometry import Extent
+from ..runtime.launch.options import LaunchOptions
 from ..support.wording import listed
-from ..views.tables import Table
+from ..views.common.tables import Table
 from . import operands
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..api import values
 from ..api.array import SymmetricArray
 from ..api.peer import PeerArray
 from ..api.per_pe import PerPE
 from ..errors import ArgumentError
+from ..runtime import values
 
 _INTEGERS = (np.int32, np.int64, np.uint64)
 

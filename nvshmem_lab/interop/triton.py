@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..api.tile_arrays import is_aligned
-from ..compiler import ptx_text
 from ..compiler.binaries.cubin import Cubin
 from ..compiler.binaries.ptx import Ptx
-from ..compiler.options import Options, arch_number
-from ..compiler.signatures import Parameter, Signature
-from ..compiler.toolchain import import_extra, install_command
+from ..compiler.frontend.options import Options, arch_number
+from ..compiler.frontend.signatures import Parameter, Signature
+from ..compiler.ptx import ptx_text
+from ..compiler.toolchain.installation import import_extra, install_command
 from ..errors import ArgumentError, CompileError, Unsupported
+from ..runtime.launch.tile_arrays import is_aligned
 from . import operands
 from .jit import JitKernel, Variant, error_at
 from .variants import VariantProgram

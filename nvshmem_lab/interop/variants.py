@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from ..compiler.binaries.piece import Piece
 from ..compiler.binaries.program import BinaryProgram
-from ..compiler.options import Options
-from ..compiler.signatures import Kernels, Signature
-from ..compiler.translation import Translation
-from ..compiler.unit import Unit
+from ..compiler.frontend.options import Options
+from ..compiler.frontend.signatures import Kernels, Signature
+from ..compiler.frontend.translation import Translation
+from ..compiler.frontend.unit import Unit
 from ..errors import Unsupported
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from IPython.core.completer import MATCHES_LIMIT
 
-from ..compiler import device_api
-from ..compiler.device_api import Call
+from ..compiler.nvshmem import device_api
+from ..compiler.nvshmem.device_api import Call
 
 # By operation, or by variant where the variants of one operation do different things.
 _PURPOSES = {

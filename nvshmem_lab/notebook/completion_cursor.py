@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..compiler.source import SourceFile
-from ..compiler.syntax import functions
+from ..compiler.frontend.source import SourceFile
+from ..compiler.frontend.syntax import functions
 from ..errors import ArgumentError
 from . import completion_api
 from .flags import Flags, cuda_kernel_flags, on_pes_flags, pes_flags

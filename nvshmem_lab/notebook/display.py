@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..views.live import has_widgets, show_live
+from ..views.common.live import has_widgets, show_live
 
 if TYPE_CHECKING:
     import ipywidgets
@@ -24,7 +24,7 @@ class Page:
     def add_live_view(self, value: Result | SymmetricArray | Trace, cell: str | None) -> None:
         if not has_widgets():
             return
-        from ..views.widgets import close_widget
+        from ..views.arrays.widgets import close_widget
 
         # A cell that runs again replaces its output, and the old view would only leak.
         old = self._views.pop(cell, None)

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from ..support.notices import status_line_makers
-from ..views.live import has_widgets, widget_line
+from ..views.common.live import has_widgets, widget_line
 from .completion import completing
 from .magics import LabMagics
 from .tracebacks import TrimmedTracebacks

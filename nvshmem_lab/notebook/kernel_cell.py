@@ -9,17 +9,17 @@ from typing import Any
 
 from IPython.display import display
 
-from ..api.arguments import can_be_omitted
 from ..api.current import current_pool, notebook_pool
 from ..api.module import Module
 from ..api.pool import Pool
 from ..api.result import Result
 from ..api.timing import Timing
-from ..compiler.options import CompileKeywords
+from ..compiler.frontend.options import CompileKeywords
+from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
 from ..compiler.program import Program, translate_source
-from ..compiler.source import CELL_NAME, SourceFile, from_text
 from ..errors import ArgumentError
-from ..views.live import has_widgets
+from ..runtime.launch.arguments import can_be_omitted
+from ..views.common.live import has_widgets
 from .display import Page
 from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch

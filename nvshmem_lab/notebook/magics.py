@@ -49,7 +49,7 @@ class LabMagics(Magics):
 
         usage: %%cuda_header NAME.cuh
         """
-        from ..compiler.unit import check_header_name
+        from ..compiler.frontend.unit import check_header_name
 
         check_header_name(name := line.strip())
         self._headers[name] = self.cell.body("cuda_header", cell)

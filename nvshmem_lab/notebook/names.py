@@ -12,8 +12,8 @@ from typing import Any
 
 from ..api.kernel import Kernel, KernelTemplate
 from ..api.module import Module
-from ..compiler.signatures import unqualified
-from ..compiler.source import SourceFile
+from ..compiler.frontend.signatures import unqualified
+from ..compiler.frontend.source import SourceFile
 from ..support.notices import say
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from ..api.array import SymmetricArray
 from ..api.current import current_pool
-from ..api.launch_options import LaunchOptions
-from ..api.remote_python import Job, print_merged, run_on
 from ..api.team import Team
 from ..errors import ArgumentError
+from ..runtime.launch.options import LaunchOptions
+from ..runtime.remote_python import Job, print_merged, run_on
 from ..workers.interpreter import run_cell
 from .flags import on_pes_flags
 

@@ -11,9 +11,9 @@ from ..api.module import Module
 from ..api.pool import Pool
 from ..api.result import Result
 from ..compiler.program import translate_source
-from ..compiler.release import fingerprint
+from ..compiler.toolchain.release import fingerprint
 from ..errors import CompileError, Unsupported
-from ..views.live import has_widgets
+from ..views.common.live import has_widgets
 
 # Only translated, since to link it would build NVSHMEM's wrappers.
 _WITH_NVSHMEM = "#include <nvshmem.h>\n__global__ void first(int* x) { nvshmem_int_p(x, 0, 0); }"
@@ -32,7 +32,7 @@ def warm_up(pool: Pool) -> None:
 def _show_to_nobody(result: Result) -> None:
     """IPython and ipywidgets prepare their classes on first use."""
     if has_widgets():
-        from ..views.widgets import close_widget
+        from ..views.arrays.widgets import close_widget
 
         get_ipython().display_formatter.format(result)
         close_widget(result.widget())

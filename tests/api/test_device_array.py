@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nvshmem_lab.backends.gpu.device_array import DeviceArray, _capsule_pointer, _TensorHead
+from nvshmem_lab.backends.gpu.worker.device_array import DeviceArray, _capsule_pointer, _TensorHead
 
 
 def over(host):

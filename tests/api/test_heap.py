@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nvshmem_lab.api.heap import SEGMENT_BYTES, Heap
+from nvshmem_lab.runtime.heap import SEGMENT_BYTES, Heap
 
 
 @settings(derandomize=True, deadline=None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.toolchain import installation
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "checked"])
@@ -170,7 +170,9 @@ def test_asynchronous_copies_to_shared_memory(run):
 
 
 def test_curand(run):
-    if not any((folder / "curand_kernel.h").exists() for folder in toolchain.cuda_include_dirs()):
+    if not any(
+        (folder / "curand_kernel.h").exists() for folder in installation.cuda_include_dirs()
+    ):
         pytest.skip("cuRAND's headers are not installed")
     source = """#include <curand_kernel.h>
         __global__ void k(double* out) {

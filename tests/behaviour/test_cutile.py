@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.api.arguments import bind
-from nvshmem_lab.compiler import toolchain
 from nvshmem_lab.compiler.saved import load
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.runtime.launch.arguments import bind
 from tests.binaries import written
 
 os.environ.setdefault("CUDA_TILE_CACHE_DIR", os.path.join(os.environ["NVSHMEM_LAB_CACHE"], "tile"))
@@ -14,7 +14,7 @@ os.environ.setdefault("CUDA_TILE_CACHE_DIR", os.path.join(os.environ["NVSHMEM_LA
 ct = pytest.importorskip("cuda.tile", reason="the cutile extra is not installed")
 export = pytest.importorskip("cuda.tile.compilation", reason="this cuTile cannot export")
 pytestmark = pytest.mark.skipif(
-    not toolchain.find_tool("tileiras"), reason="tileiras is not installed"
+    not installation.find_tool("tileiras"), reason="tileiras is not installed"
 )
 
 
@@ -144,13 +144,13 @@ def test_damaged_bytecode_is_refused(tmp_path):
 def test_saved_bytecode_needs_no_assembler(tmp_path, monkeypatch):
     original = nl.compile(bytecode(tmp_path))
     original.save(tmp_path / "add.nvlab")
-    monkeypatch.setattr(toolchain, "find_tool", lambda name: None)
+    monkeypatch.setattr(installation, "find_tool", lambda name: None)
     loaded = load(tmp_path / "add.nvlab")
     assert (loaded.image, dict(loaded.kernels)) == (original.image, dict(original.kernels))
 
 
 def test_a_missing_assembler_names_the_extra(tmp_path, monkeypatch):
     path = bytecode(tmp_path)
-    monkeypatch.setattr(toolchain, "find_tool", lambda name: None)
+    monkeypatch.setattr(installation, "find_tool", lambda name: None)
     with pytest.raises(nl.Unsupported, match=r"pip install '\.\[cutile\]'"):
         nl.compile(path)

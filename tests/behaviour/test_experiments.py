@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.api.session import Loaded
+from nvshmem_lab.runtime.session import Loaded
 from tests.helpers import html_in
 
 COUNT = "__global__ void count(int* x, int by) { atomicAdd(x, by); }"

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nvshmem_lab.backends.contract import Buffer, Finding, Launch, Place, Pointer
-from nvshmem_lab.backends.gpu.records import NOTE, Alarm, Problem, waiters_in
-from nvshmem_lab.backends.gpu.reports import Reporter
-from nvshmem_lab.compiler.sites import Site
+from nvshmem_lab.backends.gpu.worker.records import NOTE, Alarm, Problem, waiters_in
+from nvshmem_lab.backends.gpu.worker.reports import Reporter
+from nvshmem_lab.compiler.ptx.sites import Site
 
 HEAP = 1 << 40
 BUFFER = Buffer(0, 256, 64)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.api import sampling
 from nvshmem_lab.backends import reduction
-from nvshmem_lab.views.numbers import number_texts
-from nvshmem_lab.views.overview import Overview
-from nvshmem_lab.views.panels import panel_html
-from nvshmem_lab.views.window import Window
+from nvshmem_lab.runtime import sampling
+from nvshmem_lab.views.arrays.numbers import number_texts
+from nvshmem_lab.views.arrays.overview import Overview
+from nvshmem_lab.views.arrays.panels import panel_html
+from nvshmem_lab.views.arrays.window import Window
 from tests.helpers import html_in
 from tests.views.pixels import images_in
 

@@ -3,9 +3,9 @@ import gc
 import numpy as np
 import pytest
 
-from nvshmem_lab.views.browser import ArrayBrowser
-from nvshmem_lab.views.widgets import close_widget
-from nvshmem_lab.views.window import Window
+from nvshmem_lab.views.arrays.browser import ArrayBrowser
+from nvshmem_lab.views.arrays.widgets import close_widget
+from nvshmem_lab.views.arrays.window import Window
 from tests.helpers import SHIFT, cells_in, html_in, widgets_in
 
 

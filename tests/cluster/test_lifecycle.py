@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.gpu.placement import place
-from nvshmem_lab.backends.gpu.survey import Gpu
-from nvshmem_lab.workers.cluster import facts
+from nvshmem_lab.backends.gpu.host.placement import place
+from nvshmem_lab.backends.gpu.host.survey import Gpu
+from nvshmem_lab.workers.cluster import host_info
 from tests.helpers import is_running, wait_until
 
 NOTEBOOK = """
@@ -24,7 +24,7 @@ sys.stdin.read()
 FAR_NOTEBOOK = """
 import sys, time, ipyparallel, nvshmem_lab as nl
 from nvshmem_lab.workers.cluster import facts
-facts._machine = lambda: "another host"
+host_info._machine = lambda: "another host"
 pool = nl.Pool(2, "cpu", cluster=ipyparallel.Cluster.from_file(sys.argv[1]))
 pids = pool.pids
 time.sleep(4)
@@ -66,7 +66,7 @@ def test_a_pool_takes_every_engine_unless_told_and_leaves_them_running(client, m
     assert not any(map(is_running, workers))
     with pytest.raises(nl.PoolError, match="5 PEs need an engine each, and the cluster has 4"):
         nl.Pool(5, cluster=client)
-    monkeypatch.setattr(facts, "__version__", "9.9")
+    monkeypatch.setattr(host_info, "__version__", "9.9")
     with pytest.raises(nl.Unsupported, match=f"nvshmem_lab is 9.9 here.* and {nl.__version__} on"):
         nl.Pool(cluster=client)
 
@@ -80,11 +80,13 @@ def test_what_is_no_cluster_is_named(cluster, cause):
 
 
 def test_cpu_pes_refuse_two_hosts_or_a_lesser_processor():
-    ours = facts.own_facts()
+    ours = host_info.own_facts()
     with pytest.raises(nl.Unsupported, match=r"on one host.*, node2"):
-        facts.require_fit_for_cpu_pes(ours, [ours, ours._replace(host="node2", machine="2")])
+        host_info.require_fit_for_cpu_pes(ours, [ours, ours._replace(host="node2", machine="2")])
     with pytest.raises(nl.Unsupported, match="lacks avx9"):
-        facts.require_fit_for_cpu_pes(ours._replace(processor=ours.processor | {"avx9"}), [ours])
+        host_info.require_fit_for_cpu_pes(
+            ours._replace(processor=ours.processor | {"avx9"}), [ours]
+        )
 
 
 def test_gpus_go_by_rank_within_each_host():

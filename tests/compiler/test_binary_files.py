@@ -6,7 +6,8 @@ import sys
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import site_note, toolchain
+from nvshmem_lab.compiler.ptx import site_note
+from nvshmem_lab.compiler.toolchain import installation
 from tests.binaries import (
     GREET,
     SCALE,
@@ -92,7 +93,7 @@ def test_an_error_in_ptx_names_its_line(tmp_path):
 def test_a_driver_that_is_older_than_the_ptx_gets_a_cubin(
     driver, expected, built, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(toolchain, "driver_version", lambda: driver)
+    monkeypatch.setattr(installation, "driver_version", lambda: driver)
     assert nl.compile(written(tmp_path, "k.ptx", built.ptx)).format == expected
 
 

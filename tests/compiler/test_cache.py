@@ -6,12 +6,13 @@ import sys
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain, wrappers
-from nvshmem_lab.compiler.cache import Cache, cache_key
-from nvshmem_lab.compiler.device_api import calls
-from nvshmem_lab.compiler.release import code_digest
-from nvshmem_lab.compiler.tools import Output
-from nvshmem_lab.compiler.tools.nvrtc import Nvrtc
+from nvshmem_lab.compiler.nvshmem import wrappers
+from nvshmem_lab.compiler.nvshmem.device_api import calls
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
+from nvshmem_lab.compiler.toolchain.compilers import Output
+from nvshmem_lab.compiler.toolchain.nvrtc import Nvrtc
+from nvshmem_lab.compiler.toolchain.release import code_digest
 
 SOURCE = '#include "value.h"\n__global__ void k(int* x) { *x = VALUE + EXTRA; }'
 
@@ -90,7 +91,7 @@ def test_a_source_with_library_headers_is_cached(build):
 
 def test_wrappers_follow_their_pruning_and_nvshmems_files(empty_cache, tmp_path, monkeypatch):
     (tmp_path / "include").mkdir()
-    nvshmem = toolchain.Nvshmem(tmp_path / "include", tmp_path / "device.a", "3.4.5")
+    nvshmem = installation.Nvshmem(tmp_path / "include", tmp_path / "device.a", "3.4.5")
     pruning = tmp_path / "other_pruning.py"
     pruning.write_text("def prune(code): return code + b' pruned'")
     monkeypatch.syspath_prepend(tmp_path)
@@ -107,7 +108,7 @@ def test_wrappers_follow_their_pruning_and_nvshmems_files(empty_cache, tmp_path,
         (code,) = wrappers.wrapper_objects([calls()["nvshmem_my_pe"]], Nvrtc(), "sm_90")
         return code, len(builds)
 
-    monkeypatch.setattr(toolchain, "require_nvshmem", lambda: nvshmem)
+    monkeypatch.setattr(installation, "require_nvshmem", lambda: nvshmem)
     monkeypatch.setattr(wrappers, "run_in_children", run_in_children)
     assert [build(), build()] == [(b"code pruned", 1)] * 2
     pruning.write_text("def prune(code): return code + b' pruned better'")

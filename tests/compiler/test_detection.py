@@ -1,7 +1,7 @@
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.toolchain import installation
 from tests.helpers import COMPILERS, WHO_AM_I
 
 USES = "\n__global__ void k(int* x) { *x = nvshmem_my_pe(); }\n"
@@ -41,7 +41,7 @@ def test_nvshmem_is_found_however_it_is_included(include):
     ],
 )
 def test_a_mention_is_not_an_include(decoy, monkeypatch):
-    monkeypatch.setattr(toolchain, "driver_version", lambda: None)
+    monkeypatch.setattr(installation, "driver_version", lambda: None)
     program = nl.compile(decoy + PLAIN)
     assert (program.uses_nvshmem, program.format) == (False, "ptx")
     assert b".entry _Z1kPi" in program.image
@@ -56,7 +56,7 @@ def test_a_define_can_switch_nvshmem_on():
 
 @pytest.mark.parametrize(("driver", "expected"), [((12, 0), "cubin"), ((99, 0), "ptx")])
 def test_an_older_driver_gets_a_cubin(driver, expected, monkeypatch):
-    monkeypatch.setattr(toolchain, "driver_version", lambda: driver)
+    monkeypatch.setattr(installation, "driver_version", lambda: driver)
     program = nl.compile(PLAIN)
     assert program.format == expected
     assert program.image.startswith(b"\x7fELF") == (expected == "cubin")
@@ -101,7 +101,7 @@ def test_pasted_names_are_declared():
 
 
 def test_without_nvshmem_only_the_image_is_missing(monkeypatch):
-    monkeypatch.setattr(toolchain, "find_nvshmem", lambda: None)
+    monkeypatch.setattr(installation, "find_nvshmem", lambda: None)
     program = nl.compile(WHO_AM_I)
     assert (program.format, list(program.kernels)) == ("cubin", ["who_am_i"])
     with pytest.raises(nl.Unsupported, match=r"pip install '\.\[cu1[23]\]'"):

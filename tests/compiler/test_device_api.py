@@ -3,8 +3,9 @@
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import device_api, real_headers, toolchain
-from nvshmem_lab.compiler.tools import Job, compiler_named
+from nvshmem_lab.compiler.nvshmem import device_api, real_headers
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.compiler.toolchain.compilers import Job, compiler_named
 from tests.helpers import COMPILERS, needs_nvcc
 
 CALLS = list(device_api.calls().values())
@@ -26,7 +27,7 @@ ONE_A_FAMILY = [
 def is_in_real_headers(call):
     # 3.4.5 misspells these as put6.
     is_misspelt = call.name.startswith("nvshmemx_put16_signal")
-    return not (is_misspelt and toolchain.require_nvshmem().version.startswith("3.4."))
+    return not (is_misspelt and installation.require_nvshmem().version.startswith("3.4."))
 
 
 def calling(calls):
@@ -57,7 +58,7 @@ def test_signatures_and_constants_are_those_of_the_real_headers():
     source = "\n".join(
         [real_headers.PRELUDE, "#include <nvshmem.h>\n#include <nvshmemx.h>", *checks]
     )
-    job = Job(source, {}, "sm_90", "ptx", True, (toolchain.require_nvshmem().include,))
+    job = Job(source, {}, "sm_90", "ptx", True, (installation.require_nvshmem().include,))
     output = compiler_named("nvrtc").compile(job)
     assert output.code, output.log
 

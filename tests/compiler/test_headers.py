@@ -5,7 +5,7 @@ import json
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.options import Options
+from nvshmem_lab.compiler.frontend.options import Options
 from nvshmem_lab.compiler.saved import settings
 from tests.helpers import COMPILERS, needs_nvcc
 

@@ -6,10 +6,11 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import nvshmem_lab as nl
-from nvshmem_lab.api import trace_log
-from nvshmem_lab.compiler import device_api, ptx_text, recording, traffic
+from nvshmem_lab.compiler.nvshmem import device_api, traffic
 from nvshmem_lab.compiler.program import translate_source
+from nvshmem_lab.compiler.ptx import ptx_text, recording
 from nvshmem_lab.compiler.traced import TracedProgram
+from nvshmem_lab.runtime.launch import trace_log
 from tests.helpers import COMPILERS
 
 HEADER = """#include <nvshmem.h>

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain
-from nvshmem_lab.compiler.resources import resources
+from nvshmem_lab.compiler.binaries.resources import resources
+from nvshmem_lab.compiler.toolchain import installation
 from tests.helpers import needs_nvcc
 
 SOURCE = """\
@@ -53,7 +53,7 @@ def test_memory_is_what_the_source_declares(arch):
 @needs_nvcc
 def test_the_figures_are_those_that_ptxas_prints(tmp_path):
     (tmp_path / "k.cu").write_text(SOURCE)
-    command = [toolchain.find_nvcc(), "-arch=sm_90", "-cubin", "-Xptxas=-v", "k.cu"]
+    command = [installation.find_nvcc(), "-arch=sm_90", "-cubin", "-Xptxas=-v", "k.cu"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     reports = dict(re.findall(r"entry function '(\w+)'.*?(Used [^\n]*)", log, re.DOTALL))
     for name in ("bare", "tiled", "dynamic", "caller"):
@@ -64,7 +64,7 @@ def test_the_figures_are_those_that_ptxas_prints(tmp_path):
         assert resources((tmp_path / "k.cubin").read_bytes(), name) == printed
 
 
-@pytest.mark.skipif(not toolchain.find_nvshmem(), reason="NVSHMEM is not installed")
+@pytest.mark.skipif(not installation.find_nvshmem(), reason="NVSHMEM is not installed")
 def test_a_kernel_linked_with_nvshmem_counts_what_it_calls():
     source = SOURCE.replace("*data = tile[data[2]]", "nvshmem_int_p(data, tile[data[2]], 0)")
     alone = resources(nl.compile(SOURCE).cubin, "tiled")

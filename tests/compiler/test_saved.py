@@ -9,9 +9,9 @@ import zipfile
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain
 from nvshmem_lab.compiler.saved import archive, load
-from nvshmem_lab.compiler.tools.nvrtc import Nvrtc
+from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.compiler.toolchain.nvrtc import Nvrtc
 from tests.binaries import GREET, SCALE, needs_nvcc, needs_nvshmem, written
 
 TYPES = """\
@@ -33,7 +33,7 @@ def saved(tmp_path):
 def forbid_compiling(tmp_path, monkeypatch):
     def forbid():
         monkeypatch.setenv("NVSHMEM_LAB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(toolchain, "find_nvcc", lambda: None)
+        monkeypatch.setattr(installation, "find_nvcc", lambda: None)
         for step in ("compile", "link"):
             monkeypatch.setattr(Nvrtc, step, lambda *_: pytest.fail("it was built again"))
 

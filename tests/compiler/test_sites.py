@@ -3,9 +3,10 @@
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.gpu import records
-from nvshmem_lab.compiler import sites, wrappers
-from nvshmem_lab.compiler.tools import compiler_named
+from nvshmem_lab.backends.gpu.worker import records
+from nvshmem_lab.compiler.nvshmem import wrappers
+from nvshmem_lab.compiler.ptx import sites
+from nvshmem_lab.compiler.toolchain.compilers import compiler_named
 from tests.helpers import COMPILERS, WHO_AM_I
 
 HEADER = """#include <nvshmem.h>

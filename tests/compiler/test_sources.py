@@ -3,7 +3,7 @@
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.tools.standins import standin_headers
+from nvshmem_lab.compiler.toolchain.standins import standin_headers
 from tests.helpers import COMPILERS
 
 SOURCE = "// café\n#define TWICE(x) \\\n    (2 * (x))\n__global__ void k(int* out) { *out = TWICE(21); }\n"

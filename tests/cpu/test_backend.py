@@ -35,8 +35,8 @@ def test_sixty_four_pes_pass_a_token_and_then_use_no_cpu():
 def test_auto_says_once_why_it_picked_the_cpu_and_needs_no_nvshmem_or_compiler(tmp_path):
     script = f"""
 import nvshmem_lab as nl
-from nvshmem_lab.compiler import toolchain
-toolchain.find_nvshmem = lambda: None
+from nvshmem_lab.compiler.toolchain import installation
+installation.find_nvshmem = lambda: None
 for _ in range(2):
     with nl.Pool() as pool:
         module = pool.compile({WHO_AM_I!r})

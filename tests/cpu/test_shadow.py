@@ -6,9 +6,9 @@ import mmap
 import pytest
 
 from nvshmem_lab.backends.cpu.arena import address_of
-from nvshmem_lab.backends.cpu.build import build_runtime
+from nvshmem_lab.backends.cpu.host.build import build_runtime
 from nvshmem_lab.backends.cpu.layout import STRUCTS, C, slot_base
-from nvshmem_lab.backends.cpu.loaded import Runtime
+from nvshmem_lab.backends.cpu.worker.loaded import Runtime
 
 LOW = 0x7000_0000_0000
 

@@ -8,7 +8,7 @@ import random
 import ml_dtypes
 import numpy as np
 
-from nvshmem_lab.backends.cpu.ptx.syntax import bits_of
+from nvshmem_lab.compiler.ptx.syntax import bits_of
 
 FLOATS = {
     "f64": np.float64,

@@ -8,7 +8,7 @@ import numpy as np
 
 from nvshmem_lab.backends.cpu.instructions import arithmetic
 from nvshmem_lab.backends.cpu.lowering.step import HANDLERS
-from nvshmem_lab.backends.cpu.ptx.syntax import bits_of, is_type
+from nvshmem_lab.compiler.ptx.syntax import bits_of, is_type
 
 PROBES_IN_A_KERNEL = 64
 CARRY_NAMES = ("addc", "subc", "madc")

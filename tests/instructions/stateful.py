@@ -14,7 +14,7 @@ import numpy as np
 import nvshmem_lab as nl
 from nvshmem_lab.backends.cpu import instructions
 from nvshmem_lab.backends.cpu.lowering.step import HANDLERS
-from nvshmem_lab.backends.cpu.ptx.syntax import bits_of, is_type
+from nvshmem_lab.compiler.ptx.syntax import bits_of, is_type
 
 RECORDING = Path(__file__).with_name("recorded_stateful.npz")
 THREADS, BYTES = 64, 32

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.cpu.ptx.syntax import bits_of
+from nvshmem_lab.compiler.ptx.syntax import bits_of
 from tests.instructions import probes
 from tests.instructions.operands import FLOATS, to_bits, to_numbers
 from tests.instructions.recording import Recording

@@ -6,7 +6,7 @@ import sys
 import pytest
 from jupyter_client.manager import run_kernel
 
-from nvshmem_lab.compiler import device_api
+from nvshmem_lab.compiler.nvshmem import device_api
 from nvshmem_lab.notebook import completion_api
 from nvshmem_lab.notebook.flags import cuda_kernel_flags
 

@@ -13,7 +13,7 @@ import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab import tutorials
-from nvshmem_lab.compiler import toolchain
+from nvshmem_lab.compiler.toolchain import installation
 from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
 
 COURSE = Path(__file__).parents[2] / "notebooks"
@@ -85,7 +85,7 @@ def test_a_tutorial_gives_its_saved_output_each_time_that_a_cell_runs(path, tmp_
 )
 def test_the_first_cell_says_what_to_install(number, missing, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, missing, None)
-    monkeypatch.setattr(toolchain, "find_nvshmem", lambda: None)
+    monkeypatch.setattr(installation, "find_nvshmem", lambda: None)
     first = code_cells(nbformat.read(next(COURSE.glob(f"{number}_*")), as_version=4))[0]
     message = rf"this notebook needs {missing}, .* run: pip install '\.\[{extra}\]'"
     with pytest.raises(nl.Unsupported, match=message):

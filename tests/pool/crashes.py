@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.cpu.backend import CpuBackend
-from nvshmem_lab.backends.gpu.backend import GpuBackend
+from nvshmem_lab.backends.cpu.host.backend import CpuBackend
+from nvshmem_lab.backends.gpu.host.backend import GpuBackend
 from tests.helpers import wait_until
 from tests.pool.gate import VICTIM, GatedDevice
 from tests.pool.scripted import ScriptedBackend
@@ -152,7 +152,7 @@ def slow_source(stage):
 def interrupted_compile(pool, stage):
     """Interrupt `pool.compile` once it is inside "nvrtc", "nvcc" or "llvm"."""
     from nvshmem_lab.backends.cpu import machine
-    from nvshmem_lab.compiler import translation
+    from nvshmem_lab.compiler.frontend import translation
 
     home, entered = machine if stage == "llvm" else translation, []
     run_step = home.run_step

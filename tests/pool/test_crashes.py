@@ -22,8 +22,8 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.api.pool import MAX_PES
 from nvshmem_lab.backends.contract import OUTPUT_LIMIT
-from nvshmem_lab.compiler.cache import Cache, cache_key
-from nvshmem_lab.compiler.source import MAX_SOURCE_BYTES
+from nvshmem_lab.compiler.frontend.source import MAX_SOURCE_BYTES
+from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
 from tests.helpers import is_running, needs_nvcc, wait_until
 from tests.pool.crashes import CASES, SOURCE, Scene, interrupted_compile, slow_source
 from tests.pool.gate import VICTIM

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.api import supervisor
+from nvshmem_lab.runtime import supervisor
 from nvshmem_lab.support import notices
 from tests.helpers import SPIN
 from tests.notebook.test_tutorials import assert_passes_nbval

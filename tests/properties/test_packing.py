@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import nvshmem_lab as nl
-from nvshmem_lab.api.arguments import bind
+from nvshmem_lab.runtime.launch.arguments import bind
 
 INTEGERS = {
     "int8_t": "b",

@@ -3,10 +3,10 @@ import struct
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nvshmem_lab.backends.cpu.ptx.declarations import variables
-from nvshmem_lab.backends.cpu.ptx.literals import bits_in, literal, split_commas
-from nvshmem_lab.backends.cpu.ptx.parser import parse
-from nvshmem_lab.backends.cpu.ptx.syntax import Address, Constant, Group, Register, Symbol
+from nvshmem_lab.compiler.ptx.declarations import variables
+from nvshmem_lab.compiler.ptx.literals import bits_in, literal, split_commas
+from nvshmem_lab.compiler.ptx.parser import parse
+from nvshmem_lab.compiler.ptx.syntax import Address, Constant, Group, Register, Symbol
 
 words = st.integers(0, 2**64 - 1)
 spellings = st.sampled_from(["{}", "{}U", "{:#x}", "0X{:X}U", "0{:o}", "{:#b}"])

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from nvshmem_lab.backends.reduction import keys_of
-from nvshmem_lab.views.fields import fields_of
-from nvshmem_lab.views.numbers import number_texts
-from nvshmem_lab.views.summary import Column
+from nvshmem_lab.views.arrays.fields import fields_of
+from nvshmem_lab.views.arrays.numbers import number_texts
+from nvshmem_lab.views.arrays.summary import Column
 
 NARROW = [
     "bfloat16",

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.views.browser import ArrayBrowser
-from nvshmem_lab.views.html import MARKED
-from nvshmem_lab.views.panels import odd_ones_out, panel_html
-from nvshmem_lab.views.tables import duration
-from nvshmem_lab.views.window import Source, Window
+from nvshmem_lab.views.arrays.browser import ArrayBrowser
+from nvshmem_lab.views.arrays.panels import odd_ones_out, panel_html
+from nvshmem_lab.views.arrays.window import Source, Window
+from nvshmem_lab.views.common.html import MARKED
+from nvshmem_lab.views.common.tables import duration
 from tests.helpers import cells_in, html_in
 from tests.views.pixels import dots_of, images_in
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.views.window import Source, Window
+from nvshmem_lab.views.arrays.window import Source, Window
 
 
 @pytest.mark.parametrize(

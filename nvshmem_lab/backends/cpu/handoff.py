@@ -6,6 +6,6 @@ from ..contract import Device
 
 
 def make_device(pes: int, version: tuple[int, ...], pe: int, arena: int, barrier: int) -> Device:
-    from .device import CpuDevice
+    from .worker.device import CpuDevice
 
     return CpuDevice(pe, pes, arena, barrier, version)

@@ -7,8 +7,8 @@ import threading
 
 import llvmlite.binding as llvm
 
-from ...compiler.tools import Output
-from ...compiler.tools.steps import run_step
+from ...compiler.toolchain.compilers import Output
+from ...compiler.toolchain.steps import run_step
 
 # More IR than this takes over a second to compile.
 _LONG_IR = 500_000

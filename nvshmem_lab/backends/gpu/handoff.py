@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pickle import PickleBuffer
 from typing import NamedTuple
 
-from ...compiler.sites import Sites
-from ...compiler.variables import VariableSymbol
+from ...compiler.ptx.sites import Sites
+from ...compiler.ptx.variables import VariableSymbol
 from ..contract import Device
-from .placement import Seat
+from .host.placement import Seat
 
 
 class GpuCode(NamedTuple):
@@ -23,6 +23,6 @@ class GpuCode(NamedTuple):
 
 
 def make_device(seats: Sequence[Seat], pe: int, barrier: int) -> Device:
-    from .device import GpuDevice
+    from .worker.device import GpuDevice
 
     return GpuDevice(pe, seats, barrier)

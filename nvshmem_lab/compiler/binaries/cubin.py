@@ -12,16 +12,16 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from ...errors import Unsupported
+from ..frontend.options import Options, arch_number
+from ..frontend.signatures import Kernels, Signature
+from ..frontend.unit import Unit
 from ..linking import link_object
-from ..options import Options, arch_number
 from ..program_base import Format
-from ..resources import records, symbol_table
-from ..signatures import Kernels, Signature
-from ..site_note import read_note
-from ..sites import SETUP, Sites
-from ..unit import Unit
+from ..ptx.site_note import read_note
+from ..ptx.sites import SETUP, Sites
 from .parameters import signature_of, users_kernels
 from .piece import Damaged
+from .resources import records, symbol_table
 from .tile_signatures import tile_signature
 
 MAGIC = b"\x7fELF"

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..c_types import ArrayType, CType, PointerType, ScalarType, library_type
-from ..demangle import demangle, split_function
-from ..signatures import Kernels, Parameter, Signature, is_users_kernel, told_apart
+from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType, library_type
+from ..frontend.demangle import demangle, split_function
+from ..frontend.signatures import Kernels, Parameter, Signature, is_users_kernel, told_apart
 
 _DTYPES = {
     "bool": "bool",

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ..options import Options
+from ..frontend.options import Options
+from ..frontend.signatures import Kernels
+from ..frontend.unit import Unit
 from ..program_base import Format
-from ..signatures import Kernels
-from ..sites import Sites
-from ..unit import Unit
+from ..ptx.sites import Sites
 
 
 class Piece(Protocol):

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 from ...errors import CompileError, Unsupported
 from ...support.wording import listed
-from .. import toolchain
-from ..options import Options, arch_number
+from ..frontend.options import Options, arch_number
+from ..frontend.signatures import Kernels
+from ..frontend.source import SourceFile
+from ..frontend.translation import Translation
+from ..frontend.unit import Unit
 from ..program_base import Format, Program
-from ..signatures import Kernels
-from ..sites import Sites
-from ..source import SourceFile
-from ..translation import Translation
-from ..unit import Unit
+from ..ptx.sites import Sites
+from ..toolchain import installation
 from . import cubin, fatbin, tile_ir
 from .cubin import Cubin
 from .piece import Damaged, Piece
@@ -67,7 +67,7 @@ class BinaryProgram(Program):
 
     def check_image(self) -> None:
         _ = self.sites
-        if not self.uses_nvshmem or toolchain.find_nvshmem():
+        if not self.uses_nvshmem or installation.find_nvshmem():
             with contextlib.suppress(AssemblerTooOld):
                 _ = self.cubin
 

@@ -7,14 +7,15 @@ import functools
 import re
 
 from ...errors import CompileError, Unsupported
-from .. import ptx_text, toolchain
+from ..frontend.options import Options, arch_number
+from ..frontend.signatures import Kernels, Signature
+from ..frontend.source import decode, escaped_name, plain_text
+from ..frontend.unit import Unit
 from ..linking import link
-from ..options import Options, arch_number
 from ..program_base import Format
-from ..signatures import Kernels, Signature
-from ..sites import Sites, with_sites
-from ..source import decode, escaped_name, plain_text
-from ..unit import Unit
+from ..ptx import ptx_text
+from ..ptx.sites import Sites, with_sites
+from ..toolchain import installation
 from .parameters import signature_of, users_kernels
 from .piece import Damaged
 
@@ -64,7 +65,7 @@ class Ptx:
 
     @property
     def format(self) -> Format:
-        (major, minor), driver = self._version, toolchain.driver_version()
+        (major, minor), driver = self._version, installation.driver_version()
         is_too_new = driver and driver < (major + _CUDA_MAJOR_AHEAD, minor + (major < 9))
         return "cubin" if self.uses_nvshmem or is_too_new else "ptx"
 

@@ -9,18 +9,18 @@ import tempfile
 from pathlib import Path
 
 from ...errors import CompileError, Unsupported
-from .. import toolchain
-from ..cache import Entry, cache_key, user_cache
-from ..release import fingerprint
-from ..stamps import stamp
-from ..tools import Output
-from ..tools.steps import run_step
+from ..toolchain import installation
+from ..toolchain.cache import Entry, cache_key, user_cache
+from ..toolchain.compilers import Output
+from ..toolchain.release import fingerprint
+from ..toolchain.stamps import stamp
+from ..toolchain.steps import run_step
 
 MAGIC = b"\x7fTileIR\0"
 
 
 def assemble(name: str, bytecode: bytes, arch: str) -> bytes:
-    tileiras = toolchain.find_tool("tileiras")
+    tileiras = installation.find_tool("tileiras")
     if tileiras is None:
         raise missing_tileiras()
     gpu = arch.rstrip("af")
@@ -38,7 +38,7 @@ def assemble(name: str, bytecode: bytes, arch: str) -> bytes:
 def missing_tileiras() -> Unsupported:
     return Unsupported(
         "tile kernels run only on a GPU, and need tileiras 13.3 or later, which was not found. "
-        f"In a clone of nvshmem_lab, run: {toolchain.install_command('cutile')}"
+        f"In a clone of nvshmem_lab, run: {installation.install_command('cutile')}"
     )
 
 

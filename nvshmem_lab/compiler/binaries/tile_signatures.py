@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import Unsupported
-from ..signatures import ArrayLayout, Parameter, Promise, Signature
-from ..toolchain import import_extra
+from ..frontend.signatures import ArrayLayout, Parameter, Promise, Signature
+from ..toolchain.installation import import_extra
 
 _MANGLED = re.compile(r"_Kt\d")
 

@@ -14,15 +14,15 @@ from typing import Any
 from ...errors import ArgumentError, CompileError
 from ...support.notices import say
 from ...support.paths import printable, user_path
-from .. import toolchain
 from ..binaries.cubin import Cubin
 from ..binaries.piece import Damaged
 from ..binaries.program import FileProgram, TileProgram, read_binary
-from ..options import Options
+from ..frontend.options import Options
+from ..frontend.source import from_text
+from ..frontend.unit import gather_again
 from ..program_base import Program
-from ..source import from_text
 from ..source_program import SourceProgram
-from ..unit import gather_again
+from ..toolchain import installation
 from . import builds, settings
 from .archive import Archive, field, write_archive
 
@@ -112,7 +112,7 @@ def _file_entries(archive: Archive) -> list[Any]:
 
 
 def _with_a_compiler(options: Options) -> Options:
-    if options.compiler != "nvcc" or toolchain.find_nvcc():
+    if options.compiler != "nvcc" or installation.find_nvcc():
         return options
     say("nvcc was not found, so whatever has to be built again is built with NVRTC.")
     return dataclasses.replace(options, compiler="nvrtc")

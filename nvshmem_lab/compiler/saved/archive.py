@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from ...errors import ArgumentError, Unsupported
 from ...support.paths import absolute, printable
 from ..binaries.piece import Damaged
-from ..source import read_bytes
+from ..frontend.source import read_bytes
 
 VERSION = 1
 MOST_BYTES = 256 << 20

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...support.notices import say
-from .. import toolchain
 from ..binaries.cubin import Cubin
 from ..binaries.piece import Damaged
-from ..c_types import ArrayType, CType, PointerType, ScalarType
-from ..release import fingerprint
-from ..signatures import Kernels, Parameter, Signature
+from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType
+from ..frontend.signatures import Kernels, Parameter, Signature
+from ..frontend.translation import Translation
 from ..source_program import Built
-from ..translation import Translation
+from ..toolchain import installation
+from ..toolchain.release import fingerprint
 from .archive import Archive, field
 
 IMAGE = "build/image.cubin"
@@ -60,9 +60,9 @@ def decode(archive: Archive) -> Built | None:
 def _difference(saved: dict[str, Any]) -> str:
     if field(saved, "release", str) != fingerprint():
         return "another release of nvshmem_lab"
-    if saved["cuda"][0] != toolchain.cuda_major():
-        return f"CUDA {saved['cuda'][0]}, not {toolchain.cuda_major()}"
-    nvshmem = toolchain.find_nvshmem()
+    if saved["cuda"][0] != installation.cuda_major():
+        return f"CUDA {saved['cuda'][0]}, not {installation.cuda_major()}"
+    nvshmem = installation.find_nvshmem()
     if nvshmem and saved["nvshmem"] not in (None, nvshmem.version):
         return f"NVSHMEM {saved['nvshmem']}, not {nvshmem.version}"
     return ""

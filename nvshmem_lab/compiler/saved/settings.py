@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import ArgumentError
 from ...support.wording import listed
 from ..binaries.piece import Damaged
-from ..options import CompileKeywords, Options
+from ..frontend.options import CompileKeywords, Options
 from .archive import field
 
 # These only shape the code. Others can name a program to run or a file to write, and nvcc hands

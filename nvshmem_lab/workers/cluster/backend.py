@@ -10,16 +10,16 @@ from typing import Any
 
 from ...backends.choice import settle_backend
 from ...backends.contract import Backend, CheckingBackend, Executable, Recipe
-from ...backends.cpu.backend import NEWEST_ARCH, CpuBackend
-from ...backends.gpu.backend import GpuBackend
-from ...backends.gpu.placement import place
-from ...backends.gpu.prepare import prepare
+from ...backends.cpu.host.backend import NEWEST_ARCH, CpuBackend
+from ...backends.gpu.host.backend import GpuBackend
+from ...backends.gpu.host.placement import place
+from ...backends.gpu.host.prepare import prepare
 from ...compiler.program import Program
 from ...errors import Unsupported
 from ...support.settings import whole_number
 from .engine import Lease, Post, open_post
 from .engines import Engines
-from .facts import Facts, own_facts, require_fit_for_cpu_pes, require_same
+from .host_info import Facts, own_facts, require_fit_for_cpu_pes, require_same
 from .remote import Outpost, RemoteWorker
 
 _LEASE_SECONDS = 60

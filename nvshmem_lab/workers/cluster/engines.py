@@ -13,13 +13,13 @@ from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
-from ...compiler.toolchain import install_command
+from ...compiler.toolchain.installation import install_command
 from ...errors import ArgumentError, LabError, PoolError, Unsupported
 from ...support.notices import progress, status_line
 from ...support.paths import FOLDER_DELETED, current_folder
 from ...support.processes import python_command, python_environment
 from ...support.wording import count, listed
-from . import engine, undertaker
+from . import cluster_watchdog, engine
 
 _SERVE = f"__import__('importlib').import_module('{engine.__name__}').serve"
 # A database would keep all our data. An engine registers at its first heartbeat, so those are made
@@ -135,12 +135,12 @@ class Engines:
         return client
 
     def _start(self, cluster: Any, engines: int) -> None:
-        command = python_command(undertaker.__name__, cluster.cluster_file)
+        command = python_command(cluster_watchdog.__name__, cluster.cluster_file)
         process = subprocess.Popen(
             command, env=python_environment(), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL, start_new_session=True,
         )  # fmt: skip
-        self._undo.callback(process.communicate, os.fsencode(undertaker.DISMISSAL))
+        self._undo.callback(process.communicate, os.fsencode(cluster_watchdog.DISMISSAL))
         self._undo.callback(cluster.stop_cluster_sync)
         with progress("Starting the cluster."):
             cluster.start_cluster_sync(engines)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ....compiler.ptx.syntax import bits_of
 from ..layout import C
 from ..lowering.addresses import is_shared
 from ..lowering.builder import Builder, Value
 from ..lowering.step import Step, handles
-from ..ptx.syntax import bits_of
 from .arithmetic import combine_floats
 from .memory import SCOPES, note_release
 

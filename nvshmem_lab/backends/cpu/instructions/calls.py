@@ -5,7 +5,9 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 
-from ....compiler.demangle import demangle
+from ....compiler.frontend.demangle import demangle
+from ....compiler.ptx import effects
+from ....compiler.ptx.syntax import Group, Operand, Symbol
 from ..layout import C
 from ..lowering import frames
 from ..lowering.addresses import copy_bytes
@@ -14,8 +16,6 @@ from ..lowering.context import BLOCK, NEXT_FRAME, THREAD, status
 from ..lowering.externals import SLEEP, External, external
 from ..lowering.latches import digest
 from ..lowering.step import Refused, Step, handles
-from ..ptx import effects
-from ..ptx.syntax import Group, Operand, Symbol
 
 
 class _Call:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ....compiler.ptx.syntax import Operand, Symbol
 from ..layout import C
 from ..lowering.step import Refused, Step, handles
-from ..ptx.syntax import Operand, Symbol
 
 
 @handles("bra uni?")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
+from ....compiler.ptx.syntax import Constant, Register, bits_of
 from ..layout import C
 from ..lowering.addresses import copy_bytes
 from ..lowering.builder import Value, constant
 from ..lowering.function import llvm_type
 from ..lowering.step import Refused, Step, handles
-from ..ptx.syntax import Constant, Register, bits_of
 
 SCOPES = "cta|cluster|gpu|sys"
 _TYPES = "v2|v4? b8|b16|b32|b64|b128|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ....compiler.ptx.syntax import bits_of
 from ..layout import C
 from ..lowering.addresses import SHARED_START, is_shared
 from ..lowering.builder import constant
 from ..lowering.step import Step, handles
-from ..ptx.syntax import bits_of
 
 _SPACES = "global|const|local|shared|shared::cta|param|param::entry"
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ....compiler.ptx.syntax import Constant
 from ..layout import C, offset_of
 from ..lowering.builder import Value
 from ..lowering.context import THREAD
 from ..lowering.step import Step, handles
-from ..ptx.syntax import Constant
 
 
 @handles("bar cta? sync|arrive", "barrier cta? sync|arrive aligned?")

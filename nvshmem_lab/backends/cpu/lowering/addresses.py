@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from ....compiler.ptx import effects
+from ....compiler.ptx.syntax import Address, Instruction, Operand, Register, Symbol, Variable
 from ..code import DYNAMIC
 from ..layout import C, offset_of, size_of, slot_base, slot_start
-from ..ptx import effects
-from ..ptx.origins import Origin, find_origins
-from ..ptx.syntax import Address, Instruction, Operand, Register, Symbol, Variable
 from . import frames
 from .builder import Builder, Value, constant
 from .context import FRAME, THREAD
+from .origins import Origin, find_origins
 from .shells import device_parameter_offsets
 from .step import Refused
 from .variables import RESERVED

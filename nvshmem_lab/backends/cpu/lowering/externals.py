@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ....compiler.device_api import SCOPES, Call, primitive_of
-from ....compiler.recording import FUNCTIONS as RECORDER
+from ....compiler.nvshmem.device_api import SCOPES, Call, primitive_of
+from ....compiler.ptx.recording import FUNCTIONS as RECORDER
 from ..layout import C
 
 _LIBRARY = ("vprintf", "__assertfail", "malloc", "free")

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from ....compiler.ptx.syntax import Variable
 from ....support.sizes import round_up
-from ..ptx.syntax import Variable
 
 RESUME = 0
 RESULT = 16

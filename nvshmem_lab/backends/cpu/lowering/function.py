@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from ..layout import C
-from ..ptx.flow import Block
-from ..ptx.literals import bits_in
-from ..ptx.syntax import (
+from ....compiler.ptx.flow import Block
+from ....compiler.ptx.literals import bits_in
+from ....compiler.ptx.syntax import (
     Constant,
     FloatBits,
     Function,
@@ -19,6 +18,7 @@ from ..ptx.syntax import (
     Symbol,
     bits_of,
 )
+from ..layout import C
 from .addresses import Addresses
 from .builder import Builder, Value, constant
 from .context import SAVED, Context, status

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ....compiler.ptx.flow import Block
+from ....compiler.ptx.syntax import Address, Instruction, bits_of, is_type
 from ..layout import C
-from ..ptx.flow import Block
-from ..ptx.loops import Loop
-from ..ptx.syntax import Address, Instruction, bits_of, is_type
 from .builder import Builder, Value, constant
 from .context import FRAME
+from .loops import Loop
 
 if TYPE_CHECKING:
     from .function import FunctionLowering

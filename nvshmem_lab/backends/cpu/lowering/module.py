@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ....compiler.ptx.syntax import Function
 from ....support.sizes import round_up
 from ...contract import Place
 from .. import instructions
 from ..code import KernelCode
 from ..layout import size_of
-from ..ptx.syntax import Function
 from . import frames
 from .context import BLOCK, FRAME, THREAD
 from .function import FunctionLowering

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 
-from ....compiler.variables import variable_name
+from ....compiler.ptx import effects
+from ....compiler.ptx.flow import Flow
+from ....compiler.ptx.syntax import Function, Instruction, Module, Symbol
+from ....compiler.ptx.variables import variable_name
 from ...contract import Place
-from ..ptx import effects
-from ..ptx.flow import Flow
-from ..ptx.loops import Loop, Test, find_loops
-from ..ptx.syntax import Function, Instruction, Module, Symbol
 from .externals import SLEEP, external
+from .loops import Loop, Test, find_loops
 from .variables import Variables
 
 # The most that any call into the runtime takes. Building the runtime checks it.

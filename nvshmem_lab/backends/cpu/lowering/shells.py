@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ....compiler.ptx.syntax import Function
 from ..layout import C, offset_of, size_of
-from ..ptx.syntax import Function
 from . import frames
 from .builder import Builder, Value, constant
 from .context import BLOCK, FRAME, NEXT_FRAME, SAVED, THREAD

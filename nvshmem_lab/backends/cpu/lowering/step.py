@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..ptx.forms import Form
-from ..ptx.syntax import CARRY, Group, Instruction, Operand, is_type
+from ....compiler.ptx.syntax import CARRY, Group, Instruction, Operand, is_type
 from .builder import Builder, Value
+from .forms import Form
 
 if TYPE_CHECKING:
     from .function import FunctionLowering

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 
-from ....compiler.demangle import demangle
-from ....compiler.variables import variable_name
+from ....compiler.frontend.demangle import demangle
+from ....compiler.ptx.syntax import Variable
+from ....compiler.ptx.variables import variable_name
 from ....support.sizes import round_up
 from ..code import DYNAMIC, GlobalVariable, Relocation, SharedVariable, variable_import
 from ..layout import C, shared_window, slot_start
-from ..ptx.syntax import Variable
 from .builder import Value
 
 # A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.

@@ -3,7 +3,7 @@
 // What it writes is no progress and no access of the kernel's, so a trace neither hides a deadlock
 // nor shows the checker a race.
 #pragma once
-#include "../../../compiler/include/recorder.cuh"
+#include "../../../compiler/nvshmem/include/recorder.cuh"
 #include "teams.cuh"
 
 struct Cpu {

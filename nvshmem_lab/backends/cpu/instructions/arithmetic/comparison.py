@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Value, constant
 from ...lowering.step import Step, handles
-from ...ptx.syntax import bits_of
 from .formats import FORMATS
 from .modifiers import flush, read_lanes
 from .words import INTEGERS, SIGNED, UNSIGNED, UNTYPED, invert, is_signed, join, lane_type

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Builder, Value
 from ...lowering.step import Step, handles
-from ...ptx.syntax import bits_of
 from .formats import FORMATS, encode
 from .modifiers import flush, flush_rounded, limit, read_lanes
 from .rounding import MODES, ROUNDINGS, Exact, exact_sum, widen

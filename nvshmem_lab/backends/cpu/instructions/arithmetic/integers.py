@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Builder, Value
 from ...lowering.step import Step, handles
-from ...ptx.syntax import bits_of
 from .words import INTEGERS, SIGNED, by_lane, is_signed, lane_type, magnitude, split
 
 

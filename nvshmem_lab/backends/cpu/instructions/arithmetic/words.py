@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Builder, Value, constant
-from ...ptx.syntax import bits_of
 
 SIGNED = "s16|s32|s64"
 UNSIGNED = "u16|u32|u64"

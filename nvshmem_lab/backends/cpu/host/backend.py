@@ -1,0 +1,80 @@
+"""A pool of CPU PEs, as the notebook's process sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
+
+from ....compiler.frontend.options import arch_number
+from ....compiler.program import Program
+from ....compiler.toolchain import installation
+from ....support.notices import say_once
+from ...barrier import open_barrier
+from ...contract import CheckingBackend, Executable, Recipe
+from ..arena import open_arena
+from ..code import CpuCode
+from ..handoff import make_device
+
+# PTX changes its dialect after this.
+NEWEST_ARCH = "sm_90"
+_DEFAULT_PES = 2
+# What a kernel is told if it asks, where no NVSHMEM is installed: the oldest that is supported.
+_NVSHMEM_VERSION = "3.4.5"
+
+
+class CpuBackend(CheckingBackend):
+    name = "cpu"
+    memory_outlives_workers = True
+
+    def __init__(self, pes: int | None, arch: str = NEWEST_ARCH) -> None:
+        self.arch = arch
+        self.pes = pes or _DEFAULT_PES
+        self._arena = open_arena(self.pes)
+        self._cleanup = contextlib.ExitStack()
+
+    def prepare(self, program: Program) -> Executable:
+        return self._build(program, is_checked=False)
+
+    def prepare_checked(self, program: Program) -> Executable:
+        if _is_too_new(program):
+            say_once(
+                f"The check runs the source as compiled for {NEWEST_ARCH}, not {program.arch}, so "
+                "it does not see code that only newer GPUs take."
+            )
+        return self._build(program, is_checked=True)
+
+    def _build(self, program: Program, is_checked: bool) -> Executable:
+        from .build import build_program, build_runtime  # LLVM takes a while to load
+
+        translation = program.portable(NEWEST_ARCH if _is_too_new(program) else program.arch)
+        code = CpuCode(
+            build_program(translation, program.unit, is_checked), build_runtime(is_checked)
+        )
+        if any(kernel.problem for kernel in code.program.kernels.values()):
+            program.check_image()  # code that no GPU would take either is a plain compile error
+        symbols = {name: kernel.symbol for name, kernel in translation.kernels.items()}
+        sizes = {each.name: each.size for each in code.program.variables if each.name}
+        return Executable(code, symbols, sizes)
+
+    def begin(self) -> Recipe:
+        barrier = open_barrier(self.pes)
+        self._cleanup.callback(os.close, barrier)
+        nvshmem = installation.find_nvshmem()
+        version = tuple(map(int, (nvshmem.version if nvshmem else _NVSHMEM_VERSION).split(".")))
+        device = functools.partial(make_device, self.pes, version)
+        return Recipe(device, descriptors=(self._arena, barrier))
+
+    def watch(self, pids: Sequence[int]) -> None:
+        """The workers die with their parent, and leave nothing behind."""
+
+    def end(self) -> None:
+        self._cleanup.close()
+
+    def close(self) -> None:
+        os.close(self._arena)
+
+
+def _is_too_new(program: Program) -> bool:
+    return arch_number(program.arch) > arch_number(NEWEST_ARCH)

@@ -1,0 +1,101 @@
+"""A Program to machine code. It runs once, in the notebook's process, and is cached."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+from ....compiler.frontend.translation import Translation
+from ....compiler.frontend.unit import Unit
+from ....compiler.program import translate_source
+from ....compiler.ptx.parser import parse
+from ....compiler.toolchain.cache import cache_key, user_cache
+from ....compiler.toolchain.compilers import compiler_named
+from ....compiler.toolchain.release import code_digest, fingerprint
+from ....support.notices import progress
+from ...contract import Place
+from .. import machine
+from ..code import ObjectCode
+from ..layout import RUNTIME_FOLDER
+from ..lowering.module import ModuleLowering
+from ..lowering.plan import RUNTIME_STACK, Plan
+from ..lowering.shells import HOST_FRAME
+from ..lowering.variables import RESERVED
+
+
+def build_program(translation: Translation, unit: Unit, is_checked: bool) -> ObjectCode:
+    # Triton's shared memory is its compiler's, which has many threads store the same value there.
+    is_triton = any(kernel.language == "Triton" for kernel in translation.kernels.values())
+
+    def spell(place: Place) -> str:
+        return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
+
+    def build() -> ObjectCode:
+        module = parse(translation.ptx, lambda name: unit.file_named(name) is not None)
+        module.variables[RESERVED.name] = RESERVED
+        kernels = [module.functions[kernel.symbol] for kernel in translation.kernels.values()]
+        pointers = {
+            declared.name
+            for function, kernel in zip(kernels, translation.kernels.values(), strict=True)
+            for declared, parameter in zip(function.parameters, kernel.parameters, strict=False)
+            if parameter.is_pointer or parameter.may_be_pointer
+        }
+        roots = [kernel.name for kernel in kernels]
+        plan = Plan(module, roots, pointers, False, is_checked, trusts_shared=is_triton)
+        lowering = ModuleLowering(plan)
+        return ObjectCode(
+            machine_code=machine.compile_ir(lowering.text),
+            kernels={kernel.name: lowering.kernel(kernel, spell) for kernel in kernels},
+            variables=plan.variables.initial_values(),
+            shared=plan.variables.shared,
+            sites=list(plan.sites),
+            exports=[],
+        )
+
+    names = [file.name for file in unit.files]
+    # The PTX does not tell a pointer from an integer of its size.
+    kinds = {
+        kernel.symbol: [each.is_pointer or each.may_be_pointer for each in kernel.parameters]
+        for kernel in translation.kernels.values()
+    }
+    return _cached(build, translation.ptx, names, kinds, is_checked, is_triton)
+
+
+@functools.cache
+def build_runtime(is_checked: bool) -> ObjectCode:
+    @progress(
+        f"Building the CPU backend's {'checker' if is_checked else 'runtime'}. This happens once."
+    )
+    def build() -> ObjectCode:
+        source = RUNTIME_FOLDER / "runtime.cu"
+        module = parse(
+            translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
+        )
+        roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
+        lowering = ModuleLowering(Plan(module, roots, set(), True, False))
+        assert not lowering.refusals, lowering.refusals
+        assert max(lowering.frames.values()) <= HOST_FRAME
+        assert all(
+            lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")
+        )
+        exports = [name.replace("native_", "nvlab_") for name in roots]
+        return ObjectCode(machine.compile_ir(lowering.text), {}, [], [], [], exports)
+
+    return _cached(build, "runtime", is_checked)
+
+
+def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:
+    key = cache_key("cpu", _own_version(), *inputs)
+    # The cache is private to its user, and holds machine code as it is.
+    code: ObjectCode = pickle.loads(user_cache().fetch(key, lambda: (pickle.dumps(build()),))[0])
+    return code
+
+
+@functools.cache
+def _own_version() -> str:
+    here = Path(__file__).parents[1]
+    files = sorted(path for path in here.rglob("*") if path.suffix in (".py", ".h", ".cu", ".cuh"))
+    outside = (fingerprint(), code_digest(Place), compiler_named("nvrtc").identity())
+    return cache_key(machine.describe_host(), outside, *(path.read_bytes() for path in files))

@@ -1,0 +1,227 @@
+"""One PE on the CPU. It lives in a worker."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import pickle
+import socket
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ....errors import Unsupported
+from ....support.memory import available_memory
+from ...barrier import HostBarrier
+from ...contract import (
+    MAX_TEAMS,
+    OUTPUT_LIMIT,
+    Check,
+    Device,
+    DeviceInfo,
+    Launch,
+    Limits,
+    Pointer,
+    Status,
+)
+from ...tiling import Tiling
+from ..arena import HEAP_BYTES, Arena
+from ..code import CpuCode
+from ..layout import C, size_of
+from .checking import CheckedRunner, Verdict
+from .loaded import LoadedCode
+from .processor import MAX_SHARED, Processor, resident_blocks
+from .reports import Reporter
+from .variables import VariableSet, VariableStore
+
+# After a fault the other PEs may run on for this long, so that all that have the same one say so.
+_FAULT_GRACE_SECONDS = 0.5
+_ANSWER_SECONDS = 0.02
+_MAILBOX_BYTES = 2 * OUTPUT_LIMIT
+
+
+class CpuDevice(Device):
+    def __init__(
+        self, pe: int, pes: int, arena: int, barrier: int, version: tuple[int, ...]
+    ) -> None:
+        self._pe = pe
+        self._arena = Arena(arena, pes)
+        self._barrier = HostBarrier(barrier, pe)
+        self._variables = VariableStore(self._arena, pe)
+        self._processor = Processor(pe, self._arena, self._variables, version)
+        self._processor.malloc_heap.reset()
+        self._version = version
+        self._checked_runner: CheckedRunner | None = None
+        self._mailbox = self._arena.take_private(pe, _MAILBOX_BYTES) or 0
+        self._modules: dict[int, LoadedCode] = {}
+        self._variable_sets: dict[int, VariableSet] = {}
+        self._teams: dict[int, range] = {}
+        self._heap_bytes = self._serial = 0
+        self._launch: Launch | None = None
+
+    def invitation(self) -> bytes:
+        return b""
+
+    def join(self, invitation: bytes) -> DeviceInfo:
+        caveat = "These times say nothing of a GPU or of NVLink."
+        return DeviceInfo(socket.gethostname(), "the CPU", caveat)
+
+    def room(self) -> int:
+        usable = available_memory() * 3 // 4 + self._arena.resident_bytes
+        # Half of the address range, since freed segments leave gaps in it.
+        return max(0, min(usable // self._arena.pes, HEAP_BYTES // 2) - self._heap_bytes)
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        self._heap_bytes += nbytes
+
+    def shrink(self, offset: int, nbytes: int) -> None:
+        self._heap_bytes -= nbytes
+        self._arena.clear(self._pe, offset, nbytes)
+
+    def write(self, offset: int, data: memoryview) -> None:
+        self.read(offset, len(data))[:] = data
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes) -> None:
+        if len(set(pattern)) == 1:
+            ctypes.memset(self._arena.address(self._pe, offset), pattern[0], nbytes)
+            return
+        view, done = self.read(offset, nbytes), len(pattern)
+        view[:done] = pattern
+        while done < nbytes:
+            view[done : 2 * done] = view[: min(done, nbytes - done)]
+            done *= 2
+
+    def read(self, offset: int, nbytes: int) -> memoryview:
+        return self._arena.view(self._pe, offset, nbytes)
+
+    def reduce(self, offset: int, nbytes: int, tiling: Tiling) -> bytes:
+        from ...reduction import reduce_tiles  # it needs NumPy, which is slow to import
+
+        first = self._arena.view(0, offset, nbytes) if self._pe else None
+        return reduce_tiles(tiling, self.read(offset, nbytes), first).tobytes()
+
+    def load(self, module: int, code: CpuCode, first: int | None) -> None:
+        owner = VariableSet() if first is None else self._variable_sets[first]
+        self._modules[module] = LoadedCode(code, self._variables.add(owner, code.program.variables))
+        self._variable_sets[module] = owner
+
+    def unload(self, module: int) -> None:
+        if module in self._modules:  # or its load failed
+            self._modules.pop(module).library.close()
+            self._variables.remove(self._variable_sets.pop(module))
+
+    def read_variable(self, module: int, name: str) -> bytes:
+        return bytes(self._variables.view(self._variable_sets[module], name))
+
+    def write_variable(self, module: int, name: str, data: bytes) -> None:
+        self._variables.view(self._variable_sets[module], name)[:] = data
+
+    def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
+        program = self._modules[module].program
+        kernel = program.kernels[symbol]
+        if kernel.problem:
+            raise Unsupported(kernel.problem)
+        resident = resident_blocks(program, kernel, threads, shared)
+        return Limits(kernel.max_threads, MAX_SHARED - kernel.static_shared, resident)
+
+    def make_team(self, slot: int, members: range) -> int:
+        handle = C.TEAMS - MAX_TEAMS + slot
+        self._teams[handle] = members
+        self._processor.set_team(handle, members)
+        return int(handle) if self._pe in members else -1
+
+    def drop_team(self, slot: int) -> None:
+        self.make_team(slot, range(0))
+
+    def address_of(self, pointer: Pointer) -> int:
+        return self._processor.address_of(pointer)
+
+    def forget(self, slots: Sequence[int]) -> None:
+        self._processor.forget(slots)
+
+    def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        import numpy as np  # a worker that only runs kernels starts sooner without it
+
+        return np.ndarray(shape, dtype, self.read(offset, math.prod(shape) * dtype.itemsize))
+
+    def settle(self) -> None:
+        """Nothing is ever queued."""
+
+    def launch(self, launch: Launch) -> Status:
+        code = self._modules[launch.module]
+        self._launch, self._barrier.is_called_off = launch, False
+        self._serial += 1
+        ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
+        self._processor.prepare(code, launch)
+        if not self._barrier.wait(2 * self._serial):
+            # Others may have seen this PE arrive, and must not wait for it to finish.
+            self._barrier.wait(2 * self._serial + 1, seconds=0)
+            self._launch = None
+            return Status("running")
+        verdict = self._check(launch.check) if launch.check else self._run(code, launch)
+        self._launch = None
+        if verdict.refusal:
+            raise Unsupported(verdict.refusal)
+        if verdict.printed:
+            os.write(1, verdict.printed)
+        return verdict.status
+
+    def status(self) -> Status:
+        launch, record = self._launch, self._processor.record
+        if launch and not launch.check:
+            # The scheduler answers between two passes, which a long computation may put off.
+            record.is_asked_for_waiters, deadline = True, time.monotonic() + _ANSWER_SECONDS
+            while self._launch and time.monotonic() < deadline:
+                if not record.is_asked_for_waiters:
+                    return Reporter(self._processor, launch, self._arena.peers).status(C.RUNNING)
+                time.sleep(0.001)
+        return Status("running" if self._launch else "finished")
+
+    def call_off(self) -> bool:
+        self._arena.peers[self._pe].must_stop = True
+        self._barrier.is_called_off = True
+        return True
+
+    def rescue(self, offset: int, nbytes: int) -> memoryview:
+        return self.read(offset, nbytes)
+
+    def _run(self, code: LoadedCode, launch: Launch) -> Verdict:
+        processor, peers, stage = self._processor, self._arena.peers, 2 * self._serial + 1
+        start = time.perf_counter()
+        outcome = code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
+        status = Status("finished", 1000 * (time.perf_counter() - start))
+        self._launch = None
+        if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):
+            for peer in peers:
+                peer.must_stop = True
+        self._barrier.wait(stage)
+        if outcome != C.FINISHED:
+            status = Reporter(processor, launch, peers).status(outcome)
+        processor.malloc_heap.store()
+        processor.tidy()
+        return Verdict(status, processor.services.take_printed())
+
+    def _check(self, check: Check) -> Verdict:
+        """PE 0 runs them all, and leaves each its verdict in the arena."""
+        start = time.perf_counter()
+        if self._pe == 0:
+            if self._checked_runner is None:
+                self._checked_runner = CheckedRunner(self._arena, self._variables, self._version)
+            code, arrays = self._modules[check.module], self._processor.arrays
+            for pe, verdict in enumerate(
+                self._checked_runner.run(code, check, arrays, self._teams)
+            ):
+                verdict = verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1])
+                data = pickle.dumps(verdict)
+                self._arena.view(pe, self._mailbox + 8, len(data))[:] = data
+                self._arena.view(pe, self._mailbox, 8)[:] = self._serial.to_bytes(8, "little")
+        # Every PE that has passed the first barrier, or given it up, comes to this one.
+        self._barrier.wait(2 * self._serial + 1, can_be_called_off=False)
+        mailbox = self.read(self._mailbox, _MAILBOX_BYTES)
+        if int.from_bytes(mailbox[:8], "little") != self._serial:  # PE 0 never began
+            return Verdict(Status("running"), b"")
+        own: Verdict = pickle.loads(mailbox[8:])
+        return own._replace(
+            status=own.status._replace(elapsed_ms=1000 * (time.perf_counter() - start))
+        )

@@ -1,0 +1,74 @@
+"""Says which array, and which of its elements, a virtual address stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ...contract import Launch
+from ..code import ObjectCode
+from ..layout import C, slot_base, slot_start
+from .variables import VariableRegion
+
+
+class Array(NamedTuple):
+    """`origin` is the address of element 0."""
+
+    name: str
+    origin: int
+    itemsize: int
+
+    def element(self, address: int) -> str:
+        index, rest = divmod((address - self.origin + 2**63) % 2**64 - 2**63, self.itemsize)
+        if self.name.startswith(("a ", "the ")) or rest:
+            return f"byte {index * self.itemsize + rest} of {self.name}"
+        return f"{self.name}[{index}]"
+
+
+class Names:
+    def __init__(
+        self, program: ObjectCode, launch: Launch, variables: Mapping[int, VariableRegion]
+    ) -> None:
+        self._program, self._pointers, self._variables = program, launch.pointers, variables
+
+    def array_at(self, address: int, itemsize: int) -> Array | None:
+        """`itemsize` is a guess, for the variables whose type PTX does not tell."""
+        slot, peer = (address >> C.SLOT_SHIFT) % C.SLOTS, address >> C.PEER_SHIFT
+        base = slot_base(slot) | peer << C.PEER_SHIFT
+        window = address >> C.WINDOW_SHIFT << C.WINDOW_SHIFT
+        half = 1 << C.WINDOW_SHIFT - 1
+        if views := [
+            each for each in self._pointers if C.FIRST_ARRAY_SLOT + each.buffer.slot == slot
+        ]:
+            begun = [each for each in views if base + each.start <= address]
+            view = max(begun, key=lambda each: each.start, default=views[0])
+            return Array(view.name, base + view.start, view.itemsize)
+        if slot == C.SHARED_SLOT:
+            number = (address - slot_start(slot) + half) % 2**32 >> C.WINDOW_SHIFT
+            origin = slot_start(slot) + (number << C.WINDOW_SHIFT)
+            variables = self._program.shared
+            return (
+                Array(variables[number - 1].name, origin, itemsize)
+                if 0 < number <= len(variables)
+                else None
+            )
+        if slot == C.LOCAL_SLOT:
+            return Array("the thread's local arrays", window + half, itemsize)
+        if slot == C.PARAMETER_SLOT:
+            return Array("the kernel's parameters", base, itemsize)
+        if slot in self._variables:
+            return Array(self._variables[slot].label, base, itemsize)
+        if C.FIRST_ARRAY_SLOT <= slot < C.FIRST_VARIABLE_SLOT and abs(address - base) < 1 << 30:
+            return Array(
+                "a block from malloc" if slot >= C.FIRST_MALLOC_SLOT else "a symmetric array",
+                base,
+                itemsize,
+            )
+        return None
+
+    def element(self, address: int, itemsize: int = 1, rounds: bool = False) -> str:
+        """With `rounds`, an address inside an element stands for that element."""
+        array = self.array_at(address, itemsize)
+        if array and rounds:
+            address -= (address - array.origin) % array.itemsize
+        return array.element(address) if array else f"address {address:#x}"

@@ -1,0 +1,165 @@
+"""Puts what the runtime recorded of a fault or of waiting threads into words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ....errors import FaultKind
+from ....support.wording import count, name_pes
+from ... import phrases
+from ...contract import Finding, Launch, Place, Status
+from ..layout import C
+from .naming import Names
+from .printf import c_string
+from .processor import Processor
+
+
+def _watches_nothing(waiter: Any) -> bool:
+    """Such a loop may be watching the clock, and is only known to be stuck in a deadlock."""
+    thread = waiter.thread
+    return bool(waiter.status == C.POLL and thread.request == C.SPINNING and not thread.a)
+
+
+class Reporter:
+    def __init__(self, processor: Processor, launch: Launch, peers: Sequence[Any]) -> None:
+        self._processor, self._launch, self._peers = processor, launch, peers
+        self._record, self._program = processor.record, processor.code.program
+        self._fault = processor.record.fault
+        self._names = Names(self._program, launch, processor.variables.regions)
+
+    def status(self, outcome: int) -> Status:
+        fault = self._fault
+        if fault.problem not in (C.NONE, C.CALLED_OFF):
+            kind, describe = _PROBLEMS[fault.problem]
+            threads = phrases.thread_text(fault.block, fault.thread, self._launch)
+            return Status(
+                "faulted",
+                findings=(Finding(kind, describe(self), self._places(fault.site), threads),),
+            )
+        if fault.problem == C.CALLED_OFF:
+            return Status(
+                "running", findings=(Finding(None, "was still running", self._places(fault.site)),)
+            )
+        # Whoever waits for a PE that has faulted is not to blame.
+        is_deadlock = outcome == C.DEADLOCKED and not any(peer.has_faulted for peer in self._peers)
+        waiters = [waiter for waiter in self._record.waiters if waiter.count]
+        waiters = [each for each in waiters if each.status == C.POLL] or waiters
+        waiters = [each for each in waiters if is_deadlock or not _watches_nothing(each)]
+        findings = tuple(self._waiting(waiter, is_deadlock) for waiter in waiters)
+        return Status(
+            "faulted" if is_deadlock else "waiting" if findings else "running", findings=findings
+        )
+
+    def _places(self, site: int) -> tuple[Place, ...]:
+        return tuple(self._program.sites[site - 1 : site])
+
+    def _waiting(self, waiter: Any, is_deadlock: bool) -> Finding:
+        thread = waiter.thread
+        threads = phrases.waiters_text(waiter.block, thread.index, waiter.count, self._launch)
+        kind: FaultKind | None = "deadlock" if is_deadlock else None
+        return Finding(kind, self._wait_text(waiter), self._places(thread.site), threads)
+
+    def _wait_text(self, waiter: Any) -> str:
+        thread = waiter.thread
+        if waiter.status == C.WARP:
+            return f"waits for the other lanes of mask {thread.mask:#010x}"
+        if waiter.status != C.POLL:
+            return "waits at a barrier for the other threads of its block"
+        if thread.request == C.MEETING:
+            members = self._processor.team(thread.a)
+            late = [pe for pe in members if self._peers[pe].meetings[thread.a] < thread.b]
+            return f"waits in a barrier or collective for {name_pes(late)}"
+        if thread.request == C.SLEEPING:
+            return "sleeps"
+        size, is_signed = thread.c & 0xFF or 1, chr(thread.c >> 8 & 0xFF) == "i"
+        element = self._names.element(thread.a, size)
+        if thread.request == C.WAITING:
+            return phrases.comparison_text(
+                element, thread.mask, thread.b, waiter.seen, size, is_signed
+            )
+        if not thread.a:
+            return "is in a loop that cannot end"
+        return f"spins on {element}" + (f", which is {waiter.seen}" if waiter.has_seen else "")
+
+    def _touch(self) -> str:
+        """'writes 8 bytes at x[3] on PE 1'."""
+        fault = self._fault
+        verb = {C.READS: "reads", C.READS | C.WRITES: "updates"}.get(
+            fault.access & (C.READS | C.WRITES), "writes"
+        )
+        array = self._array()
+        where = array.element(fault.address) if array else f"address {fault.address:#x}"
+        size = (
+            "" if array and fault.nbytes == array.itemsize else f"{count(fault.nbytes, 'byte')} at "
+        )
+        peer = (
+            (fault.address >> C.PEER_SHIFT) - 1
+            if array and fault.region.base >> C.PEER_SHIFT
+            else fault.pe
+        )
+        return f"{verb} {size}{where}" + (f" on PE {peer}" if peer != self._record.rank else "")
+
+    def _array(self) -> Any:
+        fault = self._fault
+        return (
+            self._names.array_at(fault.region.base, min(fault.value, 8))
+            if fault.region.base
+            else None
+        )
+
+    def _out_of_bounds(self) -> str:
+        array, region = self._array(), self._fault.region
+        if array is None:
+            return f"{self._touch()}, " + (
+                "a null pointer" if self._fault.address < 1 << 30 else "which is in no live array"
+            )
+        length = region.base + region.size - array.origin
+        if array.name.startswith(("a ", "the ")) or length % array.itemsize:
+            return f"{self._touch()}, of {count(length, 'byte')}"
+        return f"{self._touch()}, and {array.name} has {count(length // array.itemsize, 'element')}"
+
+    def _misaligned(self) -> str:
+        return f"{self._touch()}, whose address is not a multiple of {self._fault.value}"
+
+    def _not_symmetric(self) -> str:
+        if self._fault.region.base >> C.PEER_SHIFT:
+            return (
+                f"{self._touch()} through an address from nvshmem_ptr. Pass this PE's own pointer."
+            )
+        return f"{self._touch()}, {phrases.NOT_SYMMETRIC}"
+
+    def _number(self) -> int:
+        return int((self._fault.value + 2**31) % 2**32 - 2**31)
+
+    def _failed_assert(self) -> str:
+        condition = c_string(self._processor.peek, self._fault.address).decode(errors="replace")
+        return f"Assertion `{condition}` failed."
+
+
+_PROBLEMS: dict[int, tuple[FaultKind, Callable[[Reporter], str]]] = {
+    C.OUT_OF_BOUNDS: ("out-of-bounds", Reporter._out_of_bounds),
+    C.MISALIGNED: ("misaligned", Reporter._misaligned),
+    C.NOT_SYMMETRIC: ("not-symmetric", Reporter._not_symmetric),
+    C.INVALID_PE: ("invalid-pe", lambda r: phrases.invalid_pe_text(r._number(), r._record.pes)),
+    C.INVALID_TEAM: ("invalid-pe", lambda r: phrases.invalid_team_text(r._number())),
+    C.INVALID_SIGNAL: ("invalid-operator", lambda r: phrases.invalid_signal_text(r._number())),
+    C.INVALID_COMPARISON: (
+        "invalid-operator",
+        lambda r: phrases.invalid_comparison_text(r._number()),
+    ),
+    C.FAILED_ASSERT: ("assert", Reporter._failed_assert),
+    C.TRAP: ("device-error", lambda r: "executes a trap"),
+    C.STACK_OVERFLOW: (
+        "device-error",
+        lambda r: f"overflows its stack of {r._record.stack_size} bytes",
+    ),
+    C.BAD_FUNCTION: (
+        "device-error",
+        lambda r: "calls through a pointer that is no function of this type",
+    ),
+    C.BAD_FREE: (
+        "device-error",
+        lambda r: "frees memory that malloc did not give, or frees it twice",
+    ),
+}

@@ -1,0 +1,136 @@
+"""Readies a host's GPUs for workers, and starts MPS where PEs have to share one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import os
+from collections.abc import Sequence
+
+from ....compiler.frontend.options import arch_number
+from ....compiler.program import Program
+from ....compiler.toolchain import installation
+from ....errors import Unsupported
+from ....support.notices import say_once
+from ...barrier import open_barrier
+from ...contract import Backend, Executable, Recipe
+from .. import shm_cleanup
+from ..handoff import make_device
+from .mps import Mps, mps_problem
+from .mps_watchdog import PIPE_VARIABLE
+from .placement import Seat, place
+from .prepare import prepare
+from .survey import survey
+
+_OLDEST_ARCH = {12: 70, 13: 75}
+# Where all PEs are on this host, NVSHMEM needs no network, and no thread to serve one.
+_ONE_HOST = {
+    "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
+    "NVSHMEM_REMOTE_TRANSPORT": "none",
+    "NVSHMEM_DISABLE_LOCAL_ONLY_PROXY": "1",
+}
+
+
+def gpu_problem() -> str:
+    """Why the GPU backend cannot run here, with the remedy. Empty if it can."""
+    found = survey()
+    if not found.gpus:
+        return found.problem
+    major, driver = installation.cuda_major(), installation.driver_version()
+    if driver and driver[0] < major:
+        return (
+            f"the driver supports CUDA {driver[0]}.{driver[1]}, and CUDA {major} is installed. "
+            + installation.nvshmem_remedy()
+        )
+    if not installation.find_nvshmem() or not importlib.util.find_spec("nvshmem"):
+        return f"NVSHMEM or nvshmem4py is not installed. {installation.nvshmem_remedy()}"
+    oldest = _OLDEST_ARCH[major]
+    if old := [gpu for gpu in found.gpus if arch_number(gpu.arch) < oldest]:
+        return f"{old[0].name} is {old[0].arch}, and NVSHMEM for CUDA {major} needs sm_{oldest}"
+    return ""
+
+
+class GpuBackend(Backend):
+    name = "gpu"
+    memory_outlives_workers = False
+
+    def __init__(self, seats: Sequence[Seat], use_mps: bool, host: str = "") -> None:
+        """A cluster has one of these for each `host`, which sees to that host's seats alone."""
+        self.pes, self.arch = len(seats), seats[0].gpu.arch
+        self._seats, self._is_clustered = seats, bool(host)
+        self._own = [seat for seat in seats if seat.host == host]
+        self._sharers = max(seat.sharers for seat in self._own)
+        self._use_mps = use_mps
+        self._mps: Mps | None = None
+        self._cleanup = contextlib.ExitStack()
+        if self._sharers > 1 and (reason := mps_problem() if use_mps else "MPS is turned off"):
+            self._do_without_mps(reason)
+
+    @classmethod
+    def local(cls, pes: int | None, use_mps: bool) -> GpuBackend:
+        gpus = survey().gpus
+        return cls(place([("", gpus)] * (pes or max(2, len(gpus)))), use_mps)
+
+    def prepare(self, program: Program) -> Executable:
+        return prepare(program)
+
+    def begin(self) -> Recipe:
+        defaults = {} if self._is_clustered else dict(_ONE_HOST)
+        if any(seat.sharers > 1 for seat in self._seats):
+            defaults["NVSHMEM_DISABLE_NCCL"] = "1"  # NCCL refuses two ranks on one GPU
+        environment = {key: os.environ.get(key, value) for key, value in defaults.items()}
+        seats = self._seats
+        if self._sharers > 1:
+            seats, visible = self._by_name()
+            environment |= self._start_sharing(visible)
+        barrier = open_barrier(len(self._own))
+        self._cleanup.callback(os.close, barrier)
+        device = functools.partial(make_device, seats)
+        return Recipe(device, environment, (barrier,), die_with_parent=self._mps is None)
+
+    def watch(self, pids: Sequence[int]) -> None:
+        self._cleanup.callback(shm_cleanup.unlink_for, pids)
+        if self._mps:
+            self._mps.watch(pids)
+
+    def end(self) -> None:
+        with self._cleanup:
+            mps, self._mps = self._mps, None
+            if mps:
+                mps.close()
+
+    def close(self) -> None:
+        self.end()
+
+    def _by_name(self) -> tuple[Sequence[Seat], dict[str, str]]:
+        """A daemon renumbers the GPUs that it is given, so name them in a way that cannot shift."""
+        if not os.environ.get("CUDA_VISIBLE_DEVICES", "")[:1].isdigit():
+            return self._seats, {}
+        names = list(dict.fromkeys(seat.gpu.uuid for seat in self._own))
+        seats = [
+            seat._replace(ordinal=names.index(seat.gpu.uuid)) if seat in self._own else seat
+            for seat in self._seats
+        ]
+        return seats, {"CUDA_VISIBLE_DEVICES": ",".join(names)}
+
+    def _start_sharing(self, visible: dict[str, str]) -> dict[str, str]:
+        if self._use_mps:
+            try:
+                self._mps = Mps(visible)
+            except Unsupported as error:
+                self._do_without_mps(str(error))
+        if self._mps is None:
+            return visible | {PIPE_VARIABLE: os.devnull}  # or the driver would join any daemon
+        share = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(100 // self._sharers)}
+        return visible | share | {PIPE_VARIABLE: self._mps.pipe_folder}
+
+    def _do_without_mps(self, reason: str) -> None:
+        self._use_mps = False
+        if any(seat.gpu.is_exclusive for seat in self._own):
+            raise Unsupported(f"the GPU admits one process at a time, and {reason}")
+        say_once(
+            f"PEs share a GPU and {reason}, so they take turns on it. Each wait for another PE "
+            "then costs milliseconds instead of microseconds, and NVIDIA does not support waits "
+            "and collectives in this mode."
+        )

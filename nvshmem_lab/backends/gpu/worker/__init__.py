@@ -1,0 +1,1 @@
+"""The GPU backend's half in a worker. Only this loads CUDA."""

@@ -1,0 +1,170 @@
+"""One PE on a GPU. It lives in a worker."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+import nvshmem.bindings as shmem
+
+from ....compiler.nvshmem.device_api import TEAMS
+from ...barrier import HostBarrier
+from ...contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
+from .. import shm_cleanup
+from ..handoff import GpuCode
+from ..host.mps_watchdog import PIPE_VARIABLE
+from ..host.placement import Seat
+from .driver import checked, cuda, device_attribute, new_stream
+from .host_api import HostApi
+from .memory import GpuMemory
+from .module import GpuModule
+from .runner import Runway
+from .teams import GpuTeams
+from .variables import SharedVariables
+from .window import Window
+
+# NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
+_HEAP_GRANULE = 512 << 20
+
+
+class GpuDevice(Device):
+    def __init__(self, pe: int, seats: Sequence[Seat], barrier: int) -> None:
+        self._pe, self._pes, self._seat = pe, len(seats), seats[pe]
+        self._barrier = HostBarrier(barrier, self._seat.rank)
+        self._is_on_one_host = len({seat.host for seat in seats}) == 1
+        checked(cuda.cuInit(0))
+        self._device = checked(cuda.cuDeviceGet(self._seat.ordinal))
+        self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
+        checked(cuda.cuCtxSetCurrent(self._context))
+        self._stream, self._side_stream = new_stream(), new_stream()
+        self._memory = GpuMemory()
+        self._window = Window(memoryview(b""))
+        self._modules: dict[int, GpuModule] = {}
+        self._variables: dict[int, SharedVariables] = {}
+        self._teams = GpuTeams()
+        self._host_api = HostApi(self._seat.ordinal)
+        self._runway = Runway(self._pes, self._barrier, self._stream, self._memory, self._teams)
+
+    def invitation(self) -> bytes:
+        unique_id = shmem.uniqueid()
+        shmem.get_uniqueid(unique_id.ptr)
+        return ctypes.string_at(unique_id.ptr, shmem.uniqueid_dtype.itemsize)
+
+    def join(self, invitation: bytes) -> DeviceInfo:
+        unique_id, attributes = shmem.uniqueid(), shmem.InitAttr()
+        ctypes.memmove(unique_id.ptr, invitation, len(invitation))
+        shmem.set_attr_uniqueid_args(self._pe, self._pes, unique_id.ptr, attributes.ptr)
+        takes_turns = os.environ.get(PIPE_VARIABLE) == os.devnull
+        with (
+            shm_cleanup.sole_use()
+            if takes_turns and not self._seat.rank
+            else contextlib.nullcontext()
+        ):
+            shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
+            self._barrier.wait(1)
+            shm_cleanup.unlink_mapped()
+            self._barrier.wait(2)
+        reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
+        self._runway.reaches_all_peers = self._is_on_one_host and reached == self._pes
+        name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
+        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._seat.sharers > 1)
+        return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
+
+    def room(self) -> int:
+        free, _ = checked(cuda.cuMemGetInfo())
+        return int(free) // self._seat.sharers // _HEAP_GRANULE * _HEAP_GRANULE
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        self._memory.grow(offset, nbytes)
+
+    def shrink(self, offset: int, nbytes: int) -> None:
+        checked(cuda.cuStreamSynchronize(self._stream))
+        self._memory.shrink(offset)
+
+    def use_window(self, window: memoryview) -> None:
+        self._window = Window(window)
+
+    def write(self, offset: int, data: memoryview) -> None:
+        self._window.prepare_for(len(data))
+        self._memory.write(offset, data, self._stream)
+        if self._window.is_pinned:  # so the copy may not have begun, and the window is needed again
+            checked(cuda.cuStreamSynchronize(self._stream))
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes) -> None:
+        self._memory.fill(offset, nbytes, pattern, self._stream)
+
+    def read(self, offset: int, nbytes: int) -> memoryview:
+        return self._memory.read(offset, self._window.room_for(nbytes), self._stream)
+
+    def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
+        if stride > device_attribute("MAX_PITCH"):
+            return super().gather(offset, nbytes, count, stride)
+        return self._memory.gather(offset, nbytes, count, stride, self._stream)
+
+    def load(self, module: int, code: GpuCode, first: int | None) -> None:
+        loaded = GpuModule(code)
+        variables = SharedVariables(self._stream) if first is None else self._variables[first]
+        variables.add(loaded)
+        self._modules[module], self._variables[module] = loaded, variables
+
+    def unload(self, module: int) -> None:
+        if module in self._modules:  # or its load failed
+            self._runway.forget(self._modules[module])
+            self._variables.pop(module).remove(self._modules.pop(module))
+
+    def read_variable(self, module: int, name: str) -> bytes:
+        return self._variables[module].read(name)
+
+    def write_variable(self, module: int, name: str, data: bytes) -> None:
+        self._variables[module].write(name, data)
+
+    def limits(self, module: int, symbol: str, threads: int, shared: int) -> Limits:
+        return self._modules[module].limits(symbol, threads, shared)
+
+    def make_team(self, slot: int, members: range) -> int:
+        self.settle()
+        return self._teams.make(slot, members)
+
+    def drop_team(self, slot: int) -> None:
+        self._teams.drop(slot)
+
+    def address_of(self, pointer: Pointer) -> int:
+        return self._memory.address_of(pointer)
+
+    def forget(self, slots: Sequence[int]) -> None:
+        """A GPU knows memory only by its address."""
+
+    def expose(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        from .device_array import DeviceArray
+
+        def read() -> memoryview:
+            self.settle()
+            return self._memory.read(offset, bytearray(nbytes), self._stream)
+
+        address, nbytes = self._memory.address(offset), math.prod(shape) * dtype.itemsize
+        self._host_api.introduce(address, nbytes)
+        return DeviceArray(address, shape, dtype, self._seat.ordinal, read)
+
+    def settle(self) -> None:
+        checked(cuda.cuCtxSetCurrent(self._context))  # Python on the PE may have changed it
+        checked(cuda.cuCtxSynchronize())
+
+    def launch(self, launch: Launch) -> Status:
+        return self._runway.launch(launch, self._modules[launch.module])
+
+    def status(self) -> Status:
+        checked(cuda.cuCtxSetCurrent(self._context))
+        return self._runway.status()
+
+    def call_off(self) -> bool:
+        checked(cuda.cuCtxSetCurrent(self._context))
+        return self._runway.call_off()
+
+    def rescue(self, offset: int, nbytes: int) -> memoryview:
+        checked(cuda.cuCtxSetCurrent(self._context))
+        return self._memory.read(offset, bytearray(nbytes), self._side_stream)

@@ -1,0 +1,79 @@
+"""One PE's symmetric heap: segments from `nvshmem_malloc`, and copies to and from them."""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+from typing import Any
+
+import nvshmem.bindings as shmem
+
+from ....errors import PoolError
+from ...contract import Pointer
+from . import collectives
+from .driver import checked, cuda
+
+
+class GpuMemory:
+    def __init__(self) -> None:
+        self._offsets: list[int] = []
+        self._addresses: dict[int, int] = {}
+        self._ends: dict[int, int] = {}
+        self.bounds = (0, 0)  # the first address of any segment, and the one after the last
+
+    def grow(self, offset: int, nbytes: int) -> None:
+        address = collectives.malloc(nbytes)
+        if not address:
+            raise PoolError(f"the symmetric heap is full: NVSHMEM refused {nbytes} more bytes")
+        self._addresses[offset], self._ends[offset] = address, address + nbytes
+        bisect.insort(self._offsets, offset)
+        self._find_bounds()
+
+    def shrink(self, offset: int) -> None:
+        self._offsets.remove(offset)
+        del self._ends[offset]
+        collectives.free(self._addresses.pop(offset))
+        self._find_bounds()
+
+    def address(self, offset: int) -> int:
+        start = self._offsets[bisect.bisect_right(self._offsets, offset) - 1]
+        return self._addresses[start] + offset - start
+
+    def address_of(self, pointer: Pointer) -> int:
+        start = self.address(pointer.buffer.offset)
+        if pointer.peer is not None:
+            start = int(shmem.ptr(start, pointer.peer) or 0)
+        return start and start + pointer.start
+
+    def write(self, offset: int, data: bytes | memoryview, stream: Any) -> None:
+        checked(cuda.cuMemcpyHtoDAsync(self.address(offset), data, len(data), stream))
+
+    def fill(self, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
+        address, done = self.address(offset), len(pattern)
+        if len(set(pattern)) == 1:
+            checked(cuda.cuMemsetD8Async(address, pattern[0], nbytes, stream))
+            return
+        self.write(offset, pattern, stream)
+        while done < nbytes:
+            step = min(done, nbytes - done)
+            checked(cuda.cuMemcpyDtoDAsync(address + done, address, step, stream))
+            done += step
+
+    def read(self, offset: int, into: bytearray | memoryview, stream: Any) -> memoryview:
+        checked(cuda.cuMemcpyDtoHAsync(into, self.address(offset), len(into), stream))
+        checked(cuda.cuStreamSynchronize(stream))
+        return memoryview(into)
+
+    def gather(self, offset: int, nbytes: int, count: int, stride: int, stream: Any) -> memoryview:
+        data = (ctypes.c_char * (nbytes * count))()
+        copy = cuda.CUDA_MEMCPY2D()
+        copy.srcMemoryType, copy.srcPitch = cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE, stride
+        copy.dstMemoryType, copy.dstPitch = cuda.CUmemorytype.CU_MEMORYTYPE_HOST, nbytes
+        copy.srcDevice, copy.dstHost = self.address(offset), ctypes.addressof(data)
+        copy.WidthInBytes, copy.Height = nbytes, count
+        checked(cuda.cuMemcpy2DAsync(copy, stream))
+        checked(cuda.cuStreamSynchronize(stream))
+        return memoryview(data)
+
+    def _find_bounds(self) -> None:
+        self.bounds = min(self._addresses.values(), default=0), max(self._ends.values(), default=0)

@@ -1,0 +1,97 @@
+"""An image loaded into one PE's context."""
+
+from __future__ import annotations
+
+import os
+import struct
+from typing import Any
+
+import nvshmem.bindings as shmem
+
+from ....compiler.ptx.recording import LOG
+from ....compiler.ptx.sites import FLAGS, SETUP
+from ....errors import CompileError, PoolError, Unsupported
+from ...contract import Limits
+from ..handoff import GpuCode
+from .driver import CudaError, checked, cuda, device_attribute
+
+_FUNCTION = cuda.CUfunction_attribute
+
+
+class GpuModule:
+    def __init__(self, code: GpuCode) -> None:
+        self.uses_nvshmem = code.uses_nvshmem
+        self._handle = _load(code)
+        self._functions: dict[str, Any] = {}
+        self.sites, self.variables = code.sites, code.variables
+        self.setup, self.flags = (
+            self.variable(name) if code.sites.calls else None for name in (SETUP, FLAGS)
+        )
+        # The linker leaves NVSHMEM's state out of a cell that includes it and calls nothing.
+        self._is_registered = code.uses_nvshmem and self.variable("nvshmemi_device_state_d")
+        if self._is_registered and (status := shmem.cumodule_init(int(self._handle))):
+            raise PoolError(
+                f"NVSHMEM refused the module (status {status}). Its host library and its device "
+                "library must come from one release: see `nvshmem-lab doctor`."
+            )
+
+    def variable(self, name: str) -> int | None:
+        missing, address, _ = cuda.cuModuleGetGlobal(self._handle, name.encode())
+        return None if missing else int(address)
+
+    def record_to(self, log: int, stream: Any) -> None:
+        if pointer := self.variable(LOG):  # or it has no call to record
+            address = struct.pack("<Q", log)
+            checked(cuda.cuMemcpyHtoDAsync(pointer, address, len(address), stream))
+            checked(cuda.cuStreamSynchronize(stream))
+
+    def function(self, symbol: str) -> Any:
+        if symbol not in self._functions:
+            found = cuda.cuModuleGetFunction(self._handle, symbol.encode())
+            self._functions[symbol] = checked(found)
+        return self._functions[symbol]
+
+    def limits(self, symbol: str, threads: int, shared: int) -> Limits:
+        function = self.function(symbol)
+        most_threads = _attribute(function, "MAX_THREADS_PER_BLOCK")
+        static = _attribute(function, "SHARED_SIZE_BYTES")
+        most_shared = device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
+        if threads > most_threads or shared > most_shared:
+            return Limits(most_threads, most_shared, 0)
+        if shared > _attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):  # past 48 KB, opt in
+            dynamic = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            checked(cuda.cuFuncSetAttribute(function, dynamic, shared))
+        blocks = checked(
+            cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)
+        )
+        resident = blocks * device_attribute("MULTIPROCESSOR_COUNT")
+        # MPS caps a client's multiprocessors but does not reserve them. PEs that each filled 7/8 of
+        # their share have hung, waiting for each other's blocks to start.
+        is_shared = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE" in os.environ
+        return Limits(most_threads, most_shared, -(-resident // 2) if is_shared else resident)
+
+    def unload(self) -> None:
+        # Without this, a module that lands on the same address would see n_pes() == 0.
+        if self._is_registered:
+            shmem.cumodule_finalize(int(self._handle))
+        checked(cuda.cuModuleUnload(self._handle))
+
+
+def _load(code: GpuCode) -> Any:
+    try:
+        return checked(cuda.cuModuleLoadData(b"".join([code.image, b"\0"])))
+    except CudaError as error:
+        gpu = "sm_" + "".join(
+            str(device_attribute(f"COMPUTE_CAPABILITY_{part}")) for part in ("MAJOR", "MINOR")
+        )
+        if code.arch != gpu:
+            raise Unsupported(
+                f"the program was built for {code.arch} and the GPU is {gpu}: {error}. "
+                "Leave out the architecture, and the pool's is used."
+            ) from None
+        raise CompileError(f"the driver refused the program: {error}") from None
+
+
+def _attribute(function: Any, name: str) -> int:
+    key = getattr(_FUNCTION, f"CU_FUNC_ATTRIBUTE_{name}")
+    return int(checked(cuda.cuFuncGetAttribute(key, function)))

@@ -1,0 +1,101 @@
+"""Puts what the wrappers recorded of a fault or of waiting threads into words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from ....compiler.nvshmem.device_api import Call, primitive_of
+from ....compiler.ptx.sites import Site
+from ....errors import FaultKind
+from ....support.wording import count
+from ... import phrases
+from ...contract import Dim3, Finding, Launch, Place
+from .records import Alarm, Problem, Waiters
+
+_BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
+    Problem.INVALID_TEAM: ("invalid-pe", phrases.invalid_team_text),
+    Problem.INVALID_SIGNAL: ("invalid-operator", phrases.invalid_signal_text),
+    Problem.INVALID_COMPARISON: ("invalid-operator", phrases.invalid_comparison_text),
+}
+
+
+class Reporter:
+    """`address_of` takes an offset in the heap."""
+
+    def __init__(
+        self, launch: Launch, sites: Sequence[Site], pes: int, address_of: Callable[[int], int]
+    ) -> None:
+        self._launch, self._sites, self._pes, self._address_of = launch, sites, pes, address_of
+
+    def is_in_collective(self, waiters: Waiters) -> bool:
+        return self._call(waiters.site).family.is_collective
+
+    def waiting(self, waiters: Waiters) -> Finding:
+        threads = phrases.waiters_text(*self._thread(waiters.first), waiters.threads, self._launch)
+        return Finding(None, self._wait_text(waiters), self._places(waiters.site), threads)
+
+    def fault(self, alarm: Alarm) -> Finding:
+        thread = phrases.thread_text(*self._thread(alarm.thread), self._launch)
+        return Finding(*self._problem(alarm), self._places(alarm.site), thread)
+
+    def _wait_text(self, waiters: Waiters) -> str:
+        if self.is_in_collective(waiters):
+            return "waits in a barrier or collective"
+        call = self._call(waiters.site)
+        text = phrases.comparison_text(
+            self._element(waiters.address) or f"address {waiters.address:#x}",
+            waiters.comparison,
+            waiters.wanted,
+            waiters.seen,
+            call.element.size,
+            call.element.kind == "i",
+        )
+        takes_any = call.variant.startswith(("any", "some"))
+        return f"{text}, or for another of its set" if takes_any else text
+
+    def _problem(self, alarm: Alarm) -> tuple[FaultKind, str]:
+        if alarm.problem in _BAD_VALUES:
+            kind, describe = _BAD_VALUES[alarm.problem]
+            return kind, describe(alarm.value)
+        if alarm.problem != Problem.INVALID_PE:
+            return "not-symmetric", self._not_symmetric(alarm)
+        if self._call(alarm.site).family.is_collective:  # so it is a broadcast's root
+            return "invalid-pe", f"names PE {alarm.value}, which is not in the team"
+        return "invalid-pe", phrases.invalid_pe_text(alarm.value, self._pes)
+
+    def _not_symmetric(self, alarm: Alarm) -> str:
+        verb = "reads" if alarm.problem == Problem.BAD_READ else "writes"
+        touch = f"{verb} {count(alarm.nbytes, 'byte')} at"
+        peer = f" on PE {alarm.value}" if alarm.value >= 0 else ""
+        if element := self._element(alarm.address):
+            return f"{touch} {element}{peer}, which runs past the end of the symmetric heap"
+        return f"{touch} address {alarm.address:#x}{peer}, {phrases.NOT_SYMMETRIC}"
+
+    def _element(self, address: int) -> str:
+        """Empty unless the address is in an array that was passed to the kernel."""
+        views = [
+            (offset - pointer.start, pointer)
+            for pointer in self._launch.pointers
+            for offset in [address - self._address_of(pointer.buffer.offset)]
+            if 0 <= offset < pointer.buffer.nbytes
+        ]
+        if not views:
+            return ""
+        distance, view = min(views, key=lambda each: (each[0] < 0, abs(each[0])))
+        index, rest = divmod(distance, view.itemsize)
+        return f"byte {distance} of {view.name}" if rest else f"{view.name}[{index}]"
+
+    def _thread(self, number: int) -> tuple[Dim3, int]:
+        """Its block's position, and its number within that."""
+        block, index = divmod(number, math.prod(self._launch.block))
+        return phrases.position(block, self._launch.grid), index
+
+    def _call(self, site: int) -> Call:
+        call = primitive_of(self._sites[site - 1].symbol)
+        assert call
+        return call
+
+    def _places(self, site: int) -> tuple[Place, ...]:
+        _, file, line = self._sites[site - 1]
+        return (Place(file, line),) if line else ()

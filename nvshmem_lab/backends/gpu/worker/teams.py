@@ -1,0 +1,33 @@
+"""The teams that the pool has made, as one PE knows them."""
+
+from __future__ import annotations
+
+import ctypes
+
+import nvshmem.bindings as shmem
+
+from ....compiler.nvshmem.device_api import TEAMS
+from . import collectives
+
+_NO_TEAM = TEAMS["NVSHMEM_TEAM_INVALID"]
+
+
+class GpuTeams:
+    def __init__(self) -> None:
+        self._handles: dict[int, int] = {}
+
+    @property
+    def limit(self) -> int:
+        """Every team's handle is below this."""
+        return max(*TEAMS.values(), *self._handles.values()) + 1
+
+    def make(self, slot: int, members: range) -> int:
+        world, handle = TEAMS["NVSHMEM_TEAM_WORLD"], ctypes.c_int32(_NO_TEAM)
+        shape = members.start, members.step, len(members)
+        shmem.team_split_strided(world, *shape, 0, 0, ctypes.addressof(handle))
+        self._handles[slot] = handle.value
+        return handle.value
+
+    def drop(self, slot: int) -> None:
+        if (handle := self._handles.pop(slot, _NO_TEAM)) != _NO_TEAM:
+            collectives.team_destroy(handle)

@@ -1,0 +1,141 @@
+"""How to compile, checked once and then immutable."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from ...errors import ArgumentError
+from ...support.paths import absolute, printable, user_path
+from ...support.wording import did_you_mean, listed
+
+DEFAULT_ARCH = "sm_90"
+COMPILERS = ("nvrtc", "nvcc")
+BUILDS = ("quick", "full")
+
+
+class CompileKeywords(TypedDict, total=False):
+    """The keywords of `compile`.
+
+    arch: "sm_90" and the like; by default the pool's.
+    compiler: "nvrtc" or "nvcc".
+    build: "quick" links cached wrappers of NVSHMEM, and "full" inlines its real headers.
+    defines: macros. A value of None defines the name as 1.
+    include_dirs: where to look for headers.
+    headers: the text of headers that are not on disk, by name.
+    options: further flags for the compiler.
+    instantiate: instances of kernel templates to build, such as "scale<float, 4>".
+    """
+
+    arch: str | int | None
+    compiler: str
+    build: str
+    defines: Mapping[str, object] | None
+    include_dirs: Iterable[str | os.PathLike[str]] | None
+    headers: Mapping[str, str] | None
+    options: Iterable[str] | None
+    instantiate: Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    arch: str = DEFAULT_ARCH
+    arch_was_chosen: bool = False
+    compiler: str = "nvrtc"
+    build: str = "quick"
+    defines: tuple[tuple[str, str], ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    forced_includes: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    instantiate: tuple[str, ...] = ()
+
+    @classmethod
+    def from_keywords(cls, given: CompileKeywords, default_arch: str = DEFAULT_ARCH) -> Options:
+        known = CompileKeywords.__annotations__
+        for key in given.keys() - known.keys():
+            advice = did_you_mean(key, known) or f"The keywords are {listed(known)}."
+            raise ArgumentError(f"compile has no keyword {key!r}. {advice}")
+        # The scan for headers has to see what the flags say about them.
+        flags = _strings(given.get("options"))
+        folders = _strings(given.get("include_dirs")) + _take(flags, "-I", "--include-path")
+        folders += _take(flags, "-isystem", "--system-include")
+        defines = [flag.partition("=") for flag in _take(flags, "-D", "--define-macro")]
+        forced_includes = _take(flags, "-include", "--pre-include")
+        macros = {name: value if equals else None for name, equals, value in defines}
+        arch = given.get("arch")
+        return cls(
+            arch=_arch(arch or default_arch),
+            arch_was_chosen=bool(arch),
+            compiler=_choice("compiler", given.get("compiler", "nvrtc"), COMPILERS),
+            build=_choice("build", given.get("build", "quick"), BUILDS),
+            defines=tuple(_define(*item) for item in (macros | _macros(given)).items()),
+            include_dirs=tuple(map(_folder, folders)),
+            forced_includes=tuple(forced_includes),
+            flags=tuple(flags),
+            instantiate=tuple(_strings(given.get("instantiate"))),
+        )
+
+
+def arch_number(arch: str) -> int:
+    """90 for "sm_90a"."""
+    return int(arch.removeprefix("sm_").rstrip("af"))
+
+
+def _arch(arch: str | int) -> str:
+    match = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d[af]?)", str(arch))
+    if not match:
+        raise ArgumentError(f"arch must look like 'sm_90', not {arch!r}")
+    return f"sm_{match[1]}{match[2]}"
+
+
+def _choice(keyword: str, value: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ArgumentError(f"{keyword} must be {listed(map(repr, choices), 'or')}, not {value!r}")
+    return value
+
+
+def _macros(given: CompileKeywords) -> dict[str, object]:
+    defines = given.get("defines") or {}
+    if not isinstance(defines, Mapping):
+        raise ArgumentError(f"defines must be a dict such as {{'N': 4}}, not {defines!r}")
+    return dict(defines)
+
+
+def _define(name: str, value: object) -> tuple[str, str]:
+    text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+    if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", str(name)) or "\n" in text:
+        raise ArgumentError(f"cannot define {name!r} as {text!r}: a macro is a name and one line")
+    return name, text
+
+
+def _folder(name: str) -> Path:
+    folder = absolute(user_path(name))
+    if not os.path.isdir(folder):
+        raise ArgumentError(
+            f"the include folder {printable(name)} does not exist (looked for {printable(folder)})"
+        )
+    return folder
+
+
+def _strings(values: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None) -> list[str]:
+    if isinstance(values, str | os.PathLike):
+        return [os.fspath(values)]
+    return [os.fspath(value) for value in values or ()]
+
+
+def _take(flags: list[str], short: str, long: str) -> list[str]:
+    """Remove an option from the flags, in any of its spellings, and return its values."""
+    values, rest, remaining = [], [], iter(flags)
+    for flag in remaining:
+        if flag in (short, long):
+            values.append(next(remaining, ""))
+        elif match := re.fullmatch(rf"(?:{long}[= ]|{short}[= ]?)(.+)", flag, re.DOTALL):
+            values.append(match[1])
+        else:
+            rest.append(flag)
+    flags[:] = rest
+    return values

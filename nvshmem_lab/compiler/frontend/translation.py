@@ -1,0 +1,229 @@
+"""C++ to PTX, and what the compiler tells of the kernels on the way."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import CompileError, Diagnostic
+from ...support.notices import progress
+from ...support.paths import current_folder
+from ..nvshmem import device_api, real_headers
+from ..nvshmem.slim_header import HEADER_NAMES, MARKER, slim_header
+from ..ptx import ptx_text
+from ..toolchain import installation
+from ..toolchain.cache import cache_key, user_cache
+from ..toolchain.compilers import Compiler, Job, Output, compiler_named
+from ..toolchain.steps import run_step
+from . import diagnostics
+from .demangle import demangle, split_function
+from .options import Options
+from .signatures import (
+    Kernels,
+    Parameter,
+    Probed,
+    Signature,
+    is_users_kernel,
+    read_probes,
+    told_apart,
+    unqualified,
+)
+from .unit import Unit
+
+_PROBE_FILE = "<kernel list>"
+_BUILT_IN = re.compile(r"_*(nv_|cu|i?tex|i?surf|cnp)", re.IGNORECASE)
+_FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seconds."
+
+
+@dataclass(frozen=True)
+class Translation:
+    ptx: str
+    kernels: Kernels
+    uses_nvshmem: bool
+    warnings: tuple[Diagnostic, ...]
+
+
+def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> Translation:
+    """Usually one compile. It takes more where the text misled us about the kernels or NVSHMEM."""
+    translator = _Translator(unit, options, with_real_headers)
+    output, targets = translator.compile_with_probes()
+    ptx = output.code.decode()
+    warnings = diagnostics.from_compiler(output.log, unit, failed=False)
+    return Translation(
+        ptx=ptx_text.without_probe(ptx),
+        kernels=_kernels(unit, ptx, targets, with_real_headers),
+        uses_nvshmem=translator.uses_nvshmem,
+        warnings=(*unit.warnings, *warnings),
+    )
+
+
+def _compile_lean_first(compiler: Compiler, job: Job) -> Output:
+    """NVRTC's built-in declarations are a quarter of a small cell's time."""
+    lean = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
+    return lean if lean.code else compiler.compile(job)
+
+
+def _is_self_contained(unit: Unit, options: Options) -> bool:
+    """Whether it shows no sign of textures, surfaces or the runtime API, even in an `#if`."""
+    reaches_out = (
+        options.defines or options.flags or unit.pastes_tokens or unit.has_computed_include
+    )
+    return not (
+        reaches_out
+        or options.compiler != "nvrtc"
+        or unit.system_includes - set(HEADER_NAMES)
+        or any(_BUILT_IN.match(word) for word in unit.words)
+    )
+
+
+class _Translator:
+    def __init__(self, unit: Unit, options: Options, with_real_headers: bool) -> None:
+        self._unit = unit
+        self._options = options
+        self._with_real_headers = with_real_headers
+        self.uses_nvshmem = with_real_headers or unit.mentions_nvshmem_header
+
+    def compile_with_probes(self) -> tuple[Output, list[str]]:
+        requested = [f"&{name}" for name in self._options.instantiate]
+        guessed = [f"&{f.name}" for f in self._unit.functions if f.is_kernel and not f.is_template]
+        targets = list(dict.fromkeys(requested + guessed))
+        output = self._run(targets)
+        if not output.code and _PROBE_FILE in output.log:  # an overload, say, or an #if 0
+            output = self._run(targets := requested)
+        if not output.code:
+            raise self._error(output.log, targets)
+
+        if not self._with_real_headers and self.uses_nvshmem != (MARKER.encode() in output.code):
+            self.uses_nvshmem = not self.uses_nvshmem
+            return self.compile_with_probes()
+        if missed := self._unprobed(output.code.decode()):
+            retried = self._run(targets + missed)
+            if retried.code:
+                return retried, targets + missed
+        return output, targets
+
+    def _unprobed(self, ptx: str) -> list[str]:
+        """An expression for each kernel that the PTX has and the probe did not describe."""
+        probed = {probe.symbol for probe in read_probes(ptx)}
+        qualified = {unqualified(f.name): f.name for f in self._unit.functions}
+        expressions = []
+        for symbol in _user_entries(ptx):
+            name, c_types = split_function(demangle(symbol))
+            if symbol in probed:
+                continue
+            if c_types is None or "<" in name:
+                expressions.append(f"&{qualified.get(name, name)}")
+            else:
+                expressions.append(f"static_cast<void (*)({', '.join(c_types)})>(&{name})")
+        return expressions
+
+    def _run(self, targets: Sequence[str]) -> Output:
+        compiler, job = compiler_named(self._options.compiler), self._job(targets)
+        nvshmem = installation.require_nvshmem() if self._with_real_headers else None
+        is_lean = not nvshmem and _is_self_contained(self._unit, self._options)
+        cache, inputs = user_cache(), compiler.inputs(job)
+        digest = inputs.digest if inputs else None
+        key = cache_key("translation", compiler.identity(), digest, is_lean, job)
+        if inputs and (entry := cache.get(key)):
+            return Output(entry[0], entry[1].decode())
+        step = functools.partial(compiler.compile, job)
+        if is_lean:
+            step = functools.partial(_compile_lean_first, compiler, job)
+        with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
+            output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
+        if output.code and inputs and inputs.are_unchanged():
+            cache.put(key, (output.code, output.log.encode()))
+        return output
+
+    def _job(self, targets: Sequence[str]) -> Job:
+        unit, options = self._unit, self._options
+        headers, folders, flags = dict(unit.headers), options.include_dirs, options.flags
+        prelude = _probe_header()
+        if self._with_real_headers:
+            prelude += real_headers.PRELUDE
+            folders = (installation.require_nvshmem().include, *folders)
+        else:
+            headers |= dict.fromkeys(HEADER_NAMES, slim_header(unit.words, unit.pastes_tokens))
+            flags = flags if {"-G", "--device-debug"} & set(flags) else ("-lineinfo", *flags)
+        own_folder = (unit.main.folder or current_folder()) if unit.has_computed_include else None
+        probes = [f"NVLAB_PROBE({index}, {target})\n" for index, target in enumerate(targets)]
+        epilogue = f'#line 1 "{_PROBE_FILE}"\n{"".join(probes)}' if probes else ""
+        source = prelude + unit.text + epilogue
+        return Job(
+            source, headers, options.arch, "ptx", self.uses_nvshmem, folders, flags, own_folder
+        )
+
+    def _error(self, log: str, targets: Sequence[str]) -> CompileError:
+        found = diagnostics.from_compiler(log, self._unit, failed=True)
+        own = [each for each in found if each.file != _PROBE_FILE]
+        if any(each.severity == "error" for each in own):
+            return diagnostics.compile_error(own, self._unit)
+        first = next(each for each in found if each.severity == "error")
+        name = targets[first.line - 1].removeprefix("&")
+        return CompileError(f"cannot instantiate {name}: {first.message}")
+
+
+@functools.cache
+def _probe_header() -> str:
+    return Path(__file__).with_name("probe.cuh").read_text()
+
+
+def _user_entries(ptx: str) -> dict[str, list[int]]:
+    return {
+        symbol: sizes
+        for symbol, sizes in ptx_text.entries(ptx).items()
+        if is_users_kernel(split_function(demangle(symbol))[0])
+    }
+
+
+def _kernels(unit: Unit, ptx: str, targets: Sequence[str], is_inlined: bool) -> Kernels:
+    entries, probes = _user_entries(ptx), read_probes(ptx)
+    synchronising = ptx_text.synchronising(ptx)
+    if is_inlined and _mentions_blocking_call(unit):  # the calls left no trace to follow
+        synchronising = set(entries)
+    signatures = [
+        _signature(unit, symbol, sizes, [p for p in probes if p.symbol == symbol], targets)
+        for symbol, sizes in entries.items()
+    ]
+    signatures = [
+        dataclasses.replace(signature, synchronises=signature.symbol in synchronising)
+        for signature in told_apart(signatures)
+    ]
+    return Kernels(signatures, [f.name for f in unit.functions if f.is_kernel and f.is_template])
+
+
+def _signature(
+    unit: Unit, symbol: str, sizes: list[int], probes: list[Probed], targets: Sequence[str]
+) -> Signature:
+    name, c_types = split_function(demangle(symbol))
+    aliases = [targets[p.target][1:] for p in probes if targets[p.target].startswith("&")]
+    if c_types is None and aliases:  # extern "C" drops the namespace from the symbol
+        name = aliases[0]
+    untyped = [Parameter("", f"{size} bytes", None, False, False, size) for size in sizes]
+    parameters = probes[0].parameters if probes else untyped
+    candidates = [
+        function
+        for function in unit.functions
+        if re.fullmatch(function.pattern, unqualified(name))
+        and len(function.parameters) == len(sizes)
+    ]
+    written = max(candidates, key=lambda f: f.name == name.partition("<")[0], default=None)
+    names = written.parameters if written else [None] * len(parameters)
+    named = [
+        dataclasses.replace(parameter, name=given or f"arg{index}")
+        for index, (parameter, given) in enumerate(zip(parameters, names, strict=True))
+    ]
+    return Signature(
+        name, symbol, tuple(named), False, written.line if written else 0, tuple(aliases)
+    )
+
+
+def _mentions_blocking_call(unit: Unit) -> bool:
+    table = device_api.calls()
+    names = {device_api.ALIASES.get(word, word) for word in unit.words} & table.keys()
+    return any(table[name].family.blocks for name in names)

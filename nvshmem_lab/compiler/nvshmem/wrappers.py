@@ -1,0 +1,120 @@
+"""The GPU's primitives: small functions that call the real NVSHMEM, compiled once and cached.
+
+One object holds a thread's common point-to-point calls. Warp and block transfers, strided ones,
+waits on many variables, barriers and each collective cost more, so each of those has an object of
+its own, built when a kernel first calls it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...errors import CompileError
+from ...support.notices import progress
+from ...support.wording import listed
+from ..binaries.resources import symbol_table
+from ..toolchain import installation
+from ..toolchain.cache import Entry, cache_key, user_cache
+from ..toolchain.children import run_in_children
+from ..toolchain.compilers import Compiler, Job
+from ..toolchain.release import code_digest
+from ..toolchain.steps import run_step
+from . import device_api, real_headers
+from .device_api import Call
+from .pruning import without_idle_variables
+from .real_headers import with_library_names
+from .wrapper_text import wrapper
+
+_POINT_TO_POINT = "point-to-point calls"
+_GROUPS = {
+    **dict.fromkeys(["barrier", "barrier_all"], "barriers"),
+    **dict.fromkeys(["iput", "iget"], "strided transfers"),
+    **dict.fromkeys(["wait_many", "test_many"], "waits on many variables"),
+}
+# A wrapper's registers count against its caller's __launch_bounds__, which can allow as few as 32.
+_FLAGS = ("-maxrregcount=32",)
+_EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
+_INCLUDE = Path(__file__).parent / "include"
+
+# The primitives that include/recorder.cu calls.
+RECORDER_NEEDS = ("nvshmem_team_n_pes", "nvshmem_team_translate_pe")
+
+
+def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -> tuple[bytes, ...]:
+    """Relocatable cubins that define these primitives."""
+    nvshmem, cache = installation.require_nvshmem(), user_cache()
+    jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
+    code = code_digest(wrapper_objects, without_idle_variables, symbol_table, with_library_names)
+    settings = (code, compiler.identity(), nvshmem.identity())
+    keys = {group: cache_key("wrappers", settings, job) for group, job in jobs.items()}
+    objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
+    missing = [group for group in jobs if group not in objects]
+    if missing:
+        notice = progress(f"Building NVSHMEM's {listed(missing)} for {arch}. This happens once.")
+        steps = [functools.partial(compiler.compile, jobs[group]) for group in missing]
+        with notice, contextlib.closing(run_in_children(steps)) as outputs:
+            for index, output in outputs:
+                group = missing[index]
+                if not output.code:
+                    raise CompileError(
+                        f"NVSHMEM {nvshmem.version}'s {group} did not build for "
+                        f"{arch}:\n{output.log}"
+                    )
+                objects[group] = without_idle_variables(with_library_names(output.code))
+                cache.put(keys[group], (objects[group],))
+    return tuple(objects[group] for group in jobs)
+
+
+def recorder_object(compiler: Compiler, arch: str) -> bytes:
+    """The relocatable cubin that a traced build calls."""
+    headers = {"recorder.cuh": (_INCLUDE / "recorder.cuh").read_text()}
+    job = Job((_INCLUDE / "recorder.cu").read_text(), headers, arch, "cubin", True, (), _FLAGS)
+
+    def build() -> Entry:
+        output = run_step(functools.partial(compiler.compile, job), compiler.is_slow)
+        if not output.code:
+            raise CompileError(f"the trace recorder did not build for {arch}:\n{output.log}")
+        return (output.code,)
+
+    return user_cache().fetch(cache_key("recorder", compiler.identity(), job), build)[0]
+
+
+def _group(primitive: Call) -> str:
+    transfers = _POINT_TO_POINT if primitive.scope == "thread" else "warp and block transfers"
+    own = primitive.name if primitive.family.is_collective else transfers
+    return _GROUPS.get(primitive.family.operation, own)
+
+
+def _job(group: str, arch: str) -> Job:
+    include = installation.require_nvshmem().include
+    return Job(_source(group), {}, arch, "cubin", True, (include,), _FLAGS)
+
+
+@functools.cache
+def _source(group: str) -> str:
+    table = device_api.calls()
+    members = [call for call in table.values() if _group(call) == group and call.primitive == call]
+    watch = (_INCLUDE / "watch.cuh").read_text()
+    return "\n".join([real_headers.PRELUDE, _includes(members[0]), watch, *map(wrapper, members)])
+
+
+def _includes(call: Call) -> str:
+    """Two thirds of the time that nvshmem.h takes goes into collectives. Skip those that we can."""
+    if not call.family.is_collective:
+        shortcut = "#include <device/nvshmemx_defines.h>"
+    else:
+        # The headers stamp out each typed collective with one of these macros.
+        lists = ["BITWISE_REDUCE", "STANDARD_REDUCE", "ARITH_REDUCE"] * ("reduce" not in call.name)
+        lists += ["STANDARD_RMA"] * ("reduce" in call.name or not call.element.name)
+        macros = [
+            f"NVSHMEMI_REPT_FOR_{name}_TYPES{end}" for name in lists for end in ("", "_WITH_SCOPE2")
+        ]
+        emptied = "".join(f"#undef {macro}\n#define {macro}(...)\n" for macro in macros)
+        shortcut = emptied + _EVERYTHING
+    return (
+        "#if defined(__CUDACC_RTC__) && __has_include(<device/nvshmemx_defines.h>)\n"
+        f"#include <device/nvshmem_defines.h>\n{shortcut}\n#else\n{_EVERYTHING}\n#endif"
+    )

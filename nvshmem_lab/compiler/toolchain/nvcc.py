@@ -1,0 +1,151 @@
+"""nvcc, with the assembler and the linker that came with it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import Unsupported
+from . import installation
+from .cache import cache_key
+from .contract import Inputs, Job, Link, Output, assembler_flags, with_standard
+from .release import code_digest
+from .stamps import Stamp, stamp
+
+# These add flags, choose the host compiler or add to its search path.
+_VARIABLES = """NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN CPATH C_INCLUDE_PATH
+    CPLUS_INCLUDE_PATH INCLUDES SYSTEM_INCLUDES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS""".split()
+_HELPERS = ("nvcc", "nvcc.profile", "ptxas", "nvlink", "../nvvm/bin/cicc")
+_OPTIONS_FILE = re.compile(r"-(?:optf|-options-file)[= ]+(\S+)")
+_LINE_MARKER = re.compile(rb'^# 1 "(.*)"', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    path: Path
+    is_slow = True
+
+    @classmethod
+    def find(cls) -> Nvcc:
+        if path := installation.find_nvcc():
+            return cls(path)
+        raise Unsupported(
+            "nvcc was not found in CUDA_HOME or on PATH. Install a CUDA toolkit (for CUDA 13: "
+            "pip install 'cuda-toolkit[nvcc,nvvm]') and g++, or use the default compiler, nvrtc."
+        )
+
+    def version(self) -> tuple[int, int]:
+        banner = _banner(self.path, stamp(self.path))
+        match = re.search(r"release (\d+)\.(\d+)", banner)
+        if not match:
+            raise Unsupported(f"{self.path} --version named no release: {banner}")
+        return int(match[1]), int(match[2])
+
+    def identity(self) -> str:
+        folder = self.path.resolve().parent
+        return cache_key(
+            code_digest(Nvcc, with_standard),
+            self.path,
+            _banner(self.path, stamp(self.path)),
+            [stamp(folder / name) for name in _HELPERS],
+            _variables(),
+            _options_files(_variables()),
+        )
+
+    def inputs(self, job: Job) -> Inputs | None:
+        """The preprocessor's own output, which shows whatever it read or failed to find."""
+        try:
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name).resolve()
+                text = self._run(folder, "-E", *_laid_out(job, folder)).code
+                files = {_linked(folder, os.fsdecode(file)) for file in _LINE_MARKER.findall(text)}
+        except OSError:  # the compile itself says why
+            return None
+        if not text:
+            return None
+        digest = cache_key(text.replace(bytes(folder), b""), _options_files(job.flags))
+        return Inputs(digest, {file: stamp(file) for file in files})
+
+    def compile(self, job: Job) -> Output:
+        with tempfile.TemporaryDirectory() as name:
+            return self._run(Path(name), f"-{job.product}", *_laid_out(job, Path(name)))
+
+    def link(self, link: Link) -> Output:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "cell.ptx").write_text(link.ptx, encoding="utf-8")
+            flags = ["-cubin", f"-arch={link.arch}"]
+            tuning = [f"-Xptxas={flag}" for flag in assembler_flags(link.flags)]
+            if not link.library:
+                return self._run(folder, *flags, *tuning, "cell.ptx")
+            cell = self._run(folder, *flags, *tuning, "-rdc=true", "cell.ptx")
+            if not cell.code:
+                return cell
+            objects = {
+                f"{index}.cubin": code for index, code in enumerate([cell.code, *link.objects])
+            }
+            for file, code in objects.items():
+                (folder / file).write_bytes(code)
+            (folder / "libdevice_side.a").symlink_to(link.library)
+            libraries = ["-L.", "-ldevice_side", "--cudadevrt=none"]
+            return self._run(folder, *flags, "-dlink", *objects, *libraries)
+
+    def _run(self, folder: Path, *arguments: str) -> Output:
+        done = _capture([str(self.path), *arguments, "-o", "output"], folder)
+        return Output(b"" if done.returncode else (folder / "output").read_bytes(), done.stdout)
+
+
+def _laid_out(job: Job, folder: Path) -> list[str]:
+    """Write the job's files, and return the arguments that compile them from that folder."""
+    for header, text in job.headers.items():
+        (folder / header).write_text(text, encoding="utf-8")
+    (folder / "unit.cu").write_text(job.source, encoding="utf-8")
+    flags = [f"-arch={job.arch}", "--expt-relaxed-constexpr", "-I."]
+    # nvcc hands its arguments to a shell, so users' folders go in under plain names.
+    for index, target in enumerate(job.include_dirs):
+        (folder / f"include{index}").symlink_to(target)
+        flags.append(f"-Iinclude{index}")
+    if job.source_dir:
+        (folder / "source").symlink_to(job.source_dir)
+        flags.append("-Xcompiler=-iquote,source,-idirafter,source")
+    if job.relocatable:
+        flags.append("-rdc=true")
+    return [*flags, *with_standard(job.flags), "unit.cu"]
+
+
+def _linked(folder: Path, file: str) -> str:
+    """A path to the file that outlasts the temporary folder."""
+    return file if os.path.isabs(file) else os.path.realpath(folder / file)
+
+
+def _variables() -> list[str]:
+    return [os.environ.get(name, "") for name in _VARIABLES]
+
+
+def _options_files(flags: Sequence[str]) -> list[Stamp | None]:
+    lists = _OPTIONS_FILE.findall(" ".join(flags))
+    return [stamp(file) for files in lists for file in files.split(",")]
+
+
+@functools.cache
+def _banner(path: Path, found: Stamp | None) -> str:
+    return _capture([str(path), "--version"], Path("/")).stdout
+
+
+def _capture(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )

@@ -1,0 +1,249 @@
+"""What each kind of argument needs before a launch, and what it gives back afterwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...api.array import SymmetricArray
+from ...api.peer import PeerArray
+from ...api.per_pe import PerPE
+from ...backends.contract import LONE_BYTES, Argument, Composite, Pointer
+from ...errors import KernelFault
+from ...support.wording import count, name_pes
+from ...views.arrays.summary import Column
+from ...workers.commands import Command, Fill, Read, WriteComposite
+from .. import values
+from ..heap import Allocation
+from ..session import Session, write
+from ..values import Array
+
+# Data up to this size travels with the launch. More takes messages of its own.
+_RIDES_ALONG = LONE_BYTES // 2
+_GUARD_BYTE = 0xA5
+_GUARD_BYTES = 1024
+
+Rows = NDArray[np.uint8]
+
+
+class Binding:
+    """`value` is what `result[name]` gives, and `column` what the result displays."""
+
+    is_uniform = True  # whether every PE gets the same commands and argument
+    pointers: Sequence[tuple[int, Binding]] = ()  # the addresses in its bytes, by offset
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.value: PerPE | SymmetricArray | None = None
+        self.column: Column | None = None
+
+    def with_targets(self) -> Iterator[Binding]:
+        """All that it points to, at any depth, and then itself."""
+        for _, target in self.pointers:
+            yield from target.with_targets()
+        yield self
+
+    def stage(self, session: Session) -> None:
+        """Take memory, and send whatever is too large to travel with the launch."""
+
+    def before(self, pe: int) -> Sequence[Command]:
+        return ()
+
+    def argument(self, pe: int) -> Argument:
+        raise NotImplementedError
+
+    def after(self) -> Sequence[Read]:
+        return ()
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        """Gets all PEs' answers to each command of `after`."""
+
+    def release(self, session: Session) -> None:
+        pass
+
+
+class Packed(NamedTuple):
+    """An object's bytes on each PE, and the arrays whose addresses go into them."""
+
+    rows: Rows
+    pointers: Sequence[tuple[int, Binding]]
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.rows.strides[0] == 0
+
+    def on(self, pe: int) -> Argument:
+        data = self.rows[pe].tobytes()
+        arguments = [(offset, target.argument(pe)) for offset, target in self.pointers]
+        pointers = tuple((at, each) for at, each in arguments if isinstance(each, Pointer))
+        return Composite(data, pointers) if pointers else data
+
+
+class Value(Binding):
+    def __init__(self, name: str, packed: list[bytes], per_pe: PerPE | None = None) -> None:
+        super().__init__(name)
+        self._packed = packed
+        if per_pe is not None:
+            self.is_uniform = False
+            self.value, self.column = per_pe, Column.of(name, per_pe)
+
+    def argument(self, pe: int) -> bytes:
+        return self._packed[pe]
+
+
+class Struct(Binding):
+    """A value that holds addresses."""
+
+    def __init__(self, name: str, packed: Packed) -> None:
+        super().__init__(name)
+        self._packed, self.pointers, self.is_uniform = packed, packed.pointers, packed.is_uniform
+
+    def argument(self, pe: int) -> Argument:
+        return self._packed.on(pe)
+
+
+class Resident(Binding):
+    """A SymmetricArray, on this PE or on a peer. Only as much as is displayed comes back."""
+
+    def __init__(self, name: str, given: SymmetricArray | PeerArray) -> None:
+        super().__init__(name)
+        self._peers = given.pes if isinstance(given, PeerArray) else None
+        self.value = self.array = given.array if isinstance(given, PeerArray) else given
+        self._pointer = self.array.pointer(name)
+        self.is_uniform = self._peers is None or len(set(self._peers)) == 1
+
+    def stage(self, session: Session) -> None:
+        self.array.lend()
+
+    def argument(self, pe: int) -> Pointer:
+        return self._pointer._replace(peer=self._peers[pe]) if self._peers else self._pointer
+
+    def after(self) -> list[Read]:
+        return self.array.edges()
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        if self.array.target is None:  # addresses differ from run to run
+            self.column = self.array.column(self.name, read)
+
+
+class Scratch(Binding):
+    """Memory that a kernel's compiler asks for. It lasts for one launch, and is not read."""
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__("scratch")
+        self._nbytes = nbytes
+        self._allocation: Allocation | None = None
+
+    def stage(self, session: Session) -> None:
+        if self._nbytes:
+            self._allocation = session.allocate(self._nbytes, is_temporary=True)
+
+    def argument(self, pe: int) -> bytes | Pointer:
+        return Pointer(self._allocation.buffer, 0, self.name, 1) if self._allocation else bytes(8)
+
+    def release(self, session: Session) -> None:
+        if self._allocation:
+            session.drop(self._allocation)
+
+
+class _Temporary(Binding):
+    """Memory that lasts for one launch, between two guard zones, and all of which comes back."""
+
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        super().__init__(name)
+        self._shape, self._dtype = shape, dtype
+        self._nbytes = math.prod(shape) * dtype.itemsize
+        self._allocations: list[Allocation] = []
+
+    def stage(self, session: Session) -> None:
+        self._allocations.append(session.allocate(self._nbytes, _GUARD_BYTES, is_temporary=True))
+        self._buffer = self._allocations[0].buffer
+
+    def before(self, pe: int) -> list[Command]:
+        start, end = self._buffer.offset, self._buffer.offset + self._nbytes
+        return [Fill(at, _GUARD_BYTES, bytes([_GUARD_BYTE])) for at in (start - _GUARD_BYTES, end)]
+
+    def argument(self, pe: int) -> Pointer:
+        return Pointer(self._buffer, 0, self.name, self._dtype.itemsize)
+
+    def after(self) -> list[Read]:
+        return [self._whole()] * (self._nbytes <= _RIDES_ALONG)
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        (rows,) = read or [session.download(*self._whole(), range(session.backend.pes))]
+        self._check_guards(rows)
+        data = np.ascontiguousarray(rows[:, _GUARD_BYTES:-_GUARD_BYTES]).reshape(-1)
+        self.value = data.view(self._dtype).reshape(len(rows), *self._shape).view(PerPE)
+        self.column = Column.of(self.name, self.value)
+
+    def release(self, session: Session) -> None:
+        for allocation in self._allocations:
+            session.drop(allocation)
+
+    def _whole(self) -> Read:
+        return Read(self._buffer.offset - _GUARD_BYTES, self._nbytes + 2 * _GUARD_BYTES)
+
+    def _check_guards(self, rows: Rows) -> None:
+        guards = np.concatenate([rows[:, :_GUARD_BYTES], rows[:, -_GUARD_BYTES:]], axis=1)
+        pes, positions = np.nonzero(guards != _GUARD_BYTE)
+        if len(pes):
+            byte = int(positions[0]) - _GUARD_BYTES
+            index = (byte if byte < 0 else byte + self._nbytes) // self._dtype.itemsize
+            raise KernelFault(
+                f"out-of-bounds on {name_pes(pes.tolist())}: {self.name}[{index}] was written, and "
+                f"{self.name} has {count(math.prod(self._shape), 'element')}.{self._remedy()}",
+                "out-of-bounds",
+                pes.tolist(),
+            )
+
+    def _remedy(self) -> str:
+        return ""
+
+
+class Copied(_Temporary):
+    """A NumPy array or a list."""
+
+    def __init__(self, name: str, rows: Array) -> None:
+        super().__init__(name, rows.shape[1:], rows.dtype)
+        self.is_uniform = rows.strides[0] == 0
+        self._rows = [values.raw_bytes(rows[pe, ...]) for pe in range(len(rows))]
+
+    def stage(self, session: Session) -> None:
+        super().stage(session)
+        if self._nbytes > _RIDES_ALONG:
+            session.upload(self._buffer.offset, self._rows)
+
+    def before(self, pe: int) -> list[Command]:
+        rides_along = 0 < self._nbytes <= _RIDES_ALONG
+        return super().before(pe) + [write(self._buffer.offset, self._rows[pe])] * rides_along
+
+
+class Table(_Temporary):
+    """A list of arrays, or of structs that point to arrays."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], packed: Packed
+    ) -> None:
+        super().__init__(name, shape, dtype)
+        self._packed, self.pointers, self.is_uniform = packed, packed.pointers, packed.is_uniform
+
+    def before(self, pe: int) -> list[Command]:
+        return [*super().before(pe), WriteComposite(self._buffer.offset, self._packed.on(pe))]
+
+    def finish(self, session: Session, read: list[Rows]) -> None:
+        super().finish(session, read)
+        self.column = None  # addresses differ from run to run
+
+
+class Output(_Temporary):
+    """A pointer that was left out."""
+
+    def before(self, pe: int) -> list[Command]:
+        return [*super().before(pe), Fill(self._buffer.offset, self._nbytes, b"\0")]
+
+    def _remedy(self) -> str:
+        return " A pointer that is left out gets one element a thread. For more, pass an array."

@@ -1,0 +1,57 @@
+"""The options of a launch, checked once and then immutable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...api.array import SymmetricArray
+from ...errors import ArgumentError
+from ...support.wording import listed
+from .trace_log import MOST_EVENTS
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    timeout: float | None = None
+    check: bool = False
+    seed: int = 0
+    trace: bool = False
+    trace_capacity: int = 20_000
+    repeats: int = 20
+    warmup: int = 3
+    reset: Sequence[SymmetricArray] = ()
+    inline: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.trace, bool | np.bool_):
+            raise ArgumentError(f"trace must be True or False, not {self.trace!r}")
+        capacity = self.trace_capacity
+        if not isinstance(capacity, int | np.integer) or not 0 <= capacity <= MOST_EVENTS:
+            raise ArgumentError(
+                f"trace_capacity must be an int from 0 to {MOST_EVENTS}, not {capacity!r}"
+            )
+        if not isinstance(self.seed, int | np.integer):
+            raise ArgumentError(f"seed must be an int, not {self.seed!r}")
+        for name, value, least in [("repeats", self.repeats, 1), ("warmup", self.warmup, 0)]:
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ArgumentError(f"{name} must be an int of at least {least}, not {value!r}")
+        is_list = isinstance(self.reset, list | tuple)
+        if not is_list or not all(isinstance(each, SymmetricArray) for each in self.reset):
+            raise ArgumentError(f"reset must be a list of SymmetricArrays, not {self.reset!r}")
+        is_number = isinstance(self.timeout, int | float | np.number)
+        if self.timeout is not None and not (is_number and self.timeout > 0):
+            raise ArgumentError(
+                f"timeout must be a positive number of seconds, not {self.timeout!r}"
+            )
+
+    def changed(self, options: Mapping[str, Any]) -> LaunchOptions:
+        for name in options.keys() - vars(self).keys():
+            raise ArgumentError(
+                f"there is no launch option {name!r}; there are: {listed(vars(self))}. To pass "
+                "kernel arguments by name, use kernel[grid, block](…)."
+            )
+        return replace(self, **options)

@@ -1,0 +1,1 @@
+"""Views of arrays and of a launch's result."""

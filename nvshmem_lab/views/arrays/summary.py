@@ -1,0 +1,105 @@
+"""What there is to show of a launch."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...backends.contract import DeviceInfo
+from ...support.wording import count
+from ..common.tables import Table
+from .numbers import number_texts
+from .window import Reader, Source
+
+SHOWN_WHOLE = 16
+EDGE = 3
+_SHOWN_LINES = 20
+_SHOWN_CHARACTERS = 4000
+
+
+class Column:
+    """`rows` has a row a PE. With a `reader` for the rest, it has only the first and last few."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, ...], rows: NDArray[Any], reader: Reader | None = None
+    ) -> None:
+        self.name, self.shape, self._rows, self._reader = name, shape, rows, reader
+
+    @classmethod
+    def of(cls, name: str, rows: NDArray[Any]) -> Column:
+        """For rows that the user gets too, and may change."""
+        column = cls(name, rows.shape[1:], rows)
+        column.shown = column.shown.copy()
+        return column
+
+    @functools.cached_property
+    def shown(self) -> NDArray[Any]:
+        """All elements of a small array, or the first and last few."""
+        flat = np.asarray(self._rows).reshape(len(self._rows), math.prod(self._rows.shape[1:]))
+        is_small = flat.shape[1] <= SHOWN_WHOLE
+        return flat if is_small else np.concatenate([flat[:, :EDGE], flat[:, -EDGE:]], axis=1)
+
+    @property
+    def heading(self) -> str:
+        return self.name + "".join(f"[{size}]" for size in self.shape if math.prod(self.shape) != 1)
+
+    def source(self) -> Source:
+        if math.prod(self.shape) <= SHOWN_WHOLE:
+            return Source.of(self.name, self.shown.reshape(len(self.shown), *self.shape))
+        if self._reader:
+            return Source(self.name, self.shape, self._rows.dtype, len(self._rows), self._reader)
+        return Source.of(self.name, self._rows.reshape(len(self._rows), *self.shape))
+
+    def cells(self) -> list[str]:
+        """One for each PE, with elements lined up from one PE to the next."""
+        texts = number_texts(self.shown)
+        widths = [max(map(len, same)) for same in zip(*texts, strict=True)]
+        rows = [list(map(str.rjust, row, widths)) for row in texts]
+        if math.prod(self.shape) > SHOWN_WHOLE:
+            rows = [[*row[:EDGE], "...", *row[EDGE:]] for row in rows]
+        return [row[0] if len(row) == 1 else f"[{' '.join(row)}]" for row in rows]
+
+
+class Summary(NamedTuple):
+    """Times and devices are for live views only, so that the static ones are the same anywhere."""
+
+    launch: str
+    uses_nvshmem: bool
+    format: str
+    columns: Sequence[Column]
+    stdout: Sequence[str]
+    elapsed_ms: Sequence[float]
+    devices: Sequence[DeviceInfo]
+
+    @property
+    def pes(self) -> int:
+        return len(self.stdout)
+
+    @property
+    def setting(self) -> str:
+        return f"on {count(self.pes, 'PE')}, {'NVSHMEM, ' * self.uses_nvshmem}{self.format}"
+
+    def table(self) -> Table:
+        printed = [f"[PE {pe}] {line}" for pe in range(self.pes) for line in self.printed(pe)]
+        return pe_table(self.launch, self.setting, self.columns, printed)
+
+    def printed(self, pe: int) -> list[str]:
+        """The first lines of a PE's output."""
+        text = self.stdout[pe]
+        lines = text[:_SHOWN_CHARACTERS].splitlines()
+        is_cut = len(lines) > _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS
+        return lines[:_SHOWN_LINES] + [f"... the rest is in result.stdout[{pe}]"] * is_cut
+
+
+def pe_table(
+    title: str, subtitle: str, columns: Sequence[Column], notes: Sequence[str] = ()
+) -> Table:
+    """A row for each PE."""
+    rows = zip(*(column.cells() for column in columns), strict=True)
+    headings = ["PE", *(column.heading for column in columns)]
+    return Table(title, subtitle, headings, [[str(pe), *row] for pe, row in enumerate(rows)], notes)

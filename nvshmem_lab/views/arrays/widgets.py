@@ -1,0 +1,51 @@
+"""The live view of a result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import ipywidgets
+
+from ..common.styles import is_shared, styled
+from .browser import ArrayBrowser
+from .cards import cards_html
+from .summary import Summary
+from .window import Source
+
+_CLASS = "nvshmem-lab"
+
+
+def result_widget(summary: Summary) -> ipywidgets.Widget:
+    """A card for each PE, and then the arrays."""
+    cards = [styled(ipywidgets.HTML, card, max_width="100%") for card in cards_html(summary)]
+    browsers = [ArrayBrowser(c.source()) for c in summary.columns if math.prod(c.shape) > 1]
+    rows = [side_by_side(cards, max_height="320px", overflow="auto")]
+    rows += [side_by_side(browsers)] if browsers else []
+    return ipywidgets.VBox(rows, _dom_classes=[_CLASS])  # `ours` would take another message
+
+
+def array_widget(array: Source) -> ipywidgets.Widget:
+    return ours(ArrayBrowser(array) if math.prod(array.shape) else ipywidgets.Box())
+
+
+def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidgets.Widget:
+    return styled(ipywidgets.Box, widgets, flex_flow="row wrap", **layout)
+
+
+def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
+    widget.add_class(_CLASS)
+    return widget
+
+
+def close_widget(widget: ipywidgets.Widget) -> None:
+    """ipywidgets keeps a widget alive until it is closed, and its `close` skips the parts."""
+    parts = [
+        *getattr(widget, "children", ()),
+        getattr(widget, "layout", None),
+        getattr(widget, "style", None),
+    ]
+    widget.close()
+    for part in filter(None, parts):
+        if not is_shared(part):
+            close_widget(part)

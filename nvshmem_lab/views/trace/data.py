@@ -1,0 +1,89 @@
+"""What a trace's views are made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...compiler.nvshmem.traffic import Kind
+from ...support.wording import count, name_pes
+
+NO_PEER = -1
+EVENT = np.dtype(
+    [
+        ("pe", "i4"),
+        ("site", "i4"),
+        ("block", "i8"),
+        ("thread", "i4"),
+        ("start_us", "f8"),
+        ("end_us", "f8"),
+        ("peer", "i4"),
+        ("bytes", "i8"),
+        ("repeats", "i8"),
+    ]
+)
+Events = NDArray[Any]
+Counts = NDArray[np.int64]
+
+
+class CallSite(NamedTuple):
+    """`file` is empty for the main source, and `line` is 0 where the compiler gave none."""
+
+    file: str
+    line: int
+    call: str
+    kind: Kind
+    is_inbound: bool
+    source: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else str(self.line or "?")
+
+    @property
+    def is_transfer(self) -> bool:
+        return self.kind in ("put", "get", "signal", "atomic")
+
+    def towards(self, peer: int) -> str:
+        return "" if peer == NO_PEER else f"{'from' if self.is_inbound else 'to'} PE {peer}"
+
+
+@dataclass(frozen=True, eq=False)
+class TraceData:
+    """The `sites` are those that were reached, in the source's order.
+
+    `calls` is indexed by site and PE, and `traffic` by site, sender and receiver. Both are exact.
+    The `events` are in the order of their starts, and a PE has at most `capacity`.
+    """
+
+    launch: str
+    sites: tuple[CallSite, ...]
+    calls: Counts
+    traffic: Counts
+    events: Events
+    capacity: int
+
+    @property
+    def pes(self) -> int:
+        return int(self.calls.shape[1])
+
+    @property
+    def matrix(self) -> Counts:
+        return np.asarray(self.traffic.sum(axis=0))
+
+    @property
+    def dropped(self) -> Counts:
+        return np.asarray(np.maximum(self.calls.sum(axis=0) - self.capacity, 0))
+
+    @property
+    def overflow(self) -> str:
+        """A sentence, if any events were dropped."""
+        if not self.dropped.any():
+            return ""
+        pes, lost = name_pes(np.flatnonzero(self.dropped).tolist()), int(self.dropped.sum())
+        return (
+            f"The buffer overflowed on {pes}, and the timeline lacks {count(lost, 'later call')}."
+        )

@@ -1,0 +1,63 @@
+"""Reduces any number of events to as many bars and arrows as a picture can show."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .data import Events
+
+_MOST_BARS = 2000
+_MOST_ARROWS = 400
+_ARROW_SPACING = 4  # pixels
+
+Pixels = NDArray[np.float64]
+
+
+class Mark(NamedTuple):
+    """It stands for `calls` events, of which `event` is the first."""
+
+    event: np.void
+    left: float
+    right: float
+    calls: int
+
+
+def bars(events: Events, left: Pixels, right: Pixels) -> list[Mark]:
+    """A PE's calls at one site are one bar where they touch. The longest come first."""
+    if not len(events):
+        return []
+    # Each row is moved past the end of the one before, so one running maximum serves them all.
+    row = events["site"].astype(np.int64) * (events["pe"].max() + 1) + events["pe"]
+    order, span = np.argsort(row, kind="stable"), right.max() + 1
+    offset, left, right = 4 * span * row[order], left[order], right[order]
+    gaps = (left + offset)[1:] - np.maximum.accumulate(right + offset)[:-1]
+    least_gap = 1.0
+    while least_gap < span and np.count_nonzero(gaps > least_gap) >= _MOST_BARS:
+        least_gap *= 2
+    firsts = np.flatnonzero(np.append(True, gaps > least_gap))
+    ends, sizes = np.maximum.reduceat(right, firsts), np.diff(firsts, append=len(events))
+    marks = map(Mark, events[order[firsts]], left[firsts], ends, sizes)
+    return sorted(marks, key=lambda mark: mark.left - mark.right)
+
+
+def arrows(events: Events, left: Pixels, right: Pixels) -> list[Mark]:
+    """Those that would coincide are one. Of too many, each site shows a sample."""
+    if not len(events):
+        return []
+    columns = [events["site"], events["pe"], events["peer"], (left // _ARROW_SPACING).astype(int)]
+    keys = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
+    _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
+    shown = _sample(events["site"][firsts])
+    firsts, sizes = firsts[shown], sizes[shown]
+    return list(map(Mark, events[firsts], left[firsts], right[firsts], sizes))
+
+
+def _sample(sites: NDArray[np.int32]) -> NDArray[np.intp]:
+    """Takes from each site in turn, so that a rare one is not lost among the rest."""
+    # At random, since every nth of a regular pattern would be another pattern.
+    order = np.lexsort((np.random.default_rng(0).random(len(sites)), sites))
+    turn = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
+    return order[np.argsort(turn, kind="stable")[:_MOST_ARROWS]]

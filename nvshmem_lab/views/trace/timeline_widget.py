@@ -1,0 +1,50 @@
+"""The live timeline."""
+
+from __future__ import annotations
+
+import math
+
+import ipywidgets
+
+from ..arrays.widgets import ours
+from .data import TraceData
+from .timeline import Timeline
+
+_STEPS = 1000
+
+
+class _Frame(ipywidgets.VBox):  # type: ignore[misc]
+    def __repr__(self) -> str:
+        # The usual text, which a notebook saves and nbval compares, would hold the whole picture.
+        return "<Timeline widget>"
+
+
+def timeline_widget(data: TraceData) -> ipywidgets.Widget:
+    """The slider picks a time range. Zooming in makes that range the slider's whole length."""
+    whole = Timeline(data)
+    picture = ipywidgets.HTML(whole.svg())
+    slider = ipywidgets.FloatRangeSlider(
+        description="time, µs", continuous_update=False, layout={"width": "620px"}
+    )
+    zoom_in, show_all = (
+        ipywidgets.Button(description=name, layout={"width": "auto"})
+        for name in ("Zoom in", "Show all")
+    )
+
+    def redraw(_: object) -> None:
+        start, end = slider.value
+        picture.value = Timeline(data, start, max(end, start + slider.step)).svg()
+
+    def span(start: float, end: float) -> None:
+        step = max((end - start) / _STEPS, 1 / _STEPS**2)
+        with slider.hold_trait_notifications():
+            slider.min, slider.max, slider.step = start, max(end, start + step), step
+            slider.readout_format = f".{min(3, max(0, -math.floor(math.log10(step))))}f"
+            slider.value = (slider.min, slider.max)
+
+    span(whole.start_us, whole.end_us)
+    slider.observe(redraw, "value")
+    zoom_in.on_click(lambda _: span(*slider.value))
+    show_all.on_click(lambda _: span(whole.start_us, whole.end_us))
+    controls = ipywidgets.Box([slider, zoom_in, show_all], layout={"flex_flow": "row wrap"})
+    return ours(_Frame([controls, picture]))
