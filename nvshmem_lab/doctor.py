@@ -17,14 +17,14 @@ from .compiler.toolchain.nvrtc import Nvrtc
 from .errors import LabError, Unsupported
 
 
-class Check(NamedTuple):
+class Requirement(NamedTuple):
     name: str
     is_ok: bool
     text: str
     is_required: bool
 
 
-def examine() -> list[Check]:
+def examine() -> list[Requirement]:
     return [
         _check("Driver", _driver),
         _check("GPUs", _gpus),
@@ -37,11 +37,11 @@ def examine() -> list[Check]:
     ]
 
 
-def _check(name: str, probe: Callable[[], str], is_required: bool = False) -> Check:
+def _check(name: str, probe: Callable[[], str], is_required: bool = False) -> Requirement:
     try:
-        return Check(name, True, probe(), is_required)
+        return Requirement(name, True, probe(), is_required)
     except LabError as error:
-        return Check(name, False, str(error), is_required)
+        return Requirement(name, False, str(error), is_required)
 
 
 def _dotted(version: tuple[int, int]) -> str:

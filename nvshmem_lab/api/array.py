@@ -241,12 +241,12 @@ class SymmetricArray:
         raise TypeError("a SymmetricArray lives in its pool's workers: pickle or copy .numpy()")
 
     def __repr__(self) -> str:
-        fate = self._memory.allocation.fate
-        where = f"gone: {fate}" if fate else f"on {self.pool.pes} PEs"
+        lost_reason = self._memory.allocation.lost_reason
+        where = f"gone: {lost_reason}" if lost_reason else f"on {self.pool.pes} PEs"
         return f"<SymmetricArray {self.dtype}{list(self.shape)}, {where}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        if self._memory.allocation.fate:
+        if self._memory.allocation.lost_reason:
             return {}
         everyone = range(self.pool.pes)
         edges = [self._memory.session.download(*part, everyone) for part in self.edges()]

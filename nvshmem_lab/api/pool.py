@@ -13,13 +13,13 @@ from typing import Any, Self, Unpack, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends.choice import open_backend, open_understudy
+from ..backends.choice import open_backend, open_checker_backend
 from ..backends.contract import Backend
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
 from ..errors import ArgumentError
 from ..runtime import values
-from ..runtime.check_pool import Rehearsal
+from ..runtime.check_pool import CpuCheckPool
 from ..runtime.session import Session
 from ..support.wording import byte_size, count
 from ..views.common.tables import Table
@@ -81,17 +81,17 @@ class Pool:
         if self.closed:
             return []
         with self.session.turn() as workers:
-            return workers.crew.pids
+            return workers.group.pids
 
     @property
     def closed(self) -> bool:
         return self.session.is_closed
 
     @functools.cached_property
-    def rehearsal(self) -> Rehearsal:
+    def rehearsal(self) -> CpuCheckPool:
         """CPU PEs that check launches for this pool, started when the first is checked."""
-        return Rehearsal(
-            self._closers.enter_context(Pool(backend=open_understudy(self.session.backend)))
+        return CpuCheckPool(
+            self._closers.enter_context(Pool(backend=open_checker_backend(self.session.backend)))
         )
 
     @overload
@@ -163,15 +163,15 @@ class Pool:
         return Team(self, start, stride, size)
 
     def run(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> list[Any]:
-        """Call a function in every worker, and give back each PE's value.
+        """PythonCall a function in every worker, and give back each PE's value.
 
         It can use `my_pe` and `n_pes`. A symmetric array arrives as the PE's own memory.
         """
-        from ..runtime.remote_python import Job, run_on
+        from ..runtime.remote_python import FunctionCall, run_on
 
         if not callable(function):
             raise ArgumentError(f"run takes a function, not {type(function).__name__}")
-        return run_on(self, range(self.pes), Job(function, arguments, named))
+        return run_on(self, range(self.pes), FunctionCall(function, arguments, named))
 
     def restart(self) -> None:
         """Replace the workers. Arrays are lost, and modules reload when they are next used."""
@@ -191,7 +191,7 @@ class Pool:
         if self.closed:
             return {}
         with self.session.turn() as workers:
-            places = zip(workers.crew.devices, workers.crew.pids, strict=True)
+            places = zip(workers.group.devices, workers.group.pids, strict=True)
         rows = [[str(pe), d.name, d.host, str(pid)] for pe, (d, pid) in enumerate(places)]
         setting = f"of {count(self.pes, 'PE')} on the {self.backend} backend"
         headings = ["PE", "device", "host", "process"]

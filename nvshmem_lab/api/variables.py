@@ -13,7 +13,7 @@ from ..compiler.frontend.debug_info import VariableType
 from ..errors import ArgumentError, UnknownName
 from ..runtime import values
 from ..runtime.launch.arguments import Binder
-from ..runtime.launch.bindings import Resident
+from ..runtime.launch.bindings import Symmetric
 from ..runtime.launch.element_types import require_elements
 from ..runtime.session import Assignment, Loaded
 from ..support.wording import did_you_mean, listed
@@ -93,12 +93,12 @@ class Variable:
         binder = Binder(pool)
         packed = binder.pack(self._type, self._conformed(binder.plain(data), what), self.name, what)
         for _, binding in packed.pointers:
-            if not isinstance(binding, Resident):
+            if not isinstance(binding, Symmetric):
                 raise ArgumentError(
                     f"{what} keeps its addresses from launch to launch, so {binding.name} needs a "
                     "symmetric array. Make one with pool.array(data)."
                 )
-        arrays = [each.array for _, each in packed.pointers if isinstance(each, Resident)]
+        arrays = [each.array for _, each in packed.pointers if isinstance(each, Symmetric)]
         with pool.session.turn() as workers:
             pool.session.load(loaded)
             writes = {n: WriteVariable(loaded.number, self.name, packed.on(n)) for n in chosen}

@@ -24,14 +24,14 @@ class HostBarrier:
     def __init__(self, descriptor: int, pe: int) -> None:
         self._reached = memoryview(mmap.mmap(descriptor, 0)).cast("Q")
         self._pe = pe
-        self.is_called_off = False
+        self.is_cancelled = False
 
-    def wait(self, stage: int, seconds: float = math.inf, can_be_called_off: bool = True) -> bool:
+    def wait(self, stage: int, seconds: float = math.inf, can_be_cancelled: bool = True) -> bool:
         """Until every PE has reached this stage or a later one. False if we gave up."""
         self._reached[self._pe] = stage
         polls, deadline = 0, time.monotonic() + seconds
         while min(self._reached) < stage:
-            if (self.is_called_off and can_be_called_off) or time.monotonic() > deadline:
+            if (self.is_cancelled and can_be_cancelled) or time.monotonic() > deadline:
                 return False
             polls += 1
             if polls < _EAGER_POLLS:

@@ -44,6 +44,6 @@ def as_checking(backend: Backend) -> CheckingBackend | None:
     return cast(CheckingBackend, backend) if backend.name == CpuBackend.name else None
 
 
-def open_understudy(backend: Backend) -> CheckingBackend:
+def open_checker_backend(backend: Backend) -> CheckingBackend:
     """A backend that can check launches on behalf of one that cannot."""
     return CpuBackend(backend.pes, backend.arch)

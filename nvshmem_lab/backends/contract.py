@@ -129,7 +129,7 @@ class Status(NamedTuple):
     state: Literal["finished", "running", "waiting", "faulted"]
     elapsed_ms: float = 0.0
     findings: tuple[Finding, ...] = ()
-    spoiled: bool = False
+    needs_restart: bool = False
 
 
 class DeviceInfo(NamedTuple):
@@ -143,10 +143,10 @@ class DeviceInfo(NamedTuple):
 class Device(Protocol):
     """One PE. Every PE gets the same calls in the same order, so any of them may be collective."""
 
-    def invitation(self) -> bytes:
+    def unique_id(self) -> bytes:
         """Called on PE 0 alone. Every PE then gets the result in `join`."""
 
-    def join(self, invitation: bytes) -> DeviceInfo: ...
+    def join(self, unique_id: bytes) -> DeviceInfo: ...
 
     def room(self) -> int:
         """How many more bytes this PE's heap can take."""
@@ -206,7 +206,7 @@ class Device(Protocol):
 
     def status(self) -> Status: ...
 
-    def call_off(self) -> bool:
+    def cancel(self) -> bool:
         """Make `launch` return soon. False if there is no hope of that."""
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
@@ -221,18 +221,18 @@ class DirectDevice(Protocol):
         """A read of `LONE_BYTES` or more may then leave its result at the start of the window."""
 
 
-class Recipe(NamedTuple):
+class WorkerSpec(NamedTuple):
     """How to start a pool's workers.
 
     `make_device` is pickled, and takes a PE's number and then the worker's own `descriptors`.
-    For `linger_seconds` after each message, both ends spin for the next rather than sleep.
+    For `spin_seconds` after each message, both ends spin for the next rather than sleep.
     """
 
     make_device: Callable[..., Device]
     environment: Mapping[str, str] = {}
     descriptors: tuple[int, ...] = ()
     die_with_parent: bool = True
-    linger_seconds: float = 0.0
+    spin_seconds: float = 0.0
 
 
 class Executable(NamedTuple):
@@ -253,7 +253,7 @@ class Backend(Protocol):
 
     def prepare(self, program: Program) -> Executable: ...
 
-    def begin(self) -> Recipe: ...
+    def begin(self) -> WorkerSpec: ...
 
     def watch(self, pids: Sequence[int]) -> None:
         """These workers have been started, and have not touched a device yet."""

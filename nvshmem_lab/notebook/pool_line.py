@@ -52,7 +52,7 @@ def _cluster_named(name: str | None, namespace: Mapping[str, Any]) -> Any:
 
 def _describe(pool: Pool) -> str:
     with pool.session.turn() as workers:
-        devices = workers.crew.devices
+        devices = workers.group.devices
     places = [
         f"{name_pes(pe for pe, other in enumerate(devices) if other == device)} on {device.name}"
         + f" of {device.host}" * (pool.cluster is not None)

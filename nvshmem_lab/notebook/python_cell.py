@@ -12,7 +12,7 @@ from ..api.current import current_pool
 from ..api.team import Team
 from ..errors import ArgumentError
 from ..runtime.launch.options import LaunchOptions
-from ..runtime.remote_python import Job, print_merged, run_on
+from ..runtime.remote_python import FunctionCall, print_merged, run_on
 from ..workers.interpreter import run_cell
 from .flags import on_pes_flags
 
@@ -29,7 +29,7 @@ def run_python_cell(line: str, source: str, namespace: Mapping[str, Any]) -> Non
     pes = sorted(set(flags.only or range(pool.pes)))
     if pes[-1] >= pool.pes:
         raise ArgumentError(f"--only names PE {pes[-1]}, and the PEs are 0 to {pool.pes - 1}")
-    values = run_on(pool, pes, Job(run_cell, (source, variables), {}), timeout)
+    values = run_on(pool, pes, FunctionCall(run_cell, (source, variables), {}), timeout)
     print_merged({pe: value or "" for pe, value in zip(pes, values, strict=True)}, sys.stdout)
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..api.variables import Variable
 
 
-class Rehearsal:
+class CpuCheckPool:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self._teams: weakref.WeakKeyDictionary[Team, Team] = weakref.WeakKeyDictionary()

@@ -58,15 +58,15 @@ class Allocation:
     nbytes: int
     margin: int
     is_temporary: bool
-    fate: str = ""
+    lost_reason: str = ""
 
     def __post_init__(self) -> None:
         self._buffer = Buffer(self.slot, self.offset + self.margin, self.nbytes - 2 * self.margin)
 
     @property
     def buffer(self) -> Buffer:
-        if self.fate:
-            raise ArrayLost(f"this array is gone: {self.fate}")
+        if self.lost_reason:
+            raise ArrayLost(f"this array is gone: {self.lost_reason}")
         return self._buffer
 
 
@@ -88,8 +88,8 @@ class Heap:
                 return self.live[slot]
         return None
 
-    def give_back(self, allocation: Allocation, fate: str) -> None:
-        allocation.fate = allocation.fate or fate
+    def give_back(self, allocation: Allocation, lost_reason: str) -> None:
+        allocation.lost_reason = allocation.lost_reason or lost_reason
         if self.live.get(allocation.slot) is allocation:
             del self.live[allocation.slot]
             heapq.heappush(self._free_slots, allocation.slot)
@@ -98,7 +98,9 @@ class Heap:
 
     def arrays(self) -> list[Allocation]:
         """The allocations that the user still holds."""
-        return [each for each in list(self.live.values()) if not (each.fate or each.is_temporary)]
+        return [
+            each for each in list(self.live.values()) if not (each.lost_reason or each.is_temporary)
+        ]
 
     def plan_segment(self, nbytes: int) -> Segment:
         """A segment that would hold this much, in the first range that no other one covers."""

@@ -8,26 +8,26 @@ from pickle import PickleBuffer
 from ..support.memory import available_memory
 from ..workers.channel import chunks
 from ..workers.commands import Rescue, Write
-from ..workers.group import Crew
+from ..workers.group import WorkerGroup
 from .heap import Allocation
 
 _RESCUE_SECONDS = 2.0
 
 
-class Salvage:
+class ArrayBackup:
     def __init__(self) -> None:
         self._rows: dict[int, list[bytes]] = {}
 
-    def rescue(self, crew: Crew, arrays: Sequence[Allocation]) -> int:
+    def rescue(self, group: WorkerGroup, arrays: Sequence[Allocation]) -> int:
         """Copy arrays out of the workers until that fails. Returns how many were saved."""
-        everyone, room = range(len(crew.pids)), available_memory() // 2
+        everyone, room = range(len(group.pids)), available_memory() // 2
         for count, allocation in enumerate(arrays):
             room -= allocation.nbytes * len(everyone)
             if room < 0:
                 return count
             for start, nbytes in chunks(allocation.nbytes):
                 read = Rescue(allocation.offset + start, nbytes)
-                answers = crew.ask_aside(everyone, [read], _RESCUE_SECONDS)
+                answers = group.query_side_channel(everyone, [read], _RESCUE_SECONDS)
                 if len(answers) < len(everyone):
                     return count
                 self._rows[read.offset] = [bytes(answers[pe][0]) for pe in everyone]

@@ -55,9 +55,9 @@ def reduce_with_kernel(session: Session, array: Pointer, tiling: Tiling) -> NDAr
             )
             offset = scratch.buffer.offset
             commands = (Fill(offset, nbytes, b"\0"), Run(launch), Read(offset, nbytes))
-            ending = workers.attempt([commands] * pes)
-            raise_if_failed(ending, "the reduction for a view", module.program.unit, None)
-            data = bytearray().join(ending.values[pe][-1] for pe in range(pes))
+            outcome = workers.attempt([commands] * pes)
+            raise_if_failed(outcome, "the reduction for a view", module.program.unit, None)
+            data = bytearray().join(outcome.values[pe][-1] for pe in range(pes))
         finally:
             session.drop(scratch)
     tiles = np.frombuffer(data, np.uint64).reshape(pes, *tiling.shape, WORDS)

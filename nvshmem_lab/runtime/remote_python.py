@@ -27,9 +27,9 @@ from ..support.paths import current_folder
 from ..support.processes import import_paths
 from ..support.wording import name_pes
 from ..workers.commands import Settle
-from ..workers.interpreter import ArrayPlace, Call, Failure, Outcome
+from ..workers.interpreter import ArrayPlace, CallResult, Failure, PythonCall
 from .launch.arguments import plain
-from .supervisor import Ending, with_aftermath
+from .supervisor import Outcome, with_recovery_note
 from .values import rows_for
 
 if TYPE_CHECKING:
@@ -38,28 +38,32 @@ if TYPE_CHECKING:
 Thing = TypeVar("Thing", bound=Hashable)
 
 
-class Job(NamedTuple):
+class FunctionCall(NamedTuple):
     function: Callable[..., Any]
     arguments: Sequence[Any]
     named: Mapping[str, Any]
 
 
-def run_on(pool: Pool, pes: Sequence[int], job: Job, timeout: float | None = None) -> list[Any]:
+def run_on(
+    pool: Pool, pes: Sequence[int], function_call: FunctionCall, timeout: float | None = None
+) -> list[Any]:
     """Each of these PEs' values. What they print is shown, whether or not they succeed."""
     with pool.session.turn() as workers, status_line() as show:
-        packer = _Packer(pool, job)
+        packer = _Packer(pool, function_call)
         workers.ask(Settle())  # or a PE could write to a peer that has not yet zeroed its array
         batches = [[packer.call_for(pe)] if pe in pes else [] for pe in range(pool.pes)]
-        ending = workers.attempt(
+        outcome = workers.attempt(
             batches,
             timeout,
             lambda seconds, now: show(f"Python after {seconds:.0f} s: {_busy(now)}"),
         )
-    outcomes: dict[int, Outcome] = {pe: got[0] for pe, got in sorted(ending.values.items()) if got}
-    print_merged({pe: outcome.stdout for pe, outcome in outcomes.items()}, sys.stdout)
-    print_merged({pe: outcome.stderr for pe, outcome in outcomes.items()}, sys.stderr)
-    _raise_if_failed(ending, outcomes, timeout)
-    return [pickle.loads(outcomes[pe].value) for pe in pes]
+    results: dict[int, CallResult] = {
+        pe: got[0] for pe, got in sorted(outcome.values.items()) if got
+    }
+    print_merged({pe: result.stdout for pe, result in results.items()}, sys.stdout)
+    print_merged({pe: result.stderr for pe, result in results.items()}, sys.stderr)
+    _raise_if_failed(outcome, results, timeout)
+    return [pickle.loads(results[pe].value) for pe in pes]
 
 
 def print_merged(texts: Mapping[int, str], file: TextIO) -> None:
@@ -79,27 +83,27 @@ class _Rows(NamedTuple):
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles a job once. What differs from PE to PE is left out, and sent beside it."""
+    """Pickles a function_call once. What differs from PE to PE is left out, and sent beside it."""
 
-    def __init__(self, pool: Pool, job: Job) -> None:
+    def __init__(self, pool: Pool, function_call: FunctionCall) -> None:
         super().__init__(file := io.BytesIO())
         self._pool = pool
         self._lent: list[Sequence[Any]] = []
-        arguments = [self._marked(value) for value in job.arguments]
-        named = {name: self._marked(value) for name, value in job.named.items()}
+        arguments = [self._marked(value) for value in function_call.arguments]
+        named = {name: self._marked(value) for name, value in function_call.named.items()}
         try:
-            with _by_value(job.function):
-                self.dump((job.function, arguments, named))
+            with _by_value(function_call.function):
+                self.dump((function_call.function, arguments, named))
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise ArgumentError(
                 f"the function or an argument cannot be sent to the PEs: {error}"
             ) from None
-        self._job = file.getvalue()
+        self._pickled = file.getvalue()
 
-    def call_for(self, pe: int) -> Call:
+    def call_for(self, pe: int) -> PythonCall:
         identity = {"my_pe": pe, "n_pes": self._pool.pes}
         lent = [each[pe] for each in self._lent]
-        return Call(self._job, lent, identity, import_paths(), current_folder())
+        return PythonCall(self._pickled, lent, identity, import_paths(), current_folder())
 
     def persistent_id(self, value: object) -> int | None:
         if isinstance(value, SymmetricArray):
@@ -159,19 +163,19 @@ def _running(statuses: Mapping[int, Status]) -> list[int]:
 
 
 def _raise_if_failed(
-    ending: Ending, outcomes: Mapping[int, Outcome], timeout: float | None
+    outcome: Outcome, results: Mapping[int, CallResult], timeout: float | None
 ) -> None:
-    failures = {pe: outcome.failure for pe, outcome in outcomes.items() if outcome.failure}
+    failures = {pe: result.failure for pe, result in results.items() if result.failure}
     reports = [f"{name_pes(pes)}:\n{_formatted(each)}" for each, pes in _merged(failures).items()]
-    if ending.error and not ending.was_interrupted:
-        raise with_aftermath(ending.error, ending.aftermath)
-    if ending.was_interrupted or _running(ending.statuses):
-        reason = "interrupted" if ending.was_interrupted else f"stopped after {timeout:g} s"
-        heading = f"Python was {reason}, while {_busy(ending.statuses)}"
-        text = "\n".join(filter(None, [heading, *reports, ending.aftermath]))
-        if ending.was_interrupted:
+    if outcome.error and not outcome.was_interrupted:
+        raise with_recovery_note(outcome.error, outcome.recovery_note)
+    if outcome.was_interrupted or _running(outcome.statuses):
+        reason = "interrupted" if outcome.was_interrupted else f"stopped after {timeout:g} s"
+        heading = f"Python was {reason}, while {_busy(outcome.statuses)}"
+        text = "\n".join(filter(None, [heading, *reports, outcome.recovery_note]))
+        if outcome.was_interrupted:
             raise KeyboardInterrupt(text)
-        raise LaunchTimeout(text, _running(ending.statuses))
+        raise LaunchTimeout(text, _running(outcome.statuses))
     if failures:
         raise PythonError("on " + "\n\nand on ".join(reports), failures)
 

@@ -33,7 +33,7 @@ from ..workers.commands import (
     Write,
     WriteVariable,
 )
-from ..workers.group import Crew
+from ..workers.group import WorkerGroup
 from .heap import Allocation, Heap
 from .prefetch import Prefetcher
 from .supervisor import Supervisor
@@ -60,7 +60,7 @@ class Assignment(NamedTuple):
 
 @dataclass(eq=False)
 class Loaded:
-    """A program as one pool runs it. `crew` names the workers that have it now.
+    """A program as one pool runs it. `group` names the workers that have it now.
 
     A further build of a source shares the variables of the `first`. That one keeps what Python
     has `assigned` to them, by name and PE, to give it to new workers too.
@@ -70,12 +70,12 @@ class Loaded:
     program: Program
     executable: Executable
     first: Loaded | None = None
-    crew: weakref.ref[Crew] | None = None
+    group: weakref.ref[WorkerGroup] | None = None
     assigned: dict[tuple[str, int], Assignment] = field(default_factory=dict)
     limits: dict[tuple[str, int, int], Limits] = field(default_factory=dict)
 
-    def is_on(self, crew: Crew) -> bool:
-        return self.crew is not None and self.crew() is crew
+    def is_on(self, group: WorkerGroup) -> bool:
+        return self.group is not None and self.group() is group
 
 
 class Session:
@@ -92,7 +92,7 @@ class Session:
         # A finaliser can run at any moment and on any thread, so it only adds to these.
         self._dropped_arrays: deque[Allocation] = deque()
         self._dropped_teams: deque[int] = deque()
-        self._dropped_modules: deque[tuple[int, weakref.ref[Crew]]] = deque()
+        self._dropped_modules: deque[tuple[int, weakref.ref[WorkerGroup]]] = deque()
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[Supervisor]:
@@ -116,7 +116,7 @@ class Session:
             return allocation
 
     def drop(self, allocation: Allocation) -> None:
-        allocation.fate = allocation.fate or "it was freed"
+        allocation.lost_reason = allocation.lost_reason or "it was freed"
         self._dropped_arrays.append(allocation)
 
     def make_team(self, members: range) -> int:
@@ -163,18 +163,18 @@ class Session:
     def load(self, module: Loaded) -> None:
         """Make sure that the present workers have the module."""
         with self.turn() as workers:
-            if not module.is_on(workers.crew):
+            if not module.is_on(workers.group):
                 if module.first:
                     self.load(module.first)
-                crew = weakref.ref(workers.crew)
+                group = weakref.ref(workers.group)
                 module.limits.clear()
                 module.number = self.next_number()  # an interrupted load may have used the last
-                weakref.finalize(module, self._dropped_modules.append, (module.number, crew))
+                weakref.finalize(module, self._dropped_modules.append, (module.number, group))
                 first = module.first.number if module.first else None
                 workers.ask(Load(module.number, module.executable.code, first))
                 if module.assigned:
                     workers.ask_each([_assignments(module, pe) for pe in range(self.backend.pes)])
-                module.crew = crew
+                module.group = group
 
     def restart(self) -> None:
         with self._lock:
@@ -183,7 +183,7 @@ class Session:
                 self.heap.give_back(allocation, "its pool was restarted")
             self.supervisor.start_afresh()
 
-    def close(self, fate: str = "its pool was closed or replaced") -> None:
+    def close(self, lost_reason: str = "its pool was closed or replaced") -> None:
         if self.is_closed or os.getpid() != self._owner_pid:
             return
         self.is_closed = True
@@ -193,7 +193,7 @@ class Session:
             self._lock.acquire()
         try:
             for allocation in list(self.heap.live.values()):
-                allocation.fate = allocation.fate or fate
+                allocation.lost_reason = allocation.lost_reason or lost_reason
             self.supervisor.close(is_idle)
             self.backend.close()
         finally:
@@ -201,12 +201,12 @@ class Session:
 
     def _collect(self) -> None:
         while self._dropped_modules:
-            number, crew = self._dropped_modules.popleft()
-            if crew() is self.supervisor.crew:
-                self.supervisor.chores.append(Unload(number))
+            number, group = self._dropped_modules.popleft()
+            if group() is self.supervisor.group:
+                self.supervisor.deferred.append(Unload(number))
         while self._dropped_teams:
             del self.supervisor.teams[slot := self._dropped_teams.popleft()]
-            self.supervisor.chores.append(DropTeam(slot))
+            self.supervisor.deferred.append(DropTeam(slot))
         if self._dropped_arrays:
             freed = []
             while self._dropped_arrays:
@@ -214,9 +214,11 @@ class Session:
                 if self.heap.live.get(allocation.slot) is allocation:
                     freed.append(allocation.slot)
                 self.heap.give_back(allocation, "it was freed")
-            self.supervisor.chores.append(Forget(tuple(freed)))
+            self.supervisor.deferred.append(Forget(tuple(freed)))
             spare = self.heap.drop_spare_segments()
-            self.supervisor.chores += [Shrink(segment.offset, segment.nbytes) for segment in spare]
+            self.supervisor.deferred += [
+                Shrink(segment.offset, segment.nbytes) for segment in spare
+            ]
 
     def _grow(self, workers: Supervisor, nbytes: int) -> None:
         segment = self.heap.plan_segment(nbytes)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from ..backends.contract import Backend, Status
 from ..errors import LabError, PoolError
 from ..support.interrupts import HeldInterrupt
-from ..workers.commands import AskStatus, CallOff, Command, Grow, MakeTeam
+from ..workers.commands import AskStatus, Cancel, Command, Grow, MakeTeam
 from ..workers.exchange import Exchange
-from ..workers.group import Crew
+from ..workers.group import WorkerGroup
 from .heap import Heap
-from .recovery import Salvage
+from .recovery import ArrayBackup
 
 _ECHO_SECONDS = 0.1  # for the other PEs to meet the same error by themselves
 _GRACE_SECONDS = 1.0
@@ -28,14 +28,14 @@ _REPEAT_SECONDS = 0.05
 Observer = Callable[[float, Mapping[int, Status]], None]
 
 
-class Ending(NamedTuple):
+class Outcome(NamedTuple):
     """How a message ended. `values` has an entry for each PE that replied."""
 
     values: dict[int, list[Any]]
     error: LabError | None = None
     was_interrupted: bool = False
     statuses: dict[int, Status] = {}  # of the PEs that were still busy when we stopped waiting
-    aftermath: str = ""
+    recovery_note: str = ""
 
 
 class Split(NamedTuple):
@@ -46,25 +46,25 @@ class Split(NamedTuple):
 
 
 class Supervisor:
-    """Not thread-safe, except that anything may add to `chores`, which precede the next message."""
+    """A pool's link to its workers. The `deferred` commands go ahead of the next message."""
 
     def __init__(self, backend: Backend, heap: Heap) -> None:
-        self.crew = Crew(backend)
-        self.chores: deque[Command] = deque()
+        self.group = WorkerGroup(backend)
+        self.deferred: deque[Command] = deque()
         self.teams: dict[int, Split] = {}
         self._backend = backend
         self._heap = heap
         self._is_closed = False
         self._has_failed_to_start = False
         self._is_heap_in_place = True
-        self._salvage = Salvage()
+        self._backup = ArrayBackup()
 
     def make_ready(self) -> None:
         if self._has_failed_to_start:
             self._has_failed_to_start = False
-            self.crew = Crew(self._backend, self.crew)
+            self.group = WorkerGroup(self._backend, self.group)
         try:
-            self.crew.wait_until_ready()
+            self.group.wait_until_ready()
         except LabError:
             self._has_failed_to_start = True
             raise
@@ -76,37 +76,37 @@ class Supervisor:
         return self.ask_each([commands] * self._backend.pes)
 
     def ask_each(self, batches: Sequence[Sequence[Command]]) -> list[list[Any]]:
-        ending = self.attempt(batches)
-        if ending.was_interrupted:
-            raise KeyboardInterrupt(ending.aftermath)
-        if ending.error:
-            raise with_aftermath(ending.error, ending.aftermath)
-        return [ending.values[pe] for pe in range(len(batches))]
+        outcome = self.attempt(batches)
+        if outcome.was_interrupted:
+            raise KeyboardInterrupt(outcome.recovery_note)
+        if outcome.error:
+            raise with_recovery_note(outcome.error, outcome.recovery_note)
+        return [outcome.values[pe] for pe in range(len(batches))]
 
     def attempt(
         self,
         batches: Sequence[Sequence[Command]],
         timeout: float | None = None,
         observer: Observer | None = None,
-    ) -> Ending:
+    ) -> Outcome:
         """However it ends, the workers are fit for the next message, or are being replaced."""
         with HeldInterrupt() as interrupt:
-            chores = [self.chores.popleft() for _ in range(len(self.chores))]
+            deferred = [self.deferred.popleft() for _ in range(len(self.deferred))]
             statuses: dict[int, Status] = {}
-            aftermath = ""
+            recovery_note = ""
             try:
-                messages = [[*chores, *batch] for batch in batches] if chores else batches
-                exchange = self.crew.send(dict(enumerate(messages)))
+                messages = [[*deferred, *batch] for batch in batches] if deferred else batches
+                exchange = self.group.send(dict(enumerate(messages)))
                 if not self._wait(exchange, timeout or math.inf, interrupt, observer):
-                    statuses = self._call_off(exchange)
+                    statuses = self._cancel(exchange)
             except BaseException:  # such as from another signal's handler, in mid-message
                 self._replace()
                 raise
-            if exchange.is_spoiled:
-                aftermath = self._replace()
-            values = {pe: reply.values[len(chores) :] for pe, reply in exchange.replies.items()}
+            if exchange.needs_restart:
+                recovery_note = self._replace()
+            values = {pe: reply.values[len(deferred) :] for pe, reply in exchange.replies.items()}
             was_interrupted, interrupt.arrived = interrupt.arrived, False
-            return Ending(values, exchange.error, was_interrupted, statuses, aftermath)
+            return Outcome(values, exchange.error, was_interrupted, statuses, recovery_note)
 
     def make_team(self, slot: int, members: range) -> None:
         handles = [values[0] for values in self.ask(MakeTeam(slot, members))]
@@ -114,19 +114,19 @@ class Supervisor:
 
     def start_afresh(self) -> None:
         """New workers. The heap's segments come back, but not what was in them."""
-        self._salvage.clear()
-        self._next_crew(is_idle=True)
+        self._backup.clear()
+        self._replace_group(is_idle=True)
 
     def abandon(self) -> None:
         """Make the thread that is using the workers give up. Any thread may call this."""
         self._is_closed = True
-        if not self.crew.is_ready:
-            self.crew.dismiss(is_idle=False)
+        if not self.group.is_ready:
+            self.group.stop(is_idle=False)
 
     def close(self, is_idle: bool) -> None:
         self._is_closed = True
-        self.crew.dismiss(is_idle)
-        self.crew.join()
+        self.group.stop(is_idle)
+        self.group.join()
 
     def _wait(
         self,
@@ -152,28 +152,30 @@ class Supervisor:
         return True
 
     def _glance(self, exchange: Exchange) -> dict[int, Status]:
-        answers = self.crew.ask_aside(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
+        answers = self.group.query_side_channel(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
         return dict.fromkeys(exchange.replies, Status("finished")) | _statuses(exchange, answers)
 
-    def _call_off(self, exchange: Exchange) -> dict[int, Status]:
+    def _cancel(self, exchange: Exchange) -> dict[int, Status]:
         """Returns how the busy PEs stood."""
         if exchange.has_failed and exchange.wait(_ECHO_SECONDS):
             return {}
-        answers = self.crew.ask_aside(exchange.pending, [AskStatus(), CallOff()], _GRACE_SECONDS)
+        answers = self.group.query_side_channel(
+            exchange.pending, [AskStatus(), Cancel()], _GRACE_SECONDS
+        )
         statuses = _statuses(exchange, answers)
         may_end = all(
             pe in answers and (answers[pe][1] or status.state == "finished")
             for pe, status in statuses.items()
         )
-        # Workers that still owe an answer are replaced, or the next launch would be called off.
+        # Workers that still owe an answer are replaced, or the next launch would be cancelled.
         deadline = time.monotonic() + (_GRACE_SECONDS if may_end else 0)
-        while not self.crew.owes_answers:
+        while not self.group.owes_answers:
             if exchange.wait(min(_REPEAT_SECONDS, deadline - time.monotonic())):
                 break
             if time.monotonic() >= deadline:
                 break
-            # A worker that had not begun its launch had nothing to call off.
-            self.crew.ask_aside(exchange.pending, [CallOff()], _GRACE_SECONDS)
+            # A worker that had not begun its launch had nothing to cancel.
+            self.group.query_side_channel(exchange.pending, [Cancel()], _GRACE_SECONDS)
         return statuses
 
     def _replace(self) -> str:
@@ -182,37 +184,37 @@ class Supervisor:
             return "The pool was closed."
         arrays = self._heap.arrays()
         if self._is_heap_in_place and not self._backend.memory_outlives_workers:
-            for allocation in arrays[self._salvage.rescue(self.crew, arrays) :]:
+            for allocation in arrays[self._backup.rescue(self.group, arrays) :]:
                 self._heap.give_back(
                     allocation, "its contents did not survive a failure of its pool"
                 )
-        self._next_crew(is_idle=False)
-        lost = sum(bool(allocation.fate) for allocation in arrays)
+        self._replace_group(is_idle=False)
+        lost = sum(bool(allocation.lost_reason) for allocation in arrays)
         if lost:
             return (
                 f"The workers were replaced, and {lost} of {len(arrays)} arrays could not be saved."
             )
         return "The workers were replaced" + (", and the arrays were kept." if arrays else ".")
 
-    def _next_crew(self, is_idle: bool) -> None:
-        self.crew.dismiss(is_idle)
-        self.crew = Crew(self._backend, self.crew)
-        self.chores.clear()
+    def _replace_group(self, is_idle: bool) -> None:
+        self.group.stop(is_idle)
+        self.group = WorkerGroup(self._backend, self.group)
+        self.deferred.clear()
         self._has_failed_to_start = False
         self._is_heap_in_place = False
 
     def _restore(self) -> None:
-        self.chores.clear()
+        self.deferred.clear()
         try:
             self.ask(*(Grow(segment.offset, segment.nbytes) for segment in self._heap.segments))
             for slot, team in list(self.teams.items()):
                 self.make_team(slot, team.members)
-            for batches in self._salvage.writes():
+            for batches in self._backup.writes():
                 self.ask_each(batches)
         except BaseException:
-            self._next_crew(is_idle=False)  # the next attempt must begin with empty heaps
+            self._replace_group(is_idle=False)  # the next attempt must begin with empty heaps
             raise
-        self._salvage.clear()
+        self._backup.clear()
         self._is_heap_in_place = True
 
 
@@ -220,7 +222,7 @@ def _statuses(exchange: Exchange, answers: Mapping[int, list[Any]]) -> dict[int,
     return {pe: answers[pe][0] if pe in answers else Status("running") for pe in exchange.pending}
 
 
-def with_aftermath(error: LabError, aftermath: str) -> LabError:
-    if aftermath:
-        error.args = (f"{error}\n{aftermath}",)
+def with_recovery_note(error: LabError, recovery_note: str) -> LabError:
+    if recovery_note:
+        error.args = (f"{error}\n{recovery_note}",)
     return error

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 WINDOW_BYTES = 16 << 20
 BULK_BYTES = 16 << 10
 _FIRST_READ_BYTES = 32 << 10
-_ROUTINE_BYTES = 2 << 10
+_CACHED_BYTES = 2 << 10
 _HEADER = struct.Struct("<QI")
 
 
@@ -32,7 +32,7 @@ class Packet(NamedTuple):
     pieces: Sequence[bytes | memoryview]
 
 
-class Routine(list[Any]):
+class CachedMessage(list[Any]):
     """A message that may be sent again and again, and so is pickled once."""
 
     @functools.cached_property
@@ -71,8 +71,8 @@ class Channel:
         sizes, body = self._receive_frame()
         if sizes:
             return pickle.loads(body, buffers=self._pieces(sizes))
-        is_routine = may_repeat and len(body) <= _ROUTINE_BYTES
-        return _remembered(bytes(body)) if is_routine else pickle.loads(body)
+        is_cached = may_repeat and len(body) <= _CACHED_BYTES
+        return _remembered(bytes(body)) if is_cached else pickle.loads(body)
 
     def send_packet(self, packet: Packet) -> None:
         frame, pieces = packet
@@ -114,7 +114,7 @@ class Channel:
 
 def pack(message: object) -> Packet:
     """One packet can go to many workers."""
-    if type(message) is Routine:
+    if type(message) is CachedMessage:
         return message.packet
     pieces: list[bytes | memoryview] = []
 
@@ -153,7 +153,7 @@ def arrived(channels: Sequence[Channel], seconds: float | None) -> list[tuple[in
     return [(n, each.receive_packet()) for n, each in enumerate(channels) if each.fileno() in ready]
 
 
-def linger(poll: select.poll, deadline: float) -> list[tuple[int, int]]:
+def spin(poll: select.poll, deadline: float) -> list[tuple[int, int]]:
     """Spin for a moment, if something may come soon. To be woken takes tens of microseconds."""
     while time.monotonic() < deadline:
         if events := poll.poll(0):

@@ -18,11 +18,11 @@ class Command(Protocol):
 
 
 class Reply(NamedTuple):
-    """A value for each command that ran. A `spoiled` worker has to be replaced."""
+    """A value for each command that ran. A worker that `needs_restart` has to be replaced."""
 
     values: list[Any]
     error: LabError | None = None
-    spoiled: bool = False
+    needs_restart: bool = False
 
 
 class Report(NamedTuple):
@@ -36,16 +36,16 @@ class Report(NamedTuple):
         return value if isinstance(value, Report) else cls(Status("finished", value))
 
 
-class Invite(NamedTuple):
+class AskUniqueId(NamedTuple):
     def run(self, device: Device) -> bytes:
-        return device.invitation()
+        return device.unique_id()
 
 
 class Join(NamedTuple):
-    invitation: bytes
+    unique_id: bytes
 
     def run(self, device: Device) -> DeviceInfo:
-        return device.join(self.invitation)
+        return device.join(self.unique_id)
 
 
 class AskRoom(NamedTuple):
@@ -214,9 +214,9 @@ class AskStatus(NamedTuple):
         return Status("running") if interpreter.is_running else device.status()
 
 
-class CallOff(NamedTuple):
+class Cancel(NamedTuple):
     def run(self, device: Device) -> bool:
-        return interpreter.interrupt() or device.call_off()
+        return interpreter.interrupt() or device.cancel()
 
 
 class Rescue(NamedTuple):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from ..errors import LabError, PoolError
-from .channel import Channel, linger, pack
+from .channel import Channel, pack, spin
 from .commands import Reply, Report
 from .process import Worker
 
@@ -18,16 +18,16 @@ _POLL_MS = 20
 class Exchange:
     """A worker's death closes its socket, so one wait covers both replies and deaths."""
 
-    def __init__(self, messages: Mapping[Worker, object], aside: bool = False) -> None:
+    def __init__(self, messages: Mapping[Worker, object], on_side_channel: bool = False) -> None:
         self.replies: dict[int, Reply] = {}
         self.has_failed = False
         self._pending: dict[int, tuple[Worker, Channel]] = {}
         packed: object = self
-        sent, linger_seconds = [], 0.0
+        sent, spin_seconds = [], 0.0
         for worker, message in messages.items():
             if message is not packed:
                 packed, packet = message, pack(message)
-            channel = worker.side_channel if aside else worker.channel
+            channel = worker.side_channel if on_side_channel else worker.channel
             try:
                 channel.send_packet(packet)
             except ConnectionError:
@@ -39,8 +39,8 @@ class Exchange:
         for worker, channel in sent:
             self._pending[channel.fileno()] = worker, channel
             self._poll.register(channel, select.POLLIN)
-            linger_seconds = worker.recipe.linger_seconds
-        self._lingers_until = time.monotonic() + linger_seconds
+            spin_seconds = worker.spec.spin_seconds
+        self._spins_until = time.monotonic() + spin_seconds
 
     @property
     def pending(self) -> list[int]:
@@ -52,15 +52,15 @@ class Exchange:
         return next((reply.error for reply in self.replies.values() if reply.error), None)
 
     @property
-    def is_spoiled(self) -> bool:
+    def needs_restart(self) -> bool:
         """Whether the workers are no longer fit for another command."""
-        return bool(self._pending) or any(reply.spoiled for reply in self.replies.values())
+        return bool(self._pending) or any(reply.needs_restart for reply in self.replies.values())
 
     def wait(self, seconds: float | None, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once every worker has replied or died."""
         deadline = math.inf if seconds is None else time.monotonic() + seconds
         while self._pending and not give_up():
-            events = linger(self._poll, self._lingers_until) or self._poll.poll(
+            events = spin(self._poll, self._spins_until) or self._poll.poll(
                 max(0, min(1000 * (deadline - time.monotonic()), _POLL_MS))
             )
             for descriptor, _ in events:
@@ -80,14 +80,14 @@ class Exchange:
         if isinstance(reply.error, PoolError):
             reply = reply._replace(error=worker.blame(reply.error))
         self.replies[worker.pe] = reply
-        self.has_failed |= reply.spoiled or reply.error is not None or _tells_of_fault(reply)
+        self.has_failed |= reply.needs_restart or reply.error is not None or _tells_of_fault(reply)
 
     def _note_death(self, worker: Worker) -> None:
-        self.replies[worker.pe] = Reply([], worker.obituary(), spoiled=True)
+        self.replies[worker.pe] = Reply([], worker.exit_error(), needs_restart=True)
         self.has_failed = True
 
 
 def _tells_of_fault(reply: Reply) -> bool:
-    """Other PEs may be waiting for the one that faulted, and have to be called off."""
+    """Other PEs may be waiting for the one that faulted, and have to be cancelled."""
     last = reply.values[-1] if reply.values else None  # a worker stops at a launch that failed
     return type(last) is Report and last.status.state == "faulted"

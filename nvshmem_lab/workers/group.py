@@ -12,31 +12,31 @@ from typing import Any
 from ..backends.contract import Backend, DeviceInfo
 from ..errors import LabError, PoolError
 from ..support.wording import name_pes
-from .commands import Command, Invite, Join
+from .commands import AskUniqueId, Command, Join
 from .exchange import Exchange
 from .process import Worker, WorkerProcess
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
 _LATE_SECONDS = 0.5
-_LINGER_SECONDS = 0.0005
+_SPIN_SECONDS = 0.0005
 
 
-class Crew:
-    def __init__(self, backend: Backend, predecessor: Crew | None = None) -> None:
+class WorkerGroup:
+    def __init__(self, backend: Backend, predecessor: WorkerGroup | None = None) -> None:
         """Returns at once. The workers start when those of the `predecessor` have gone."""
         self.devices: list[DeviceInfo] = []
         self._backend = backend
         self._workers: list[Worker] = []
         self._failure: LabError | None = None
         self._is_idle = False
-        self._last_aside: Exchange | None = None
-        self._settled, self._dismissed = threading.Event(), threading.Event()
+        self._last_query: Exchange | None = None
+        self._settled, self._stop_requested = threading.Event(), threading.Event()
         # Workers are killed when the thread that started them ends, so they get their own.
-        self._keeper = threading.Thread(
-            target=self._keep, args=([predecessor],), name="nvshmem_lab crew", daemon=True
+        self._owner = threading.Thread(
+            target=self._own, args=([predecessor],), name="nvshmem_lab group", daemon=True
         )
-        self._keeper.start()
+        self._owner.start()
 
     @property
     def is_ready(self) -> bool:
@@ -49,7 +49,7 @@ class Crew:
     @property
     def owes_answers(self) -> bool:
         """Whether a question on the side channels is still open."""
-        return bool(self._last_aside and self._last_aside.pending)
+        return bool(self._last_query and self._last_query.pending)
 
     def wait_until_ready(self) -> None:
         if not self._settled.is_set():  # `wait` would take a lock, on every launch
@@ -57,31 +57,35 @@ class Crew:
         if self._failure:
             raise self._failure
 
-    def send(self, commands: Mapping[int, Sequence[Command]], aside: bool = False) -> Exchange:
-        return Exchange({self._workers[pe]: batch for pe, batch in commands.items()}, aside)
+    def send(
+        self, commands: Mapping[int, Sequence[Command]], on_side_channel: bool = False
+    ) -> Exchange:
+        return Exchange(
+            {self._workers[pe]: batch for pe, batch in commands.items()}, on_side_channel
+        )
 
-    def ask_aside(
+    def query_side_channel(
         self, pes: Iterable[int], commands: Sequence[Command], seconds: float
     ) -> dict[int, list[Any]]:
         """The answers that come over the side channels in time."""
         # A late answer to the last question must not be taken for the answer to this one.
-        if self._last_aside and not self._last_aside.wait(min(seconds, _LATE_SECONDS)):
+        if self._last_query and not self._last_query.wait(min(seconds, _LATE_SECONDS)):
             return {}
-        aside = self._last_aside = self.send(dict.fromkeys(pes, commands), aside=True)
-        aside.wait(seconds)
-        return {pe: reply.values for pe, reply in aside.replies.items() if not reply.error}
+        query = self._last_query = self.send(dict.fromkeys(pes, commands), on_side_channel=True)
+        query.wait(seconds)
+        return {pe: reply.values for pe, reply in query.replies.items() if not reply.error}
 
-    def dismiss(self, is_idle: bool) -> None:
+    def stop(self, is_idle: bool) -> None:
         """End the workers in the background. Idle ones get the chance to exit by themselves."""
         self._is_idle = is_idle
-        self._dismissed.set()
+        self._stop_requested.set()
 
     def join(self) -> None:
-        if self._keeper is not threading.current_thread():  # the collector can run on any thread
-            self._keeper.join()
+        if self._owner is not threading.current_thread():  # the collector can run on any thread
+            self._owner.join()
 
-    def _keep(self, predecessors: list[Crew | None]) -> None:
-        if predecessor := predecessors.pop():  # popped, so that crews do not form a chain
+    def _own(self, predecessors: list[WorkerGroup | None]) -> None:
+        if predecessor := predecessors.pop():  # popped, so that groups do not form a chain
             predecessor.join()
         del predecessor
         try:
@@ -90,39 +94,39 @@ class Crew:
             self._failure = _could_not_start(error)
         else:
             self._settled.set()
-            self._dismissed.wait()
+            self._stop_requested.wait()
         finally:
-            self._stop()
+            self._end()
             self._settled.set()
 
     def _start(self) -> None:
-        recipe = self._backend.begin()
+        spec = self._backend.begin()
         if len(os.sched_getaffinity(0)) > self._backend.pes:
-            recipe = recipe._replace(linger_seconds=_LINGER_SECONDS)
+            spec = spec._replace(spin_seconds=_SPIN_SECONDS)
         spawn = getattr(self._backend, "spawn", WorkerProcess)  # a cluster's has its own way
         for pe in range(self._backend.pes):
-            self._workers.append(spawn(pe, recipe))
+            self._workers.append(spawn(pe, spec))
         self._backend.watch(self.pids)
-        self._step({worker: worker.recipe.make_device for worker in self._workers})
-        (invitation,) = self._step({self._workers[0]: [Invite()]}).replies[0].values
-        joined = self._step({worker: [Join(invitation)] for worker in self._workers})
+        self._step({worker: worker.spec.make_device for worker in self._workers})
+        (unique_id,) = self._step({self._workers[0]: [AskUniqueId()]}).replies[0].values
+        joined = self._step({worker: [Join(unique_id)] for worker in self._workers})
         self.devices = [joined.replies[pe].values[0] for pe in range(self._backend.pes)]
 
     def _step(self, messages: Mapping[Worker, object]) -> Exchange:
         exchange = Exchange(messages)
-        exchange.wait(_START_SECONDS, lambda: exchange.has_failed or self._dismissed.is_set())
+        exchange.wait(_START_SECONDS, lambda: exchange.has_failed or self._stop_requested.is_set())
         if exchange.error:
             raise exchange.error
         if exchange.pending:
             late = f"{name_pes(exchange.pending)} did not answer within {_START_SECONDS} s"
-            reason = "it was closed" if self._dismissed.is_set() else late
+            reason = "it was closed" if self._stop_requested.is_set() else late
             raise self._workers[exchange.pending[0]].blame(PoolError(reason))
         return exchange
 
-    def _stop(self) -> None:
+    def _end(self) -> None:
         if self._is_idle:
             for worker in self._workers:
-                worker.hang_up()
+                worker.disconnect()
             deadline = time.monotonic() + _EXIT_SECONDS
             for worker in self._workers:
                 worker.wait(max(0, deadline - time.monotonic()))

@@ -37,26 +37,26 @@ class Failure(NamedTuple):
     message: str
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     value: bytes
     failure: Failure | None
     stdout: str
     stderr: str
 
 
-class Call(NamedTuple):
-    """`job` is a pickle of a function and its arguments, whose persistent ids index `lent`."""
+class PythonCall(NamedTuple):
+    """A pickled function with its arguments. The pickle's persistent ids index `lent`."""
 
-    job: bytes
+    function_call: bytes
     lent: Sequence[Any]
     identity: Mapping[str, int]
     paths: Sequence[str]
     folder: Path | None
 
-    def run(self, device: Device) -> Outcome:
+    def run(self, device: Device) -> CallResult:
         import cloudpickle
 
-        self._move_in()
+        self._enter_environment()
         take_output()
         value, failure = b"", None
         try:
@@ -67,9 +67,9 @@ class Call(NamedTuple):
         except BaseException as error:
             failure = _failure(error)
         device.settle()
-        return Outcome(value, failure, *take_output())
+        return CallResult(value, failure, *take_output())
 
-    def _move_in(self) -> None:
+    def _enter_environment(self) -> None:
         vars(builtins).update(self.identity)  # so that functions of any module see them
         sys.path += [path for path in self.paths if path not in sys.path]
         with contextlib.suppress(OSError):  # another host need not have it
@@ -81,8 +81,8 @@ class Call(NamedTuple):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, call: Call, device: Device) -> None:
-        super().__init__(io.BytesIO(call.job))
+    def __init__(self, call: PythonCall, device: Device) -> None:
+        super().__init__(io.BytesIO(call.function_call))
         self._lent, self._device = call.lent, device
 
     def persistent_load(self, index: int) -> Any:

@@ -7,7 +7,7 @@ import os
 import subprocess
 from typing import Protocol
 
-from ..backends.contract import Recipe
+from ..backends.contract import WorkerSpec
 from ..errors import PoolError
 from ..support.processes import describe_exit, python_command, python_environment, signal_name
 from .channel import Channel
@@ -20,14 +20,14 @@ class Worker(Protocol):
     """A `WorkerProcess`, or one that stands for a process on another host."""
 
     pe: int
-    recipe: Recipe
+    spec: WorkerSpec
     channel: Channel
     side_channel: Channel
 
     @property
     def pid(self) -> int: ...
 
-    def hang_up(self) -> None: ...
+    def disconnect(self) -> None: ...
 
     def wait(self, seconds: float) -> object: ...
 
@@ -35,7 +35,7 @@ class Worker(Protocol):
 
     def reap(self) -> None: ...
 
-    def obituary(self) -> PoolError: ...
+    def exit_error(self) -> PoolError: ...
 
     def blame(self, error: PoolError) -> PoolError: ...
 
@@ -51,8 +51,8 @@ def _open_channel(
 
 
 class WorkerProcess:
-    def __init__(self, pe: int, recipe: Recipe) -> None:
-        self.pe, self.recipe = pe, recipe
+    def __init__(self, pe: int, spec: WorkerSpec) -> None:
+        self.pe, self.spec = pe, spec
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.channel, main_pair = _open_channel(ours, theirs)
             self.side_channel, side_pair = _open_channel(ours, theirs)
@@ -60,13 +60,13 @@ class WorkerProcess:
             ours.callback(os.close, self._stdout)
             self._stderr = open_output()
             ours.callback(os.close, self._stderr)
-            parent = os.getpid() if recipe.die_with_parent else 0
-            descriptors = (*main_pair, *side_pair, *recipe.descriptors)
+            parent = os.getpid() if spec.die_with_parent else 0
+            descriptors = (*main_pair, *side_pair, *spec.descriptors)
             self._process = subprocess.Popen(
                 python_command(
-                    _WORKER_MODULE, pe, parent, round(1e6 * recipe.linger_seconds), *descriptors
+                    _WORKER_MODULE, pe, parent, round(1e6 * spec.spin_seconds), *descriptors
                 ),
-                env=python_environment(recipe.environment),
+                env=python_environment(spec.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,
                 stderr=self._stderr,
@@ -79,7 +79,7 @@ class WorkerProcess:
     def pid(self) -> int:
         return self._process.pid
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         """An idle worker exits when it sees this."""
         self.channel.close()
         self.side_channel.close()
@@ -96,11 +96,11 @@ class WorkerProcess:
         self._process.wait()
         self._resources.close()
 
-    def obituary(self) -> PoolError:
+    def exit_error(self) -> PoolError:
         """The error for a worker whose socket has closed."""
         code = self.wait(1.0)
-        fate = "stopped answering" if code is None else describe_exit(code)
-        error = self.blame(PoolError(f"its worker (pid {self.pid}) {fate}"))
+        ending = "stopped answering" if code is None else describe_exit(code)
+        error = self.blame(PoolError(f"its worker (pid {self.pid}) {ending}"))
         if code is not None and code < 0:
             error.signal = signal_name(-code)
         else:

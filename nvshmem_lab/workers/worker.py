@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from ..backends.contract import Device, DirectDevice
 from ..errors import LabError, PoolError
 from ..support.processes import die_with_parent, leave_no_core
-from .channel import Channel, linger
+from .channel import Channel, spin
 from .commands import Command, Reply, Report
 
 
@@ -25,11 +25,11 @@ def _execute(commands: Sequence[Command], device: Device) -> Reply:
         for command in commands:
             values.append(value := command.run(device))
             if isinstance(value, Report) and value.status.state != "finished":
-                return Reply(values, spoiled=value.status.spoiled)
+                return Reply(values, needs_restart=value.status.needs_restart)
     except LabError as error:
         return Reply(values, error)
     except Exception as error:  # nothing is known of the device's state now
-        return Reply(values, _unexpected(error), spoiled=True)
+        return Reply(values, _unexpected(error), needs_restart=True)
     return Reply(values)
 
 
@@ -37,16 +37,16 @@ def _unexpected(error: Exception) -> PoolError:
     return PoolError(f"{type(error).__name__}: {error}", output=traceback.format_exc())
 
 
-def _serve(channel: Channel, device: Device, linger_seconds: float = 0) -> None:
+def _serve(channel: Channel, device: Device, spin_seconds: float = 0) -> None:
     poll = select.poll()
     poll.register(channel, select.POLLIN)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             channel.send(tuple(_execute(channel.receive(may_repeat=True), device)))
-            linger(poll, time.monotonic() + linger_seconds)
+            spin(poll, time.monotonic() + spin_seconds)
 
 
-def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:
+def main(pe: int, parent_pid: int, spin_us: int, *descriptors: int) -> None:
     faulthandler.enable()  # so that a crash has last words
     leave_no_core()
     if parent_pid:
@@ -55,13 +55,13 @@ def main(pe: int, parent_pid: int, linger_us: int, *descriptors: int) -> None:
     try:
         device = channel.receive()(pe, *descriptors[4:])
     except Exception as error:
-        channel.send(tuple(Reply([], _unexpected(error), spoiled=True)))
+        channel.send(tuple(Reply([], _unexpected(error), needs_restart=True)))
         return
     if isinstance(device, DirectDevice):
         device.use_window(channel.window)
     channel.send(tuple(Reply([])))
     threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
-    _serve(channel, device, linger_us / 1e6)
+    _serve(channel, device, spin_us / 1e6)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def test_a_timing_has_a_sample_for_each_pe_and_repeat(pool):
     assert (timing.samples_ms[2] > 19).all()  # the kernel itself sees to that
     assert timing.median_ms == max(np.median(np.asarray(timing.samples_ms), axis=1))
     assert "on the slowest of 4 PEs" in repr(timing)
-    is_shared = len({*pool.session.supervisor.crew.devices}) < 4
+    is_shared = len({*pool.session.supervisor.group.devices}) < 4
     assert ("say nothing of" in timing.label) == is_shared
 
 

@@ -132,13 +132,13 @@ def test_many_threads_at_one_wait_make_one_finding(rig):
         (128, "nvshmemx_barrier_all_block(); x[t % 8] = 1;"),
     ],
 )
-def test_no_thread_runs_on_past_a_wait_that_was_called_off(rig, block, sequel):
+def test_no_thread_runs_on_past_a_wait_that_was_cancelled(rig, block, sequel):
     body = f"if (t == 0) nvshmem_signal_wait_until(flag, NVSHMEM_CMP_EQ, 1);\n{sequel}"
     assert "line 5: waits for flag[0] == 1" in rig.hang_of(rig.kernel(body), 1, block)
     assert rig.kept_its_workers
 
 
-def test_barriers_stay_in_step_when_a_wait_between_them_is_called_off(rig):
+def test_barriers_stay_in_step_when_a_wait_between_them_is_cancelled(rig):
     body = "nvshmem_barrier_all(); nvshmem_int_wait_until(x, NVSHMEM_CMP_EQ, 0); nvshmem_barrier_all();"
     assert "waits for x[0] == 0" in rig.hang_of(rig.kernel(body))
     rig.assert_barriers_work()

@@ -167,7 +167,7 @@ def test_times_follow_cause_and_effect(module):
     events = run_ring(module).trace.events
     assert 0 <= events.start_us.min() < events.end_us.max() < 30e6
     assert (events.start_us <= events.end_us).all()
-    if len(set(module.pool.session.supervisor.crew.devices)) == 1:  # so there is one clock
+    if len(set(module.pool.session.supervisor.group.devices)) == 1:  # so there is one clock
         barriers = events[events.kind == "barrier"]
         assert barriers.start_us.max() <= barriers.end_us.min()
 

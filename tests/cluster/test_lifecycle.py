@@ -23,7 +23,7 @@ sys.stdin.read()
 """
 FAR_NOTEBOOK = """
 import sys, time, ipyparallel, nvshmem_lab as nl
-from nvshmem_lab.workers.cluster import facts
+from nvshmem_lab.workers.cluster import host
 host_info._machine = lambda: "another host"
 pool = nl.Pool(2, "cpu", cluster=ipyparallel.Cluster.from_file(sys.argv[1]))
 pids = pool.pids
@@ -80,7 +80,7 @@ def test_what_is_no_cluster_is_named(cluster, cause):
 
 
 def test_cpu_pes_refuse_two_hosts_or_a_lesser_processor():
-    ours = host_info.own_facts()
+    ours = host_info.own_host_info()
     with pytest.raises(nl.Unsupported, match=r"on one host.*, node2"):
         host_info.require_fit_for_cpu_pes(ours, [ours, ours._replace(host="node2", machine="2")])
     with pytest.raises(nl.Unsupported, match="lacks avx9"):
@@ -92,8 +92,10 @@ def test_cpu_pes_refuse_two_hosts_or_a_lesser_processor():
 def test_gpus_go_by_rank_within_each_host():
     a0, a1, b0, b1 = (Gpu("H100", name, "sm_90", False) for name in ("a0", "a1", "b0", "b1"))
     # Host a's engines see both its GPUs. On b, a scheduler has given each engine its own.
-    seats = place([("a", [a0, a1]), ("b", [b0]), ("a", [a0, a1]), ("b", [b1]), ("a", [a0, a1])])
-    assert [(s.rank, s.ordinal, s.gpu.uuid, s.sharers) for s in seats] == [
+    assignments = place(
+        [("a", [a0, a1]), ("b", [b0]), ("a", [a0, a1]), ("b", [b1]), ("a", [a0, a1])]
+    )
+    assert [(s.rank, s.ordinal, s.gpu.uuid, s.sharers) for s in assignments] == [
         (0, 0, "a0", 2), (0, 0, "b0", 1), (1, 1, "a1", 1), (1, 0, "b1", 1), (2, 0, "a0", 2),
     ]  # fmt: skip
     with pytest.raises(nl.Unsupported, match="the GPUs differ"):

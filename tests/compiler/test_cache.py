@@ -10,7 +10,7 @@ from nvshmem_lab.compiler.nvshmem import wrappers
 from nvshmem_lab.compiler.nvshmem.device_api import calls
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
-from nvshmem_lab.compiler.toolchain.compilers import Output
+from nvshmem_lab.compiler.toolchain.compilers import ToolOutput
 from nvshmem_lab.compiler.toolchain.nvrtc import Nvrtc
 from nvshmem_lab.compiler.toolchain.release import code_digest
 
@@ -99,7 +99,7 @@ def test_wrappers_follow_their_pruning_and_nvshmems_files(empty_cache, tmp_path,
 
     def run_in_children(steps):
         builds.append(steps)
-        yield 0, Output(b"code", "")
+        yield 0, ToolOutput(b"code", "")
 
     def build():
         code_digest.cache_clear()  # as in a new process
@@ -148,7 +148,8 @@ def test_the_least_recently_used_entries_go_first(tmp_path):
 def test_processes_can_share_a_cache(tmp_path):
     script = f"""
 from pathlib import Path
-from nvshmem_lab.compiler import toolchain, wrappers
+from nvshmem_lab.compiler.nvshmem import wrappers
+from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.compiler.cache import Cache, cache_key
 cache = Cache(Path({str(tmp_path)!r}), 400_000)
 for n in range(400):

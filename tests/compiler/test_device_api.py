@@ -5,7 +5,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.compiler.nvshmem import device_api, real_headers
 from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.compiler.toolchain.compilers import Job, compiler_named
+from nvshmem_lab.compiler.toolchain.compilers import CompileJob, compiler_named
 from tests.helpers import COMPILERS, needs_nvcc
 
 CALLS = list(device_api.calls().values())
@@ -58,7 +58,7 @@ def test_signatures_and_constants_are_those_of_the_real_headers():
     source = "\n".join(
         [real_headers.PRELUDE, "#include <nvshmem.h>\n#include <nvshmemx.h>", *checks]
     )
-    job = Job(source, {}, "sm_90", "ptx", True, (installation.require_nvshmem().include,))
+    job = CompileJob(source, {}, "sm_90", "ptx", True, (installation.require_nvshmem().include,))
     output = compiler_named("nvrtc").compile(job)
     assert output.code, output.log
 

@@ -126,10 +126,8 @@ def _gated(backend, folder):
     begin = backend.begin
 
     def gated_begin():
-        recipe = begin()
-        return recipe._replace(
-            make_device=functools.partial(GatedDevice, recipe.make_device, folder)
-        )
+        spec = begin()
+        return spec._replace(make_device=functools.partial(GatedDevice, spec.make_device, folder))
 
     backend.begin = gated_begin
     return backend

@@ -14,8 +14,8 @@ from nvshmem_lab.backends.contract import (
     Finding,
     Limits,
     Place,
-    Recipe,
     Status,
+    WorkerSpec,
 )
 
 SOURCE = """
@@ -38,7 +38,7 @@ class ScriptedBackend:
         return Executable(None, {name: name for name in program.kernels})
 
     def begin(self):
-        return Recipe(functools.partial(ScriptedDevice, self.broken_pe))
+        return WorkerSpec(functools.partial(ScriptedDevice, self.broken_pe))
 
     def watch(self, pids):
         pass
@@ -56,10 +56,10 @@ class ScriptedDevice:
             os._exit(3)
         self.pe, self.segments, self.modules, self.stuck_in = pe, {}, set(), None
 
-    def invitation(self):
+    def unique_id(self):
         return b""
 
-    def join(self, invitation):
+    def join(self, unique_id):
         return DeviceInfo(socket.gethostname(), "a script")
 
     def room(self):
@@ -117,5 +117,5 @@ class ScriptedDevice:
             time.sleep(0.25)  # longer than a glance waits
         return Status("running" if self.stuck_in else "finished")
 
-    def call_off(self):
+    def cancel(self):
         return False

@@ -7,7 +7,7 @@ import threading
 
 import llvmlite.binding as llvm
 
-from ...compiler.toolchain.compilers import Output
+from ...compiler.toolchain.compilers import ToolOutput
 from ...compiler.toolchain.steps import run_step
 
 # More IR than this takes over a second to compile.
@@ -25,7 +25,7 @@ def compile_ir(text: str) -> bytes:
     return run_step(functools.partial(_compile, text), is_slow=len(text) > _LONG_IR).code
 
 
-def _compile(text: str) -> Output:
+def _compile(text: str) -> ToolOutput:
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         machine = _shared_machine()
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -39,7 +39,7 @@ def _compile(text: str) -> Output:
             # `close` finds a base class's empty `_dispose` first, and would leak every pass.
             llvm.NewPassManager._dispose(passes)
             passes.detach()
-        return Output(bytes(machine.emit_object(module)), "")
+        return ToolOutput(bytes(machine.emit_object(module)), "")
 
 
 class Library:

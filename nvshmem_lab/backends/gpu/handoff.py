@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...compiler.ptx.sites import Sites
 from ...compiler.ptx.variables import VariableSymbol
 from ..contract import Device
-from .host.placement import Seat
+from .host.placement import GpuAssignment
 
 
 class GpuCode(NamedTuple):
@@ -22,7 +22,7 @@ class GpuCode(NamedTuple):
     variables: tuple[VariableSymbol, ...] = ()
 
 
-def make_device(seats: Sequence[Seat], pe: int, barrier: int) -> Device:
+def make_device(assignments: Sequence[GpuAssignment], pe: int, barrier: int) -> Device:
     from .worker.device import GpuDevice
 
-    return GpuDevice(pe, seats, barrier)
+    return GpuDevice(pe, assignments, barrier)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...errors import CompileError, Unsupported
 from ..toolchain import installation
 from ..toolchain.cache import Entry, cache_key, user_cache
-from ..toolchain.compilers import Output
+from ..toolchain.compilers import ToolOutput
 from ..toolchain.release import fingerprint
 from ..toolchain.stamps import stamp
 from ..toolchain.steps import run_step
@@ -42,7 +42,7 @@ def missing_tileiras() -> Unsupported:
     )
 
 
-def _run(tileiras: Path, bytecode: bytes, gpu: str) -> Output:
+def _run(tileiras: Path, bytecode: bytes, gpu: str) -> ToolOutput:
     # It would take its assembler from these, which may name another release than its own.
     environment = {k: v for k, v in os.environ.items() if k not in ("CUDA_HOME", "CUDA_PATH")}
     with tempfile.TemporaryDirectory() as folder:
@@ -56,4 +56,6 @@ def _run(tileiras: Path, bytecode: bytes, gpu: str) -> Output:
             errors="replace",
             check=False,
         )
-        return Output(b"" if done.returncode else Path(folder, "output").read_bytes(), done.stderr)
+        return ToolOutput(
+            b"" if done.returncode else Path(folder, "output").read_bytes(), done.stderr
+        )

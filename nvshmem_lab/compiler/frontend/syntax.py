@@ -34,7 +34,7 @@ _CONTAINERS = {
 _PASTE = "NVLAB_PASTE"
 
 
-class Function(NamedTuple):
+class SourceFunction(NamedTuple):
     """`pattern` matches the unqualified name, part of which a macro may supply."""
 
     name: str
@@ -80,7 +80,7 @@ def without_template(node: Node) -> Node:
     return node.named_children[-1] if node.type == "template_declaration" else node
 
 
-def functions(file: SourceFile) -> list[Function]:
+def functions(file: SourceFile) -> list[SourceFunction]:
     """The functions that a file defines, those in the bodies of its macros included."""
     found = list(_definitions(file.directives))
     for macro in MACRO.finditer(file.directives):
@@ -94,7 +94,7 @@ def _parser() -> tree_sitter.Parser:
     return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cuda.language()))
 
 
-def _definitions(text: str) -> Iterator[Function]:
+def _definitions(text: str) -> Iterator[SourceFunction]:
     for item, scope in top_level(parse(text)):
         node = without_template(item)
         declarator = node.child_by_field_name("declarator")
@@ -102,7 +102,7 @@ def _definitions(text: str) -> Iterator[Function]:
             continue
         name, parameters = declared_name(declarator), declarator.child_by_field_name("parameters")
         if name and parameters:
-            yield Function(
+            yield SourceFunction(
                 name=scope + name,
                 pattern=re.escape(name.rpartition("::")[2]),
                 parameters=_parameter_names(parameters),
@@ -121,7 +121,7 @@ def _parameter_names(parameters: Node) -> tuple[str | None, ...]:
     )
 
 
-def _macro_functions(body: str, arguments: list[str]) -> Iterator[Function]:
+def _macro_functions(body: str, arguments: list[str]) -> Iterator[SourceFunction]:
     joined = re.sub(r"\s*##\s*", _PASTE, body.replace("\\\n", " "))
     # The braces complete a macro that spells only the head of a function.
     for function in _definitions(joined + " {}"):

@@ -18,7 +18,7 @@ from ..nvshmem.slim_header import HEADER_NAMES, MARKER, slim_header
 from ..ptx import ptx_text
 from ..toolchain import installation
 from ..toolchain.cache import cache_key, user_cache
-from ..toolchain.compilers import Compiler, Job, Output, compiler_named
+from ..toolchain.compilers import CompileJob, Compiler, ToolOutput, compiler_named
 from ..toolchain.steps import run_step
 from . import diagnostics
 from .demangle import demangle, split_function
@@ -62,7 +62,7 @@ def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> 
     )
 
 
-def _compile_lean_first(compiler: Compiler, job: Job) -> Output:
+def _compile_lean_first(compiler: Compiler, job: CompileJob) -> ToolOutput:
     """NVRTC's built-in declarations are a quarter of a small cell's time."""
     lean = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
     return lean if lean.code else compiler.compile(job)
@@ -88,7 +88,7 @@ class _Translator:
         self._with_real_headers = with_real_headers
         self.uses_nvshmem = with_real_headers or unit.mentions_nvshmem_header
 
-    def compile_with_probes(self) -> tuple[Output, list[str]]:
+    def compile_with_probes(self) -> tuple[ToolOutput, list[str]]:
         requested = [f"&{name}" for name in self._options.instantiate]
         guessed = [f"&{f.name}" for f in self._unit.functions if f.is_kernel and not f.is_template]
         targets = list(dict.fromkeys(requested + guessed))
@@ -122,7 +122,7 @@ class _Translator:
                 expressions.append(f"static_cast<void (*)({', '.join(c_types)})>(&{name})")
         return expressions
 
-    def _run(self, targets: Sequence[str]) -> Output:
+    def _run(self, targets: Sequence[str]) -> ToolOutput:
         compiler, job = compiler_named(self._options.compiler), self._job(targets)
         nvshmem = installation.require_nvshmem() if self._with_real_headers else None
         is_lean = not nvshmem and _is_self_contained(self._unit, self._options)
@@ -130,7 +130,7 @@ class _Translator:
         digest = inputs.digest if inputs else None
         key = cache_key("translation", compiler.identity(), digest, is_lean, job)
         if inputs and (entry := cache.get(key)):
-            return Output(entry[0], entry[1].decode())
+            return ToolOutput(entry[0], entry[1].decode())
         step = functools.partial(compiler.compile, job)
         if is_lean:
             step = functools.partial(_compile_lean_first, compiler, job)
@@ -140,7 +140,7 @@ class _Translator:
             cache.put(key, (output.code, output.log.encode()))
         return output
 
-    def _job(self, targets: Sequence[str]) -> Job:
+    def _job(self, targets: Sequence[str]) -> CompileJob:
         unit, options = self._unit, self._options
         headers, folders, flags = dict(unit.headers), options.include_dirs, options.flags
         prelude = _probe_header()
@@ -154,7 +154,7 @@ class _Translator:
         probes = [f"NVLAB_PROBE({index}, {target})\n" for index, target in enumerate(targets)]
         epilogue = f'#line 1 "{_PROBE_FILE}"\n{"".join(probes)}' if probes else ""
         source = prelude + unit.text + epilogue
-        return Job(
+        return CompileJob(
             source, headers, options.arch, "ptx", self.uses_nvshmem, folders, flags, own_folder
         )
 

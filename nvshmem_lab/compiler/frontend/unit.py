@@ -56,7 +56,7 @@ class Unit:
         return not self.system_includes.isdisjoint(HEADER_NAMES)
 
     @functools.cached_property
-    def functions(self) -> list[syntax.Function]:
+    def functions(self) -> list[syntax.SourceFunction]:
         elsewhere = [
             function._replace(line=0)
             for file in self.files[1:]

@@ -87,7 +87,7 @@ def _test_many(call: Call) -> str:
     nothing = _NOTHING_FOUND.get(call.variant.removesuffix("_vector"), "0")
     return (
         f"const auto found = {_real(call)}; "
-        f"if (found == {nothing} && is_set(nvlab_flags.is_called_off)) leave(); return found;"
+        f"if (found == {nothing} && is_set(nvlab_flags.is_cancelled)) leave(); return found;"
     )
 
 

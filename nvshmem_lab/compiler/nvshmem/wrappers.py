@@ -19,7 +19,7 @@ from ..binaries.resources import symbol_table
 from ..toolchain import installation
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.children import run_in_children
-from ..toolchain.compilers import Compiler, Job
+from ..toolchain.compilers import CompileJob, Compiler
 from ..toolchain.release import code_digest
 from ..toolchain.steps import run_step
 from . import device_api, real_headers
@@ -71,7 +71,9 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
 def recorder_object(compiler: Compiler, arch: str) -> bytes:
     """The relocatable cubin that a traced build calls."""
     headers = {"recorder.cuh": (_INCLUDE / "recorder.cuh").read_text()}
-    job = Job((_INCLUDE / "recorder.cu").read_text(), headers, arch, "cubin", True, (), _FLAGS)
+    job = CompileJob(
+        (_INCLUDE / "recorder.cu").read_text(), headers, arch, "cubin", True, (), _FLAGS
+    )
 
     def build() -> Entry:
         output = run_step(functools.partial(compiler.compile, job), compiler.is_slow)
@@ -88,9 +90,9 @@ def _group(primitive: Call) -> str:
     return _GROUPS.get(primitive.family.operation, own)
 
 
-def _job(group: str, arch: str) -> Job:
+def _job(group: str, arch: str) -> CompileJob:
     include = installation.require_nvshmem().include
-    return Job(_source(group), {}, arch, "cubin", True, (include,), _FLAGS)
+    return CompileJob(_source(group), {}, arch, "cubin", True, (include,), _FLAGS)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import math
 import re
 
 from .literals import bits_in, literal, split_commas
-from .syntax import Symbol, Variable, bits_of, is_type
+from .syntax import PtxVariable, Symbol, bits_of, is_type
 
 NAME = r"[A-Za-z_$%][\w$]*"
 SPACES = ("global", "const", "shared", "local", "param")
@@ -23,7 +23,7 @@ def split_declaration(text: str) -> tuple[list[str], list[str]]:
     return re.findall(r"[\w:]+", head[0]), split_commas(text[head.end() :])
 
 
-def variables(text: str) -> list[Variable]:
+def variables(text: str) -> list[PtxVariable]:
     """Raises ValueError for what is no plain memory, such as a texture."""
     directives, declarators = split_declaration(text)
     ptx_type = next(filter(is_type, directives), "")
@@ -38,14 +38,16 @@ def variables(text: str) -> list[Variable]:
         if not space or not (match := _DECLARATOR.fullmatch(declarator)):
             raise ValueError(text)
         length = math.prod(int(size or 0) for size in re.findall(r"\[(\d*)\]", match[2]))
-        variable = Variable(match[1], space, element * lanes * length, alignment, "extern" in own)
+        variable = PtxVariable(
+            match[1], space, element * lanes * length, alignment, "extern" in own
+        )
         if match[3]:
             _initialise(variable, match[3], ptx_type)
         found.append(variable)
     return found
 
 
-def _initialise(variable: Variable, text: str, ptx_type: str) -> None:
+def _initialise(variable: PtxVariable, text: str, ptx_type: str) -> None:
     size, data = bits_of(ptx_type) // 8, bytearray()
     for item in re.sub(r"[{}]", "", text).split(","):
         if (value := literal(item.strip())) is not None:

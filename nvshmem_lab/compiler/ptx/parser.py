@@ -1,4 +1,4 @@
-"""PTX text to a Module.
+"""PTX text to a PtxModule.
 
 It never rejects an instruction. What it cannot make sense of is kept as an unknown symbol, so that
 lowering refuses just the kernels that reach it.
@@ -24,12 +24,12 @@ from .syntax import (
     Group,
     Instruction,
     Label,
-    Module,
     Negated,
     Operand,
+    PtxModule,
+    PtxVariable,
     Register,
     Symbol,
-    Variable,
     is_type,
 )
 
@@ -51,7 +51,7 @@ _INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{NAME})\s+)?([\w.:]*)(.*)", re.DOTALL)
 _BASE_AND_OFFSET = re.compile(rf"({NAME}(?:\.[xyzw])?)\s*(?:\[(\d+)\]|([-+].*))?", re.DOTALL)
 
 
-def parse(ptx: str, is_users_file: Callable[[str], bool] = lambda name: True) -> Module:
+def parse(ptx: str, is_users_file: Callable[[str], bool] = lambda name: True) -> PtxModule:
     return _Parser(ptx, is_users_file).module()
 
 
@@ -79,13 +79,13 @@ class _Parser:
     def __init__(self, ptx: str, is_users_file: Callable[[str], bool]) -> None:
         self._text = without_matrix_moves(_COMMENT.sub(lambda match: match[1] or " ", ptx))
         self._locator = Locator(ptx, is_users_file)
-        self._module = Module()
+        self._module = PtxModule()
         self._function = Function("", False, [], [])
         self._body: list[Instruction | Label] = []
         self._scopes: list[_Scope] = []
         self._scope_numbers = itertools.count(1)
 
-    def module(self) -> Module:
+    def module(self) -> PtxModule:
         for statement in _STATEMENT.finditer(self._text):
             if kind := statement.lastgroup:
                 getattr(self, f"_on_{kind}")(statement[kind])
@@ -155,7 +155,7 @@ class _Parser:
             else:
                 scope.names[text] = Register(text + scope.suffix, ptx_type)
 
-    def _declare_variables(self, found: list[Variable]) -> None:
+    def _declare_variables(self, found: list[PtxVariable]) -> None:
         for variable in found:
             if self._scopes:
                 scope = self._scopes[-1]
@@ -213,5 +213,5 @@ class _Parser:
         return Symbol(found.name, distance.value)
 
 
-def _parameters(text: str | None) -> list[Variable]:
+def _parameters(text: str | None) -> list[PtxVariable]:
     return [variable for part in split_commas(text or "") for variable in variables(part)]

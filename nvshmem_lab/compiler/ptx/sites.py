@@ -53,7 +53,7 @@ class Site(NamedTuple):
 class Sites(NamedTuple):
     """Site n is `calls[n - 1]`.
 
-    `waiting` are the functions that can reach a wait that can be called off. `exchanging` are
+    `waiting` are the functions that can reach a wait that can be cancelled. `exchanging` are
     those that can reach a collective other than a barrier.
     """
 
@@ -82,7 +82,7 @@ def _is_exchange(call: Call) -> bool:
 
 
 def _guarded(ptx: str, waiting: set[str]) -> str:
-    """A thread that is called off exits, which lets its block through the next barrier. Stop it."""
+    """A thread that is cancelled exits, which lets its block through the next barrier. Stop it."""
     if not waiting:
         return ptx
     spared = ptx_text.entries(ptx).keys() - waiting

@@ -95,7 +95,7 @@ class Label(NamedTuple):
 
 
 @dataclass(eq=False)
-class Variable:
+class PtxVariable:
     """`pointers` are the addresses in the initial value, each with its position in bytes.
 
     An entry's mask, if it is not 0, picks the one byte of the address that goes there.
@@ -116,10 +116,10 @@ class Function:
 
     name: str
     is_kernel: bool
-    results: list[Variable]
-    parameters: list[Variable]
+    results: list[PtxVariable]
+    parameters: list[PtxVariable]
     body: list[Instruction | Label] | None = None
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, PtxVariable] = field(default_factory=dict)
     label_lists: dict[str, list[str]] = field(default_factory=dict)
     max_threads: int = 1024
 
@@ -129,9 +129,9 @@ class Function:
 
 
 @dataclass
-class Module:
+class PtxModule:
     functions: dict[str, Function] = field(default_factory=dict)
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, PtxVariable] = field(default_factory=dict)
 
 
 def leaves(operand: Operand) -> Iterator[Operand]:

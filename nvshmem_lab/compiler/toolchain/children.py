@@ -17,12 +17,12 @@ from pathlib import Path
 
 from ...errors import CompileError
 from ...support.processes import describe_exit, python_command, python_environment
-from .contract import Output
+from .contract import ToolOutput
 
-Step = Callable[[], Output]
+Step = Callable[[], ToolOutput]
 
 
-def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]:
+def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, ToolOutput], None, None]:
     """Yield each step's index and output as it ends. Closing the iterator kills the rest."""
     try:
         yield from _run_all(steps)
@@ -32,7 +32,7 @@ def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, Output], None
         ) from None
 
 
-def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]:
+def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, ToolOutput], None, None]:
     waiting = list(enumerate(steps))
     running: dict[int, subprocess.Popen[bytes]] = {}
     with tempfile.TemporaryDirectory(prefix="nvshmem_lab-", ignore_cleanup_errors=True) as name:
@@ -52,7 +52,7 @@ def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, Output], None, None]
                 child.wait()
 
 
-def run_in_child(step: Step) -> Output:
+def run_in_child(step: Step) -> ToolOutput:
     return dict(run_in_children([step]))[0]
 
 
@@ -69,11 +69,11 @@ def _start(step: Step, file: Path) -> subprocess.Popen[bytes]:
         )
 
 
-def _collect(child: subprocess.Popen[bytes], file: Path) -> Output:
+def _collect(child: subprocess.Popen[bytes], file: Path) -> ToolOutput:
     if child.returncode:
         log = file.with_suffix(".log").read_text(errors="replace")
         raise CompileError(f"the compiler {describe_exit(child.returncode)}\n{log[-2000:]}")
-    output: Output = pickle.loads(file.read_bytes())
+    output: ToolOutput = pickle.loads(file.read_bytes())
     return output
 
 

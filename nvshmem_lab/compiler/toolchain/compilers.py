@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .contract import Compiler, Job, Link, Output
+from .contract import CompileJob, Compiler, Link, ToolOutput
 
-__all__ = ["Compiler", "Job", "Link", "Output", "compiler_named"]
+__all__ = ["CompileJob", "Compiler", "Link", "ToolOutput", "compiler_named"]
 
 
 def compiler_named(name: str) -> Compiler:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 from .stamps import Stamp, stamp
 
 
-class Job(NamedTuple):
+class CompileJob(NamedTuple):
     """One translation unit. `headers` are found by name, ahead of `include_dirs`.
 
     `source_dir` is searched too, but never hides a standard header.
@@ -45,7 +45,7 @@ class Link(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-class Output(NamedTuple):
+class ToolOutput(NamedTuple):
     """`code` is empty if the step failed."""
 
     code: bytes
@@ -64,12 +64,12 @@ class Compiler(Protocol):
     def identity(self) -> str:
         """Changes whenever the output for a job might."""
 
-    def inputs(self, job: Job) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> Inputs | None:
         """None if they cannot be known, and so the output must not be cached."""
 
-    def compile(self, job: Job) -> Output: ...
+    def compile(self, job: CompileJob) -> ToolOutput: ...
 
-    def link(self, link: Link) -> Output: ...
+    def link(self, link: Link) -> ToolOutput: ...
 
 
 def with_standard(flags: tuple[str, ...]) -> list[str]:

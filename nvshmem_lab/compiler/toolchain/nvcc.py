@@ -14,7 +14,7 @@ from pathlib import Path
 from ...errors import Unsupported
 from . import installation
 from .cache import cache_key
-from .contract import Inputs, Job, Link, Output, assembler_flags, with_standard
+from .contract import CompileJob, Inputs, Link, ToolOutput, assembler_flags, with_standard
 from .release import code_digest
 from .stamps import Stamp, stamp
 
@@ -58,7 +58,7 @@ class Nvcc:
             _options_files(_variables()),
         )
 
-    def inputs(self, job: Job) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> Inputs | None:
         """The preprocessor's own output, which shows whatever it read or failed to find."""
         try:
             with tempfile.TemporaryDirectory() as name:
@@ -72,11 +72,11 @@ class Nvcc:
         digest = cache_key(text.replace(bytes(folder), b""), _options_files(job.flags))
         return Inputs(digest, {file: stamp(file) for file in files})
 
-    def compile(self, job: Job) -> Output:
+    def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
             return self._run(Path(name), f"-{job.product}", *_laid_out(job, Path(name)))
 
-    def link(self, link: Link) -> Output:
+    def link(self, link: Link) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "cell.ptx").write_text(link.ptx, encoding="utf-8")
@@ -96,12 +96,12 @@ class Nvcc:
             libraries = ["-L.", "-ldevice_side", "--cudadevrt=none"]
             return self._run(folder, *flags, "-dlink", *objects, *libraries)
 
-    def _run(self, folder: Path, *arguments: str) -> Output:
+    def _run(self, folder: Path, *arguments: str) -> ToolOutput:
         done = _capture([str(self.path), *arguments, "-o", "output"], folder)
-        return Output(b"" if done.returncode else (folder / "output").read_bytes(), done.stdout)
+        return ToolOutput(b"" if done.returncode else (folder / "output").read_bytes(), done.stdout)
 
 
-def _laid_out(job: Job, folder: Path) -> list[str]:
+def _laid_out(job: CompileJob, folder: Path) -> list[str]:
     """Write the job's files, and return the arguments that compile them from that folder."""
     for header, text in job.headers.items():
         (folder / header).write_text(text, encoding="utf-8")

@@ -15,7 +15,7 @@ from cuda.bindings import nvjitlink, nvrtc
 from ...errors import Unsupported
 from . import dependencies, installation
 from .cache import cache_key
-from .contract import Inputs, Job, Link, Output, assembler_flags, with_standard
+from .contract import CompileJob, Inputs, Link, ToolOutput, assembler_flags, with_standard
 from .release import code_digest
 from .standins import standin_headers
 
@@ -34,7 +34,7 @@ class Nvrtc:
     def identity(self) -> str:
         return _identity()
 
-    def inputs(self, job: Job) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> Inputs | None:
         # `Options` takes out the usual spellings. Any that is left names files that we cannot see.
         if any(_READS_FILES.search(flag) for flag in job.flags):
             return None
@@ -43,7 +43,7 @@ class Nvrtc:
             job.source, headers, _folders(job), installation.cuda_include_dirs()
         )
 
-    def compile(self, job: Job) -> Output:
+    def compile(self, job: CompileJob) -> ToolOutput:
         headers = {**standin_headers(), **job.headers}
         _, program = nvrtc.nvrtcCreateProgram(
             job.source.encode(),
@@ -57,15 +57,15 @@ class Nvrtc:
             (failed,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
             log = _text(_read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
             if failed:
-                return Output(b"", log or failed.name)
+                return ToolOutput(b"", log or failed.name)
             if job.product == "cubin":
-                return Output(_read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log)
+                return ToolOutput(_read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log)
             ptx = _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-            return Output(_QUOTE_IN_FILE_NAME.sub(_without_quotes, ptx.rstrip(b"\0")), log)
+            return ToolOutput(_QUOTE_IN_FILE_NAME.sub(_without_quotes, ptx.rstrip(b"\0")), log)
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    def link(self, link: Link) -> Output:
+    def link(self, link: Link) -> ToolOutput:
         flags = [f"-arch={link.arch}", "-no-cache"]
         flags += [f"-Xptxas={flag}" for flag in assembler_flags(link.flags)]
         linker = nvjitlink.create(len(flags), flags)
@@ -79,15 +79,15 @@ class Nvrtc:
             nvjitlink.complete(linker)
             image = bytearray(nvjitlink.get_linked_cubin_size(linker))
             nvjitlink.get_linked_cubin(linker, image)
-            return Output(bytes(image), "")
+            return ToolOutput(bytes(image), "")
         except nvjitlink.nvJitLinkError as error:
             log = bytearray(nvjitlink.get_error_log_size(linker))
             nvjitlink.get_error_log(linker, log)
-            return Output(b"", _text(bytes(log)) or str(error))
+            return ToolOutput(b"", _text(bytes(log)) or str(error))
         finally:
             nvjitlink.destroy(linker)
 
-    def _flags(self, job: Job) -> list[str]:
+    def _flags(self, job: CompileJob) -> list[str]:
         arch = job.arch if job.product == "cubin" else job.arch.replace("sm_", "compute_")
         return [
             f"-arch={arch}",
@@ -106,7 +106,7 @@ def _without_quotes(directive: re.Match[bytes]) -> bytes:
     return directive[1] + re.sub(rb'\\?"', b"%22", directive[2]) + b'"'
 
 
-def _folders(job: Job) -> tuple[Path, ...]:
+def _folders(job: CompileJob) -> tuple[Path, ...]:
     return (*job.include_dirs, job.source_dir) if job.source_dir else job.include_dirs
 
 

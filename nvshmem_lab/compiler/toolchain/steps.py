@@ -8,13 +8,13 @@ import threading
 from concurrent.futures import Future, wait
 
 from .children import Step, run_in_child
-from .contract import Output
+from .contract import ToolOutput
 
 _THREAD_NAME = "nvshmem_lab compiler"
 _POLL_SECONDS = 0.1  # the signal may go to another thread, and then it wakes nobody
 
 
-def run_step(step: Step, is_slow: bool) -> Output:
+def run_step(step: Step, is_slow: bool) -> ToolOutput:
     """A child can be killed, but takes longer to start than most steps take, so those get a thread.
 
     An interrupted thread is left to finish. It may hold the compiler's locks until then, so steps
@@ -22,7 +22,7 @@ def run_step(step: Step, is_slow: bool) -> Output:
     """
     if is_slow or _is_compiling():
         return run_in_child(step)
-    outcome: Future[Output] = Future()
+    outcome: Future[ToolOutput] = Future()
     thread = threading.Thread(target=_settle, args=(step, outcome), name=_THREAD_NAME, daemon=True)
     thread.start()
     while not outcome.done():
@@ -44,7 +44,7 @@ def _spare_a_running_compiler() -> None:
         libc.on_exit(libc["_exit"], None)  # it runs first, and is given the exit status
 
 
-def _settle(step: Step, outcome: Future[Output]) -> None:
+def _settle(step: Step, outcome: Future[ToolOutput]) -> None:
     try:
         outcome.set_result(step())
     except BaseException as error:

@@ -19,7 +19,17 @@ from ...errors import ArgumentError
 from ...support.wording import count, did_you_mean
 from .. import values
 from . import tile_arrays
-from .bindings import Binding, Copied, Output, Packed, Resident, Scratch, Struct, Table, Value
+from .bindings import (
+    AddressTable,
+    Binding,
+    ByValue,
+    ByValueWithAddresses,
+    Copied,
+    Omitted,
+    Packed,
+    Scratch,
+    Symmetric,
+)
 from .element_types import require_elements, takes_any_array
 from .packing import Packer
 
@@ -50,7 +60,7 @@ def bind(
             bindings[-1].column = None
         if parameter.layout:
             measures = tile_arrays.measures(parameter.layout, value, what)
-            bindings += [Value(parameter.name, [each] * pool.pes) for each in measures]
+            bindings += [ByValue(parameter.name, [each] * pool.pes) for each in measures]
     tile_arrays.refuse_overlaps(kernel, given)
     return bindings + [Scratch(nbytes * blocks) for nbytes in kernel.scratch]
 
@@ -122,7 +132,7 @@ class Binder:
             return self._reference(value, c_type, name, what)
         if parameter.is_pointer or (parameter.may_be_pointer and _is_address(value)):
             if value is None:
-                return Value(name, [bytes(8)] * self._pool.pes)
+                return ByValue(name, [bytes(8)] * self._pool.pes)
             if parameter.layout and c_type and not values.is_literal(value):
                 require_elements(value.dtype, c_type, what)  # its extents count elements
             return self._pointer(value, c_type, name, what)
@@ -141,7 +151,7 @@ class Binder:
         if isinstance(c_type, ScalarType) and not c_type.is_enum:
             if isinstance(value, int | float):  # the commonest case, so it skips the packer
                 data = values.converted(value, c_type.dtype, what).tobytes()
-                return Value(name, [data] * self._pool.pes)
+                return ByValue(name, [data] * self._pool.pes)
             if isinstance(value, list | tuple | range) and c_type.dtype.type is not np.void:
                 raise ArgumentError(
                     f"{what} needs one value, not {len(value)}. To give each PE its own, use "
@@ -149,9 +159,9 @@ class Binder:
                 )
         packed = self.pack(c_type, value, name, what)
         if packed.pointers:
-            return Struct(name, packed)
+            return ByValueWithAddresses(name, packed)
         shown = None if packed.is_uniform else _elements(packed, c_type).view(PerPE)
-        return Value(name, [row.tobytes() for row in packed.rows], shown)
+        return ByValue(name, [row.tobytes() for row in packed.rows], shown)
 
     def _untyped_value(self, parameter: Parameter, value: Any, what: str) -> Binding:
         """A binary tells only its parameters' sizes."""
@@ -166,7 +176,7 @@ class Binder:
         if rows[0].nbytes != parameter.size:
             raise _needs_numpy_scalar(parameter, f"{rows[0].nbytes} bytes of {rows.dtype}", what)
         shown = np.array(rows).view(PerPE) if is_per_pe else None
-        return Value(parameter.name, [row.tobytes() for row in rows], shown)
+        return ByValue(parameter.name, [row.tobytes() for row in rows], shown)
 
     def _reference(self, value: Any, target: CType | None, name: str, what: str) -> Binding:
         """An array gives its first element, and any other value is copied to the heap."""
@@ -216,7 +226,7 @@ class Binder:
     def _resident(
         self, value: SymmetricArray | PeerArray, target: CType | None, name: str, what: str
     ) -> Binding:
-        binding = Resident(name, value)  # raises if the array is gone
+        binding = Symmetric(name, value)  # raises if the array is gone
         if binding.array.pool is not self._pool:
             raise ArgumentError(f"{what} got an array of another pool. Pass its .numpy() instead.")
         if target is None or takes_any_array(target):
@@ -236,7 +246,9 @@ class Binder:
         """A copy that has to be laid out first: structs, or a table of addresses."""
         packed = self.pack(c_type, value, name, what)
         if packed.pointers:
-            return Table(name, c_types.element_of(c_type)[1], c_types.dtype_of(c_type), packed)
+            return AddressTable(
+                name, c_types.element_of(c_type)[1], c_types.dtype_of(c_type), packed
+            )
         return Copied(name, _elements(packed, c_type))
 
 
@@ -307,4 +319,4 @@ def _omitted(parameter: Parameter, threads: int, what: str) -> Binding:
         )
     elements = 1 if parameter.is_reference else threads
     shape = (elements,) if parameter.lanes == 1 else (elements, parameter.lanes)
-    return Output(parameter.name, shape, parameter.dtype)
+    return Omitted(parameter.name, shape, parameter.dtype)

@@ -83,7 +83,7 @@ class Packed(NamedTuple):
         return Composite(data, pointers) if pointers else data
 
 
-class Value(Binding):
+class ByValue(Binding):
     def __init__(self, name: str, packed: list[bytes], per_pe: PerPE | None = None) -> None:
         super().__init__(name)
         self._packed = packed
@@ -95,7 +95,7 @@ class Value(Binding):
         return self._packed[pe]
 
 
-class Struct(Binding):
+class ByValueWithAddresses(Binding):
     """A value that holds addresses."""
 
     def __init__(self, name: str, packed: Packed) -> None:
@@ -106,7 +106,7 @@ class Struct(Binding):
         return self._packed.on(pe)
 
 
-class Resident(Binding):
+class Symmetric(Binding):
     """A SymmetricArray, on this PE or on a peer. Only as much as is displayed comes back."""
 
     def __init__(self, name: str, given: SymmetricArray | PeerArray) -> None:
@@ -222,7 +222,7 @@ class Copied(_Temporary):
         return super().before(pe) + [write(self._buffer.offset, self._rows[pe])] * rides_along
 
 
-class Table(_Temporary):
+class AddressTable(_Temporary):
     """A list of arrays, or of structs that point to arrays."""
 
     def __init__(
@@ -239,7 +239,7 @@ class Table(_Temporary):
         self.column = None  # addresses differ from run to run
 
 
-class Output(_Temporary):
+class Omitted(_Temporary):
     """A pointer that was left out."""
 
     def before(self, pe: int) -> list[Command]:

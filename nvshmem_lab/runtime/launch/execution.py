@@ -14,7 +14,7 @@ from ...backends.contract import Check, Launch, Limits, Pointer
 from ...compiler.frontend.signatures import Signature
 from ...support.settings import whole_number
 from ...views.arrays.summary import Summary
-from ...workers.channel import Routine
+from ...workers.channel import CachedMessage
 from ...workers.commands import AskLimits, Command, Read, Report, Run
 from ..session import Loaded, Session
 from ..supervisor import Supervisor
@@ -46,7 +46,7 @@ def launch(
     with session.turn() as workers:
         module, log, title = builds.module, None, f"{kernel.name}{geometry}"
         for build in (module, builds.checked):
-            if build and not build.is_on(workers.crew):
+            if build and not build.is_on(workers.group):
                 session.load(build)
         symbol, shapes = (
             module.executable.symbols[kernel.name],
@@ -112,9 +112,9 @@ def _exchange(
     pes, unit = session.backend.pes, module.program.unit
     with LiveState(title, unit) as observer:
         batches = _batches(requests, bindings, first, last)
-        ending = session.supervisor.attempt(batches, timeout, observer)
-    raise_if_failed(ending, title, unit, timeout)
-    runs, *answers = zip(*[ending.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
+        outcome = session.supervisor.attempt(batches, timeout, observer)
+    raise_if_failed(outcome, title, unit, timeout)
+    runs, *answers = zip(*[outcome.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
     # Copied out of the workers' windows before any binding sends another message.
     rows = iter([_stacked(answer) for answer in answers])
     for binding, group in zip(bindings, reads, strict=True):
@@ -154,12 +154,14 @@ def _batches(
     if requests.count(request) < pes or not all([binding.is_uniform for binding in bindings]):
         return [[*before(pe), Run(own), *last] for pe, own in enumerate(requests)]
     preparation = before(0)
-    return [[*preparation, Run(request), *last] if preparation else _routine(request, *last)] * pes
+    return [
+        [*preparation, Run(request), *last] if preparation else _cached_message(request, *last)
+    ] * pes
 
 
 @functools.lru_cache(64)
-def _routine(request: Launch, *reads: Read) -> Routine:
-    return Routine([Run(request), *reads])
+def _cached_message(request: Launch, *reads: Read) -> CachedMessage:
+    return CachedMessage([Run(request), *reads])
 
 
 def _stacked(buffers: tuple[Any, ...]) -> Any:
@@ -182,7 +184,7 @@ def _result(
         columns=[binding.column for binding in bindings if binding.column],
         stdout=[report.stdout for report in reports],
         elapsed_ms=[report.status.elapsed_ms for report in reports],
-        devices=session.supervisor.crew.devices,
+        devices=session.supervisor.group.devices,
     )
     named = {binding.name: binding.value for binding in bindings if binding.value is not None}
     return Result(named, summary, session.backend.name, trace)

@@ -12,7 +12,7 @@ from ...errors import KernelFault, LaunchTimeout
 from ...support.notices import say
 from ...support.wording import name_pes
 from ...workers.commands import Report
-from ..supervisor import Ending, with_aftermath
+from ..supervisor import Outcome, with_recovery_note
 
 _SHOWN_FINDINGS = 8
 _SHOWN_OUTPUT = 1000
@@ -21,24 +21,24 @@ _DRIVER_ASSERT = re.compile(
 )
 
 
-def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | None) -> None:
-    if _went_well(ending):
+def raise_if_failed(outcome: Outcome, title: str, unit: Unit, timeout: float | None) -> None:
+    if _went_well(outcome):
         return
     reports = {
         pe: Report.of(value)
-        for pe, values in ending.values.items()
+        for pe, values in outcome.values.items()
         for value in values
         if isinstance(value, Report | float)
     }
-    statuses = ending.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
+    statuses = outcome.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
     faulted = [pe for pe, status in statuses.items() if status.state == "faulted"]
     unfinished = [pe for pe, status in statuses.items() if status.state != "finished"]
 
     def message(headline: str, shown: Mapping[int, Status]) -> str:
-        parts = [headline, describe(shown, unit), _output(reports), ending.aftermath]
+        parts = [headline, describe(shown, unit), _output(reports), outcome.recovery_note]
         return "\n".join(filter(None, parts))
 
-    if ending.was_interrupted:
+    if outcome.was_interrupted:
         raise KeyboardInterrupt(message(f"{title} was interrupted.", statuses))
     if faulted:
         findings = [found for pe in sorted(faulted) for found in statuses[pe].findings]
@@ -50,10 +50,10 @@ def raise_if_failed(ending: Ending, title: str, unit: Unit, timeout: float | Non
         lines = [line for file, line in places if unit.file_named(file) is unit.main]
         lines = lines or [line for file, line in places if unit.file_named(file)]
         raise KernelFault(message(f"{kind} in {title}", shown), kind, faulted, lines)
-    if ending.error:
-        raise with_aftermath(ending.error, ending.aftermath)
+    if outcome.error:
+        raise with_recovery_note(outcome.error, outcome.recovery_note)
     headline = f"{title} did not finish within {timeout:g} s."
-    raise LaunchTimeout(message(headline, statuses), unfinished or ending.statuses)
+    raise LaunchTimeout(message(headline, statuses), unfinished or outcome.statuses)
 
 
 def warn_of_findings(reports: Sequence[Report], unit: Unit) -> None:
@@ -62,10 +62,10 @@ def warn_of_findings(reports: Sequence[Report], unit: Unit) -> None:
         say(f"warning: {describe(statuses, unit)}")
 
 
-def _went_well(ending: Ending) -> bool:
-    if ending.statuses or ending.error or ending.was_interrupted:
+def _went_well(outcome: Outcome) -> bool:
+    if outcome.statuses or outcome.error or outcome.was_interrupted:
         return False
-    lasts = [values[-1] for values in ending.values.values()]  # a worker stops at a failed launch
+    lasts = [values[-1] for values in outcome.values.values()]  # a worker stops at a failed launch
     return not [last for last in lasts if type(last) is Report and last.status.state != "finished"]
 
 

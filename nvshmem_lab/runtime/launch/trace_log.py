@@ -56,7 +56,7 @@ class TraceLog:
         counts = np.minimum(heads["header"]["count"], self._capacity).astype(int)
         raw = self._download(self._head.itemsize, RAW_EVENT, counts.max())
         logs = [row[:count] for row, count in zip(raw, counts, strict=True)]
-        origins = _origins(heads["header"]["started"], logs, self._session.supervisor.crew.devices)
+        origins = _origins(heads["header"]["started"], logs, self._session.supervisor.group.devices)
         events = list(map(_events, range(self._pes), logs, origins))
         return Trace(self._data(launch, heads["tallies"].swapaxes(0, 1), np.concatenate(events)))
 

@@ -12,7 +12,7 @@ from . import timeline_marks
 from .data import Events, TraceData
 from .tables import shortened
 from .timeline_marks import Mark, Pixels
-from .timeline_shapes import INK, Arrow, Box, Drawing, Label, Shape
+from .timeline_shapes import INK, Arrow, Box, Drawing, Shape, TextShape
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 860, 52, 836, 26, 18
 _COLOURS = "#2f7ed8 #dd6e1b #279a5b #d6455d #8f63d2 #1598a8 #b08a12 #cc4fa8 #76863a #a26f54".split()
@@ -34,7 +34,7 @@ class _Layout:
         self._lane = min(40, max(6, 512 // len(pes)))
         self._middles = {pe: _TOP + (n + 0.5) * self._lane for n, pe in enumerate(pes)}
         self._bottom = _TOP + len(pes) * self._lane
-        self._labels: list[Label] = []
+        self._labels: list[TextShape] = []
 
         events = data.events
         is_shown = (events["end_us"] >= start) & (events["start_us"] <= end)
@@ -47,7 +47,11 @@ class _Layout:
         self._transfers = np.count_nonzero(is_shown & is_arrow)
 
     def drawing(self) -> Drawing:
-        shapes: list[Shape] = [Label(_LEFT, 12, self._data.launch), *self._lanes(), *self._axis()]
+        shapes: list[Shape] = [
+            TextShape(_LEFT, 12, self._data.launch),
+            *self._lanes(),
+            *self._axis(),
+        ]
         for mark in self._bars:
             shapes += self._bar(mark)
         for mark in self._arrows:
@@ -58,7 +62,7 @@ class _Layout:
             shapes += self._key(site, y)
             y += _ROW
         for note in self._notes(len(sites)):
-            shapes.append(Label(_LEFT, y, note))
+            shapes.append(TextShape(_LEFT, y, note))
             y += _ROW
         return Drawing(_WIDTH, y - _ROW // 3, shapes)
 
@@ -74,7 +78,7 @@ class _Layout:
             half = self._thickness / 2
             yield Box(_LEFT, y - half, _RIGHT - _LEFT, 2 * half, INK, 0.12)
             if n % every == 0:
-                yield Label(_LEFT - 8, y, f"PE {pe}", "r")
+                yield TextShape(_LEFT - 8, y, f"PE {pe}", "r")
 
     @property
     def _thickness(self) -> float:
@@ -88,7 +92,7 @@ class _Layout:
         ticks = step * np.arange(math.ceil(self._start / step), math.floor(self._end / step) + 1)
         for tick, x in zip(ticks, self._x(ticks), strict=True):
             yield Box(x - 0.5, _TOP, 1, self._bottom - _TOP + 3, INK, 0.2)
-            yield Label(x, self._bottom + 12, f"{tick / divisor:.10g} {unit}", "m")
+            yield TextShape(x, self._bottom + 12, f"{tick / divisor:.10g} {unit}", "m")
 
     def _bar(self, mark: Mark) -> Iterator[Shape]:
         site, y = self._data.sites[mark.event["site"]], self._middles[mark.event["pe"]]
@@ -98,7 +102,7 @@ class _Layout:
         yield Box(mark.left, y - height / 2, width, height, colour, title=self._title(mark))
         name = f"line {site.place}"
         if height >= 12 and width > 8 * len(name):
-            yield Label(mark.left + 4, y, name, colour="#ffffff")
+            yield TextShape(mark.left + 4, y, name, colour="#ffffff")
 
     def _arrow(self, mark: Mark) -> Iterator[Shape]:
         site, colour = self._data.sites[mark.event["site"]], _colour(mark.event["site"])
@@ -111,12 +115,12 @@ class _Layout:
         yield Arrow(
             (mark.left, tail), (mark.right, tip), colour, 7 if is_roomy else 4, self._title(mark)
         )
-        label = Label(mark.left - 4, tail + direction * 16, site.place, "r", colour)
+        label = TextShape(mark.left - 4, tail + direction * 16, site.place, "r", colour)
         if is_roomy and len(self._arrows) <= _MOST_LABELLED_ARROWS and self._has_room(label):
             self._labels.append(label)
             yield label
 
-    def _has_room(self, label: Label) -> bool:
+    def _has_room(self, label: TextShape) -> bool:
         return not any(
             abs(label.y - other.y) < 12
             and abs(label.x - other.x) < 8 * len(label.text + other.text)
@@ -148,7 +152,7 @@ class _Layout:
         what = (
             source if site.call in source else f"{site.call} in {source}" if source else site.call
         )
-        yield Label(_LEFT + 28, y, f"line {site.place}:  {what}")
+        yield TextShape(_LEFT + 28, y, f"line {site.place}:  {what}")
 
     def _notes(self, sites: int) -> Iterator[str]:
         if not sites:

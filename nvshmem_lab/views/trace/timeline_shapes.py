@@ -52,7 +52,7 @@ class Arrow(NamedTuple):
         return 1.5 if self.head_length > 5 else 1
 
 
-class Label(NamedTuple):
+class TextShape(NamedTuple):
     """`y` is its middle, and `x` its left end, middle or right end."""
 
     x: float
@@ -62,7 +62,7 @@ class Label(NamedTuple):
     colour: str = INK
 
 
-Shape = Box | Arrow | Label
+Shape = Box | Arrow | TextShape
 
 
 class Drawing(NamedTuple):
@@ -93,7 +93,7 @@ def _escaped(text: str) -> str:
 
 
 def _as_svg(shape: Shape) -> str:
-    if isinstance(shape, Label):
+    if isinstance(shape, TextShape):
         colour = "currentColor" if shape.colour == INK else shape.colour
         return (
             f'<text x="{shape.x:.1f}" y="{shape.y:.1f}" dy="0.35em" fill="{colour}" '
@@ -118,7 +118,7 @@ def _paint(canvas: ImageDraw.ImageDraw, shape: Shape, scale: int) -> None:
     def scaled(*points: Point) -> list[Point]:
         return [(scale * x, scale * y) for x, y in points]
 
-    if isinstance(shape, Label):
+    if isinstance(shape, TextShape):
         font = _font(scale * _FONT_SIZE)
         canvas.text(scaled(shape[:2])[0], shape.text, shape.colour, font, anchor=f"{shape.anchor}m")
     elif isinstance(shape, Box):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...backends.choice import settle_backend
-from ...backends.contract import Backend, CheckingBackend, Executable, Recipe
+from ...backends.contract import Backend, CheckingBackend, Executable, WorkerSpec
 from ...backends.cpu.host.backend import NEWEST_ARCH, CpuBackend
 from ...backends.gpu.host.backend import GpuBackend
 from ...backends.gpu.host.placement import place
@@ -17,10 +17,10 @@ from ...backends.gpu.host.prepare import prepare
 from ...compiler.program import Program
 from ...errors import Unsupported
 from ...support.settings import whole_number
-from .engine import Lease, Post, open_post
+from .engine import EngineAgent, Lease, open_agent
 from .engines import Engines
-from .host_info import Facts, own_facts, require_fit_for_cpu_pes, require_same
-from .remote import Outpost, RemoteWorker
+from .host_info import HostInfo, own_host_info, require_fit_for_cpu_pes, require_same
+from .remote import EngineProxy, RemoteWorker
 
 _LEASE_SECONDS = 60
 _BEATS_IN_A_LEASE = 6
@@ -36,13 +36,13 @@ class ClusterBackend(CheckingBackend):
         self._use_mps = use_mps
         self._lease_seconds = whole_number("NVSHMEM_LAB_LEASE", _LEASE_SECONDS, least=1)
         self._engines = Engines(cluster, pes)
-        self._posts: list[Outpost] = []
-        self._recipes: dict[str, tuple[Recipe, int]] = {}
+        self._proxies: list[EngineProxy] = []
+        self._specs: dict[str, tuple[WorkerSpec, int]] = {}
         try:
-            self._ours = own_facts()
-            self._facts = self._survey(self._engines.numbers(pes), with_gpus=name != "cpu")
-            self.name, self.pes = settle_backend(name, self._gpu_problem), len(self._facts)
-            self.arch = self._facts[0].gpus[0].arch if self.name == "gpu" else NEWEST_ARCH
+            self._ours = own_host_info()
+            self._hosts = self._survey(self._engines.numbers(pes), with_gpus=name != "cpu")
+            self.name, self.pes = settle_backend(name, self._gpu_problem), len(self._hosts)
+            self.arch = self._hosts[0].gpus[0].arch if self.name == "gpu" else NEWEST_ARCH
             self._host_backends()
         except BaseException:
             self._engines.close()
@@ -56,42 +56,40 @@ class ClusterBackend(CheckingBackend):
     def prepare_checked(self, program: Program) -> Executable:
         return self._cpu.prepare_checked(program)
 
-    def begin(self) -> Recipe:
+    def begin(self) -> WorkerSpec:
         numbers = self._engines.numbers(self.pes)
-        self._facts, name = self._survey(numbers, with_gpus=self.name == "gpu"), uuid.uuid4().hex
+        self._hosts, name = self._survey(numbers, with_gpus=self.name == "gpu"), uuid.uuid4().hex
         backends = self._host_backends()
-        for number, facts in zip(numbers, self._facts, strict=True):
-            lease = Lease(self._ours.pid if self._is_near(facts) else None, self._lease_seconds)
-            self._engines.ask(number, open_post, name, lease).get()
-            self._posts.append(Outpost(self._engines, number, name))
+        for number, host in zip(numbers, self._hosts, strict=True):
+            lease = Lease(self._ours.pid if self._is_near(host) else None, self._lease_seconds)
+            self._engines.ask(number, open_agent, name, lease).get()
+            self._proxies.append(EngineProxy(self._engines, number, name))
         for machine, pe in self._leaders().items():
-            recipe = self._posts[pe].call(Post.begin, backends[machine])
-            recipe = recipe._replace(environment={**recipe.environment, **_forwarded()})
-            self._recipes[machine] = recipe, self._facts[pe].pid
-        return self._recipes[self._facts[0].machine][0]  # `spawn` gives each PE its own host's
+            spec = self._proxies[pe].call(EngineAgent.begin, backends[machine])
+            spec = spec._replace(environment={**spec.environment, **_forwarded()})
+            self._specs[machine] = spec, self._hosts[pe].pid
+        return self._specs[self._hosts[0].machine][0]  # `spawn` gives each PE its own host's
 
-    def spawn(self, pe: int, recipe: Recipe) -> RemoteWorker:
-        facts, post = self._facts[pe], self._posts[pe]
-        recipe, owner = self._recipes[facts.machine]
-        pid = post.call(Post.spawn, pe, recipe, owner)
-        heartbeat = None if self._is_near(facts) else self._lease_seconds / _BEATS_IN_A_LEASE
-        return RemoteWorker(pe, recipe, pid, post, heartbeat)
+    def spawn(self, pe: int, spec: WorkerSpec) -> RemoteWorker:
+        host, proxy = self._hosts[pe], self._proxies[pe]
+        spec, owner = self._specs[host.machine]
+        pid = proxy.call(EngineAgent.spawn, pe, spec, owner)
+        heartbeat = None if self._is_near(host) else self._lease_seconds / _BEATS_IN_A_LEASE
+        return RemoteWorker(pe, spec, pid, proxy, heartbeat)
 
     def watch(self, pids: Sequence[int]) -> None:
         for machine, leader in self._leaders().items():
             own = [
-                pid
-                for pid, facts in zip(pids, self._facts, strict=True)
-                if facts.machine == machine
+                pid for pid, host in zip(pids, self._hosts, strict=True) if host.machine == machine
             ]
-            self._posts[leader].call(Post.watch, own)
+            self._proxies[leader].call(EngineAgent.watch, own)
 
     def end(self) -> None:
-        posts, self._posts = self._posts, []
-        for post in posts:
-            post.try_to(Post.end)
-        for post in posts:
-            post.try_to(Post.leave)
+        proxies, self._proxies = self._proxies, []
+        for proxy in proxies:
+            proxy.try_to(EngineAgent.end)
+        for proxy in proxies:
+            proxy.try_to(EngineAgent.leave)
 
     def close(self) -> None:
         self._engines.close()
@@ -103,34 +101,35 @@ class ClusterBackend(CheckingBackend):
         """Only to compile."""
         return CpuBackend(1)
 
-    def _survey(self, numbers: Sequence[int], with_gpus: bool) -> list[Facts]:
-        answers = [self._engines.ask(number, own_facts, with_gpus) for number in numbers]
-        facts: list[Facts] = [answer.get() for answer in answers]
-        require_same(["nvshmem_lab", "Python"], self._ours, facts)
-        return facts
+    def _survey(self, numbers: Sequence[int], with_gpus: bool) -> list[HostInfo]:
+        answers = [self._engines.ask(number, own_host_info, with_gpus) for number in numbers]
+        host: list[HostInfo] = [answer.get() for answer in answers]
+        require_same(["nvshmem_lab", "Python"], self._ours, host)
+        return host
 
     def _gpu_problem(self) -> str:
-        return next((f"on {each.host}, {each.problem}" for each in self._facts if each.problem), "")
+        return next((f"on {each.host}, {each.problem}" for each in self._hosts if each.problem), "")
 
     def _host_backends(self) -> dict[str, Callable[[], Backend]]:
         """What makes each machine's own. It raises if the engines cannot run this pool."""
         if self.name == "cpu":
-            require_fit_for_cpu_pes(self._ours, self._facts)
-            return {self._facts[0].machine: functools.partial(CpuBackend, self.pes)}
+            require_fit_for_cpu_pes(self._ours, self._hosts)
+            return {self._hosts[0].machine: functools.partial(CpuBackend, self.pes)}
         if problem := self._gpu_problem():
             raise Unsupported(f"there is no usable GPU: {problem}")
-        require_same(["CUDA", "NVSHMEM"], self._ours, self._facts)
-        seats = place((facts.machine, facts.gpus) for facts in self._facts)
+        require_same(["CUDA", "NVSHMEM"], self._ours, self._hosts)
+        assignments = place((host.machine, host.gpus) for host in self._hosts)
         return {
-            at: functools.partial(GpuBackend, seats, self._use_mps, at) for at in self._leaders()
+            at: functools.partial(GpuBackend, assignments, self._use_mps, at)
+            for at in self._leaders()
         }
 
     def _leaders(self) -> dict[str, int]:
         """Each machine's first PE."""
-        return {facts.machine: pe for pe, facts in reversed(list(enumerate(self._facts)))}
+        return {host.machine: pe for pe, host in reversed(list(enumerate(self._hosts)))}
 
-    def _is_near(self, facts: Facts) -> bool:
-        return facts.machine == self._ours.machine
+    def _is_near(self, host: HostInfo) -> bool:
+        return host.machine == self._ours.machine
 
 
 def _forwarded() -> dict[str, str]:

@@ -8,12 +8,12 @@ from __future__ import annotations
 import sys
 import time
 
-DISMISSAL = "stopped"
+STOPPED = "stopped"
 _GRACE_SECONDS = 1  # for the engines to end their workers safely
 
 
 def main(cluster_file: str) -> None:
-    if sys.stdin.read(len(DISMISSAL)) != DISMISSAL:
+    if sys.stdin.read(len(STOPPED)) != STOPPED:
         time.sleep(_GRACE_SECONDS)
         import ipyparallel
 

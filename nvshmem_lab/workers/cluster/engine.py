@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...backends.contract import Backend, Recipe
+from ...backends.contract import Backend, WorkerSpec
 from ...errors import LabError, PoolError
 from ..channel import Packet, arrived
 from ..process import WorkerProcess
@@ -26,14 +26,14 @@ class Lease(NamedTuple):
 
 
 class Relayed(NamedTuple):
-    """Each packet has its channel's number. An `obituary` means that the worker has gone."""
+    """Each packet has its channel's number. An `exit_error` means that the worker has gone."""
 
     packets: list[tuple[int, Packet]]
     last_output: str
-    obituary: PoolError | None = None
+    exit_error: PoolError | None = None
 
 
-class Post:
+class EngineAgent:
     """One engine's part in one set of workers. The notebook calls its methods from afar."""
 
     def __init__(self, name: str, lease: Lease) -> None:
@@ -44,22 +44,22 @@ class Post:
         self._backend: Backend | None = None
         self._worker: WorkerProcess | None = None
         self._is_over = threading.Event()
-        threading.Thread(target=self._outwait_notebook, daemon=True).start()
+        threading.Thread(target=self._end_when_abandoned, daemon=True).start()
 
-    def begin(self, open_backend: Callable[[], Backend]) -> Recipe:
+    def begin(self, open_backend: Callable[[], Backend]) -> WorkerSpec:
         self._backend = backend = open_backend()
         self._host_side.callback(backend.close)
         self._host_side.callback(backend.end)
         return backend.begin()
 
-    def spawn(self, pe: int, recipe: Recipe, owner: int) -> int:
-        """The recipe's descriptors are those of the process `owner`, on this host."""
+    def spawn(self, pe: int, spec: WorkerSpec, owner: int) -> int:
+        """The spec's descriptors are those of the process `owner`, on this host."""
         with contextlib.ExitStack() as opened:
             own = []
-            for descriptor in recipe.descriptors:
+            for descriptor in spec.descriptors:
                 own.append(os.open(f"/proc/{owner}/fd/{descriptor}", os.O_RDWR))
                 opened.callback(os.close, own[-1])
-            self._worker = WorkerProcess(pe, recipe._replace(descriptors=tuple(own)))
+            self._worker = WorkerProcess(pe, spec._replace(descriptors=tuple(own)))
         return self._worker.pid
 
     def watch(self, pids: Sequence[int]) -> None:
@@ -75,12 +75,12 @@ class Post:
                 channels[number].send_packet(packet)
             answers = arrived(channels, seconds)
         except (EOFError, ConnectionError):
-            return Relayed([], "", self._worker.obituary())
+            return Relayed([], "", self._worker.exit_error())
         return Relayed(answers, self._worker.last_output())
 
-    def hang_up(self, seconds: float) -> None:
+    def disconnect(self, seconds: float) -> None:
         if self._worker:
-            self._worker.hang_up()
+            self._worker.disconnect()
             self._worker.wait(seconds)
 
     def end(self) -> None:
@@ -88,7 +88,7 @@ class Post:
         self._host_side.close()
 
     def leave(self) -> None:
-        _posts.pop(self._name, None)
+        _agents.pop(self._name, None)
         self._is_over.set()
         worker, self._worker = self._worker, None
         try:
@@ -98,13 +98,13 @@ class Post:
                 worker.kill()
                 worker.reap()
 
-    def _outwait_notebook(self) -> None:
+    def _end_when_abandoned(self) -> None:
         while not self._is_over.wait(_LEASE_POLL_SECONDS):
             with self.lock:
                 if not self._is_abandoned():
                     continue
                 self.end()
-            if self._worker and not self._worker.recipe.die_with_parent:
+            if self._worker and not self._worker.spec.die_with_parent:
                 self._worker.wait(self._lease.seconds)  # its host's first engine ends it safely
             with self.lock:
                 self.leave()
@@ -120,21 +120,21 @@ class Post:
 
 
 # An engine is a process that serves one call after another, so only the module can keep these.
-_posts: dict[str, Post] = {}
+_agents: dict[str, EngineAgent] = {}
 
 
-def open_post(name: str, lease: Lease) -> None:
-    _posts[name] = Post(name, lease)
+def open_agent(name: str, lease: Lease) -> None:
+    _agents[name] = EngineAgent(name, lease)
 
 
-def at_post(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
-    if (post := _posts.get(name)) is None:
+def call_agent(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
+    if (agent := _agents.get(name)) is None:
         raise PoolError("its engine heard nothing from the notebook for too long, and ended it")
-    with post.lock:
+    with agent.lock:
         try:
-            return method(post, *arguments)
+            return method(agent, *arguments)
         finally:
-            post.heard_at = time.monotonic()
+            agent.heard_at = time.monotonic()
 
 
 def serve(request: bytes) -> bytes:

@@ -140,7 +140,7 @@ class Engines:
             command, env=python_environment(), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL, start_new_session=True,
         )  # fmt: skip
-        self._undo.callback(process.communicate, os.fsencode(cluster_watchdog.DISMISSAL))
+        self._undo.callback(process.communicate, os.fsencode(cluster_watchdog.STOPPED))
         self._undo.callback(cluster.stop_cluster_sync)
         with progress("Starting the cluster."):
             cluster.start_cluster_sync(engines)

@@ -16,7 +16,7 @@ from ...errors import Unsupported
 from ...support.version import __version__
 
 
-class Facts(NamedTuple):
+class HostInfo(NamedTuple):
     """Processes with the same `machine` see the same process ids. `problem` rules out GPUs."""
 
     host: str
@@ -28,7 +28,7 @@ class Facts(NamedTuple):
     problem: str = ""
 
 
-def own_facts(with_gpus: bool = False) -> Facts:
+def own_host_info(with_gpus: bool = False) -> HostInfo:
     nvshmem = installation.find_nvshmem()
     versions = {
         "nvshmem_lab": __version__,
@@ -36,11 +36,11 @@ def own_facts(with_gpus: bool = False) -> Facts:
         "CUDA": str(installation.cuda_major()),
         "NVSHMEM": nvshmem.version if nvshmem else "none",
     }
-    facts = Facts(socket.gethostname(), _machine(), os.getpid(), versions, _processor())
-    return facts._replace(gpus=survey().gpus, problem=gpu_problem()) if with_gpus else facts
+    host = HostInfo(socket.gethostname(), _machine(), os.getpid(), versions, _processor())
+    return host._replace(gpus=survey().gpus, problem=gpu_problem()) if with_gpus else host
 
 
-def require_same(packages: Sequence[str], ours: Facts, engines: Sequence[Facts]) -> None:
+def require_same(packages: Sequence[str], ours: HostInfo, engines: Sequence[HostInfo]) -> None:
     for name in packages:
         for engine in engines:
             if engine.versions[name] != ours.versions[name]:
@@ -50,7 +50,7 @@ def require_same(packages: Sequence[str], ours: Facts, engines: Sequence[Facts])
                 )
 
 
-def require_fit_for_cpu_pes(ours: Facts, engines: Sequence[Facts]) -> None:
+def require_fit_for_cpu_pes(ours: HostInfo, engines: Sequence[HostInfo]) -> None:
     if len({engine.machine for engine in engines}) > 1:
         hosts = ", ".join(dict.fromkeys(engine.host for engine in engines))
         raise Unsupported(

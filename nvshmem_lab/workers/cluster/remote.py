@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ...backends.contract import Recipe
+from ...backends.contract import WorkerSpec
 from ...errors import LabError, PoolError
 from ..channel import Channel, arrived
 from ..process import blamed
-from .engine import Post, Relayed, at_post
+from .engine import EngineAgent, Relayed, call_agent
 from .engines import Engines
 
 # How long a question on the side channel may have to wait behind a poll of the main one.
@@ -19,8 +19,8 @@ _RELAY_SECONDS = 0.05
 _ANSWER_SECONDS = 120
 
 
-class Outpost:
-    """One engine's `Post`, from afar."""
+class EngineProxy:
+    """One engine's `EngineAgent`, from afar."""
 
     def __init__(self, engines: Engines, number: int, name: str) -> None:
         self._engines, self.number, self._name = engines, number, name
@@ -28,7 +28,9 @@ class Outpost:
     def call(
         self, method: Callable[..., Any], *arguments: Any, seconds: float = _ANSWER_SECONDS
     ) -> Any:
-        return self._engines.ask(self.number, at_post, self._name, method, *arguments).get(seconds)
+        return self._engines.ask(self.number, call_agent, self._name, method, *arguments).get(
+            seconds
+        )
 
     def try_to(self, method: Callable[..., Any], *arguments: Any) -> None:
         """An engine that is lost, or too busy to answer, ends its worker by itself."""
@@ -38,60 +40,67 @@ class Outpost:
 
 class RemoteWorker:
     def __init__(
-        self, pe: int, recipe: Recipe, pid: int, post: Outpost, heartbeat_seconds: float | None
+        self,
+        pe: int,
+        spec: WorkerSpec,
+        pid: int,
+        proxy: EngineProxy,
+        heartbeat_seconds: float | None,
     ) -> None:
-        self.pe, self.recipe, self.pid, self._post = pe, recipe, pid, post
+        self.pe, self.spec, self.pid, self._proxy = pe, spec, pid, proxy
         self._last_output = ""
-        self._obituary = PoolError("its engine stopped answering")
+        self._exit_error = PoolError("its engine stopped answering")
         self._is_leaving = False
         pairs = [Channel.open() for _ in range(2)]
         self.channel, self.side_channel = (ours for ours, _ in pairs)
         far_ends = [Channel(*theirs) for _, theirs in pairs]
-        self._pump = threading.Thread(
-            target=self._keep_pumping, args=(far_ends, heartbeat_seconds), daemon=True
+        self._relay = threading.Thread(
+            target=self._run_relay, args=(far_ends, heartbeat_seconds), daemon=True
         )
-        self._pump.start()
+        self._relay.start()
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         self._is_leaving = True
         self.channel.close()
         self.side_channel.close()
 
     def wait(self, seconds: float) -> None:
-        self._post.try_to(Post.hang_up, seconds)
+        self._proxy.try_to(EngineAgent.disconnect, seconds)
 
     def kill(self) -> None:
         """The backend's `end` has had the engine do that."""
-        self.hang_up()
+        self.disconnect()
 
     def reap(self) -> None:
-        self._pump.join(1)
+        self._relay.join(1)
 
-    def obituary(self) -> PoolError:
-        return self._obituary
+    def exit_error(self) -> PoolError:
+        return self._exit_error
 
     def blame(self, error: PoolError) -> PoolError:
         return blamed(error, self.pe, self._last_output)
 
-    def _keep_pumping(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
+    def _run_relay(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
         try:
-            self._pump_between(channels, heartbeat_seconds)
+            self._relay_between(channels, heartbeat_seconds)
         except (EOFError, ConnectionError):
             pass  # we hung up
         except Exception as error:
-            self._obituary = self.blame(PoolError(str(error)))
+            self._exit_error = self.blame(PoolError(str(error)))
         finally:
             for channel in channels:  # which the other end takes for a death, as it would locally
                 channel.close()
 
-    def _pump_between(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
+    def _relay_between(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
         owed = 0
         while not self._is_leaving:
             sent = arrived(channels, 0 if owed else heartbeat_seconds)
             owed += len(sent)
-            relayed: Relayed = self._post.call(Post.relay, sent, _RELAY_SECONDS if owed else 0)
-            if relayed.obituary:
-                self._obituary = relayed.obituary
+            relayed: Relayed = self._proxy.call(
+                EngineAgent.relay, sent, _RELAY_SECONDS if owed else 0
+            )
+            if relayed.exit_error:
+                self._exit_error = relayed.exit_error
                 return
             self._last_output, owed = relayed.last_output, owed - len(relayed.packets)
             for number, packet in relayed.packets:

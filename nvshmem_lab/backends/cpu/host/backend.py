@@ -12,7 +12,7 @@ from ....compiler.program import Program
 from ....compiler.toolchain import installation
 from ....support.notices import say_once
 from ...barrier import open_barrier
-from ...contract import CheckingBackend, Executable, Recipe
+from ...contract import CheckingBackend, Executable, WorkerSpec
 from ..arena import open_arena
 from ..code import CpuCode
 from ..handoff import make_device
@@ -58,13 +58,13 @@ class CpuBackend(CheckingBackend):
         sizes = {each.name: each.size for each in code.program.variables if each.name}
         return Executable(code, symbols, sizes)
 
-    def begin(self) -> Recipe:
+    def begin(self) -> WorkerSpec:
         barrier = open_barrier(self.pes)
         self._cleanup.callback(os.close, barrier)
         nvshmem = installation.find_nvshmem()
         version = tuple(map(int, (nvshmem.version if nvshmem else _NVSHMEM_VERSION).split(".")))
         device = functools.partial(make_device, self.pes, version)
-        return Recipe(device, descriptors=(self._arena, barrier))
+        return WorkerSpec(device, descriptors=(self._arena, barrier))
 
     def watch(self, pids: Sequence[int]) -> None:
         """The workers die with their parent, and leave nothing behind."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from ....compiler.ptx import effects
-from ....compiler.ptx.syntax import Address, Instruction, Operand, Register, Symbol, Variable
+from ....compiler.ptx.syntax import Address, Instruction, Operand, PtxVariable, Register, Symbol
 from ..code import DYNAMIC
 from ..layout import C, offset_of, size_of, slot_base, slot_start
 from . import frames
@@ -231,12 +231,12 @@ class Addresses:
             *(ir.load(kind, entry, offset_of(f"Region.{name}")) for name, kind in types.items())
         )
 
-    def _local(self, variable: Variable) -> Value:
+    def _local(self, variable: PtxVariable) -> Value:
         return self._ir.offset(
             FRAME, self._function.frame.slot(variable, variable.size, 16, header=8)
         )
 
-    def _local_address(self, variable: Variable) -> Value:
+    def _local_address(self, variable: PtxVariable) -> Value:
         ir = self._ir
         host = ir.as_integer(self._local(variable))
         if self._plan.is_trusted:
@@ -244,7 +244,7 @@ class Addresses:
         window = ir.binary("shl", ir.binary("sub", host, ir.as_integer(THREAD)), C.WINDOW_SHIFT - 4)
         return ir.binary("add", window, slot_start(C.LOCAL_SLOT) + (1 << C.WINDOW_SHIFT - 1))
 
-    def _argument(self, variable: Variable) -> Value:
+    def _argument(self, variable: PtxVariable) -> Value:
         if variable.name not in self._arguments:
             self._arguments[variable.name] = self._head.emit(
                 "ptr", f"alloca [{variable.size} x i8], align 16"

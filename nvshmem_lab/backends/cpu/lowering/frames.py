@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from ....compiler.ptx.syntax import Variable
+from ....compiler.ptx.syntax import PtxVariable
 from ....support.sizes import round_up
 
 RESUME = 0
@@ -24,7 +24,7 @@ def parameter_offsets(result_size: int, sizes: Sequence[int]) -> list[int]:
     return offsets
 
 
-def kernel_parameter_offsets(parameters: Sequence[Variable]) -> list[int]:
+def kernel_parameter_offsets(parameters: Sequence[PtxVariable]) -> list[int]:
     offsets, end = [], 0
     for parameter in parameters:
         offsets.append(round_up(end, parameter.alignment))

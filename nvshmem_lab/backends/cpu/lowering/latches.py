@@ -1,6 +1,6 @@
 """What happens each time a thread goes round a loop.
 
-An ordinary loop only looks whether the launch has been called off. A polling loop lets the other
+An ordinary loop only looks whether the launch has been cancelled. A polling loop lets the other
 threads run, and tells the scheduler whether this turn differed from the last.
 """
 
@@ -83,7 +83,7 @@ class Latches:
             function.context.must_stop(), stop, f"block{loop.header.number}", is_rare=True
         )
         self._ir.begin(stop)
-        function.fail(C.CALLED_OFF)
+        function.fail(C.CANCELLED)
 
     def _poll(self, loop: Loop) -> None:
         function, ir, header = self._function, self._ir, f"block{loop.header.number}"

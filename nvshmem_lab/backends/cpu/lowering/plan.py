@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 
 from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Flow
-from ....compiler.ptx.syntax import Function, Instruction, Module, Symbol
+from ....compiler.ptx.syntax import Function, Instruction, PtxModule, Symbol
 from ....compiler.ptx.variables import variable_name
 from ...contract import Place
 from .externals import SLEEP, external
 from .loops import Loop, Test, find_loops
-from .variables import Variables
+from .variables import ModuleAddresses
 
 # The most that any call into the runtime takes. Building the runtime checks it.
 RUNTIME_STACK = 1024
@@ -26,7 +26,7 @@ class Plan:
 
     def __init__(
         self,
-        module: Module,
+        module: PtxModule,
         roots: Iterable[str],
         pointers: set[str],
         is_trusted: bool,
@@ -53,7 +53,7 @@ class Plan:
         }
         self.pointed_to = self._pointed_to(names)
         used = [variable for name, variable in module.variables.items() if name in names]
-        self.variables = Variables(used, self.pointed_to)
+        self.variables = ModuleAddresses(used, self.pointed_to)
         self.callees = {name: self._callees(function) for name, function in self.functions.items()}
         self.recursive = {
             name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 
 from ....compiler.frontend.demangle import demangle
-from ....compiler.ptx.syntax import Variable
+from ....compiler.ptx.syntax import PtxVariable
 from ....compiler.ptx.variables import variable_name
 from ....support.sizes import round_up
 from ..code import DYNAMIC, GlobalVariable, Relocation, SharedVariable, variable_import
@@ -13,16 +13,16 @@ from ..layout import C, shared_window, slot_start
 from .builder import Value
 
 # A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.
-RESERVED = Variable("%reserved_smem_offset_1", "shared", 512, 16)
+RESERVED = PtxVariable("%reserved_smem_offset_1", "shared", 512, 16)
 
 
-class Variables:
+class ModuleAddresses:
     """A module's variables. The loader gives each `__device__` or `__constant__` one a slot.
 
     `addresses` are those that are known now: of a `__shared__` variable's window, or a function.
     """
 
-    def __init__(self, variables: list[Variable], functions: list[str]) -> None:
+    def __init__(self, variables: list[PtxVariable], functions: list[str]) -> None:
         self._globals = [
             each for each in variables if each.space != "shared" and not each.is_extern
         ]
@@ -51,7 +51,7 @@ class Variables:
     def initial_values(self) -> list[GlobalVariable]:
         return list(map(self._initial_value, self._globals))
 
-    def _initial_value(self, variable: Variable) -> GlobalVariable:
+    def _initial_value(self, variable: PtxVariable) -> GlobalVariable:
         data, relocations = bytearray(variable.data), []
         for position, target, mask in variable.pointers:
             byte = mask.bit_length() // 8 - 1
@@ -74,6 +74,6 @@ def _function_address(name: str) -> int:
     return slot_start(C.FUNCTION_SLOT) + 16 * int.from_bytes(digest, "little")
 
 
-def _source_name(variable: Variable) -> str:
+def _source_name(variable: PtxVariable) -> str:
     name = variable.name.partition("#")[0].removesuffix("$0")
     return "a string" if name.startswith("$str") else demangle(name).rpartition("::")[2]

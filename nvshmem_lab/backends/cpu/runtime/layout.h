@@ -46,7 +46,7 @@ enum Request {
 enum Problem {
     NONE, OUT_OF_BOUNDS, MISALIGNED, NOT_SYMMETRIC, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL,
     INVALID_COMPARISON, FAILED_ASSERT, TRAP, STACK_OVERFLOW, BAD_FUNCTION, BAD_FREE,
-    CALLED_OFF, RACE, NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE, CHECKER_FULL,
+    CANCELLED, RACE, NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE, CHECKER_FULL,
 };
 
 // Why a call works only between GPUs that can reach each other's memory.
@@ -148,7 +148,7 @@ struct Party {
 };
 
 // One PE's last two collectives on one team.
-struct Agenda {
+struct CollectiveHistory {
     u64 calls;
     u64 what[2];
     void *brought[2];
@@ -167,7 +167,7 @@ struct Checker {
     u64 used;
     u64 limit;
     ShadowTable *tables;
-    Agenda *agendas;
+    CollectiveHistory *histories;
     void *pes;
     u64 serial;
     u64 random;

@@ -85,7 +85,7 @@ INLINE void end(Pe *pe, Outcome outcome) {
     Peer &self = pe->peers[pe->rank];
     if (outcome != FINISHED) note_waiters(pe);
     if (outcome != DEADLOCKED) publish(self.progress, self.progress + 1);
-    publish(self.has_faulted, pe->fault.problem != NONE && pe->fault.problem != CALLED_OFF);
+    publish(self.has_faulted, pe->fault.problem != NONE && pe->fault.problem != CANCELLED);
     __threadfence_system();
     publish(self.has_ended, true);
 }

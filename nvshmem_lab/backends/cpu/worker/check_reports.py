@@ -10,7 +10,7 @@ from ...contract import Finding, Launch, Status
 from ...phrases import position, thread_text
 from ..layout import C
 from .processor import Processor
-from .reports import Reporter
+from .reports import CpuReporter
 
 _ONLY_BETWEEN_PEERS = (
     "so this works only between GPUs that can reach each other's memory, not over a network"
@@ -41,7 +41,7 @@ _MISMATCHES = {
 }
 
 
-class CheckReporter(Reporter):
+class CheckReporter(CpuReporter):
     def __init__(self, processor: Processor, launches: Sequence[Launch], peers: Any) -> None:
         super().__init__(processor, launches[processor.record.rank], peers)
         self._launches = launches

@@ -46,9 +46,9 @@ class CheckedRunner:
         launches = check.launches
         records = [processor.record for processor in self._processors]
         addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
-        tables, agendas = (
+        tables, histories = (
             (STRUCTS.ShadowTable * C.SHADOW_TABLES)(),
-            (STRUCTS.Agenda * (len(records) * C.TEAMS))(),
+            (STRUCTS.CollectiveHistory * (len(records) * C.TEAMS))(),
         )
         limit = min(_MOST_MEMORY, check.most_bytes or available_memory() * 3 // 4)
         with private_memory(limit + _HEADROOM) as memory:
@@ -57,7 +57,7 @@ class CheckedRunner:
                 used=8,  # a link of 0 leads nowhere
                 limit=limit,
                 tables=ctypes.addressof(tables),
-                agendas=ctypes.addressof(agendas),
+                histories=ctypes.addressof(histories),
                 pes=ctypes.addressof(addresses),
                 serial=next(self._serials),
                 random=check.seed * 0x9E3779B97F4A7C15 % 2**64,

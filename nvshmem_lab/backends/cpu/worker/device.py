@@ -32,7 +32,7 @@ from ..layout import C, size_of
 from .checking import CheckedRunner, Verdict
 from .loaded import LoadedCode
 from .processor import MAX_SHARED, Processor, resident_blocks
-from .reports import Reporter
+from .reports import CpuReporter
 from .variables import VariableSet, VariableStore
 
 # After a fault the other PEs may run on for this long, so that all that have the same one say so.
@@ -60,10 +60,10 @@ class CpuDevice(Device):
         self._heap_bytes = self._serial = 0
         self._launch: Launch | None = None
 
-    def invitation(self) -> bytes:
+    def unique_id(self) -> bytes:
         return b""
 
-    def join(self, invitation: bytes) -> DeviceInfo:
+    def join(self, unique_id: bytes) -> DeviceInfo:
         caveat = "These times say nothing of a GPU or of NVLink."
         return DeviceInfo(socket.gethostname(), "the CPU", caveat)
 
@@ -150,7 +150,7 @@ class CpuDevice(Device):
 
     def launch(self, launch: Launch) -> Status:
         code = self._modules[launch.module]
-        self._launch, self._barrier.is_called_off = launch, False
+        self._launch, self._barrier.is_cancelled = launch, False
         self._serial += 1
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
         self._processor.prepare(code, launch)
@@ -174,13 +174,13 @@ class CpuDevice(Device):
             record.is_asked_for_waiters, deadline = True, time.monotonic() + _ANSWER_SECONDS
             while self._launch and time.monotonic() < deadline:
                 if not record.is_asked_for_waiters:
-                    return Reporter(self._processor, launch, self._arena.peers).status(C.RUNNING)
+                    return CpuReporter(self._processor, launch, self._arena.peers).status(C.RUNNING)
                 time.sleep(0.001)
         return Status("running" if self._launch else "finished")
 
-    def call_off(self) -> bool:
+    def cancel(self) -> bool:
         self._arena.peers[self._pe].must_stop = True
-        self._barrier.is_called_off = True
+        self._barrier.is_cancelled = True
         return True
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
@@ -197,7 +197,7 @@ class CpuDevice(Device):
                 peer.must_stop = True
         self._barrier.wait(stage)
         if outcome != C.FINISHED:
-            status = Reporter(processor, launch, peers).status(outcome)
+            status = CpuReporter(processor, launch, peers).status(outcome)
         processor.malloc_heap.store()
         processor.tidy()
         return Verdict(status, processor.services.take_printed())
@@ -217,7 +217,7 @@ class CpuDevice(Device):
                 self._arena.view(pe, self._mailbox + 8, len(data))[:] = data
                 self._arena.view(pe, self._mailbox, 8)[:] = self._serial.to_bytes(8, "little")
         # Every PE that has passed the first barrier, or given it up, comes to this one.
-        self._barrier.wait(2 * self._serial + 1, can_be_called_off=False)
+        self._barrier.wait(2 * self._serial + 1, can_be_cancelled=False)
         mailbox = self.read(self._mailbox, _MAILBOX_BYTES)
         if int.from_bytes(mailbox[:8], "little") != self._serial:  # PE 0 never began
             return Verdict(Status("running"), b"")

@@ -21,7 +21,7 @@ def _watches_nothing(waiter: Any) -> bool:
     return bool(waiter.status == C.POLL and thread.request == C.SPINNING and not thread.a)
 
 
-class Reporter:
+class CpuReporter:
     def __init__(self, processor: Processor, launch: Launch, peers: Sequence[Any]) -> None:
         self._processor, self._launch, self._peers = processor, launch, peers
         self._record, self._program = processor.record, processor.code.program
@@ -30,14 +30,14 @@ class Reporter:
 
     def status(self, outcome: int) -> Status:
         fault = self._fault
-        if fault.problem not in (C.NONE, C.CALLED_OFF):
+        if fault.problem not in (C.NONE, C.CANCELLED):
             kind, describe = _PROBLEMS[fault.problem]
             threads = phrases.thread_text(fault.block, fault.thread, self._launch)
             return Status(
                 "faulted",
                 findings=(Finding(kind, describe(self), self._places(fault.site), threads),),
             )
-        if fault.problem == C.CALLED_OFF:
+        if fault.problem == C.CANCELLED:
             return Status(
                 "running", findings=(Finding(None, "was still running", self._places(fault.site)),)
             )
@@ -137,10 +137,10 @@ class Reporter:
         return f"Assertion `{condition}` failed."
 
 
-_PROBLEMS: dict[int, tuple[FaultKind, Callable[[Reporter], str]]] = {
-    C.OUT_OF_BOUNDS: ("out-of-bounds", Reporter._out_of_bounds),
-    C.MISALIGNED: ("misaligned", Reporter._misaligned),
-    C.NOT_SYMMETRIC: ("not-symmetric", Reporter._not_symmetric),
+_PROBLEMS: dict[int, tuple[FaultKind, Callable[[CpuReporter], str]]] = {
+    C.OUT_OF_BOUNDS: ("out-of-bounds", CpuReporter._out_of_bounds),
+    C.MISALIGNED: ("misaligned", CpuReporter._misaligned),
+    C.NOT_SYMMETRIC: ("not-symmetric", CpuReporter._not_symmetric),
     C.INVALID_PE: ("invalid-pe", lambda r: phrases.invalid_pe_text(r._number(), r._record.pes)),
     C.INVALID_TEAM: ("invalid-pe", lambda r: phrases.invalid_team_text(r._number())),
     C.INVALID_SIGNAL: ("invalid-operator", lambda r: phrases.invalid_signal_text(r._number())),
@@ -148,7 +148,7 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[Reporter], str]]] = {
         "invalid-operator",
         lambda r: phrases.invalid_comparison_text(r._number()),
     ),
-    C.FAILED_ASSERT: ("assert", Reporter._failed_assert),
+    C.FAILED_ASSERT: ("assert", CpuReporter._failed_assert),
     C.TRAP: ("device-error", lambda r: "executes a trap"),
     C.STACK_OVERFLOW: (
         "device-error",

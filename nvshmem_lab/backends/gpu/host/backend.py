@@ -14,12 +14,12 @@ from ....compiler.toolchain import installation
 from ....errors import Unsupported
 from ....support.notices import say_once
 from ...barrier import open_barrier
-from ...contract import Backend, Executable, Recipe
+from ...contract import Backend, Executable, WorkerSpec
 from .. import shm_cleanup
 from ..handoff import make_device
 from .mps import Mps, mps_problem
 from .mps_watchdog import PIPE_VARIABLE
-from .placement import Seat, place
+from .placement import GpuAssignment, place
 from .prepare import prepare
 from .survey import survey
 
@@ -55,12 +55,12 @@ class GpuBackend(Backend):
     name = "gpu"
     memory_outlives_workers = False
 
-    def __init__(self, seats: Sequence[Seat], use_mps: bool, host: str = "") -> None:
-        """A cluster has one of these for each `host`, which sees to that host's seats alone."""
-        self.pes, self.arch = len(seats), seats[0].gpu.arch
-        self._seats, self._is_clustered = seats, bool(host)
-        self._own = [seat for seat in seats if seat.host == host]
-        self._sharers = max(seat.sharers for seat in self._own)
+    def __init__(self, assignments: Sequence[GpuAssignment], use_mps: bool, host: str = "") -> None:
+        """A cluster has one of these for each `host`, which sees to that host's PEs alone."""
+        self.pes, self.arch = len(assignments), assignments[0].gpu.arch
+        self._assignments, self._is_clustered = assignments, bool(host)
+        self._own = [assignment for assignment in assignments if assignment.host == host]
+        self._sharers = max(assignment.sharers for assignment in self._own)
         self._use_mps = use_mps
         self._mps: Mps | None = None
         self._cleanup = contextlib.ExitStack()
@@ -75,19 +75,19 @@ class GpuBackend(Backend):
     def prepare(self, program: Program) -> Executable:
         return prepare(program)
 
-    def begin(self) -> Recipe:
+    def begin(self) -> WorkerSpec:
         defaults = {} if self._is_clustered else dict(_ONE_HOST)
-        if any(seat.sharers > 1 for seat in self._seats):
+        if any(assignment.sharers > 1 for assignment in self._assignments):
             defaults["NVSHMEM_DISABLE_NCCL"] = "1"  # NCCL refuses two ranks on one GPU
         environment = {key: os.environ.get(key, value) for key, value in defaults.items()}
-        seats = self._seats
+        assignments = self._assignments
         if self._sharers > 1:
-            seats, visible = self._by_name()
+            assignments, visible = self._by_name()
             environment |= self._start_sharing(visible)
         barrier = open_barrier(len(self._own))
         self._cleanup.callback(os.close, barrier)
-        device = functools.partial(make_device, seats)
-        return Recipe(device, environment, (barrier,), die_with_parent=self._mps is None)
+        device = functools.partial(make_device, assignments)
+        return WorkerSpec(device, environment, (barrier,), die_with_parent=self._mps is None)
 
     def watch(self, pids: Sequence[int]) -> None:
         self._cleanup.callback(shm_cleanup.unlink_for, pids)
@@ -103,16 +103,18 @@ class GpuBackend(Backend):
     def close(self) -> None:
         self.end()
 
-    def _by_name(self) -> tuple[Sequence[Seat], dict[str, str]]:
+    def _by_name(self) -> tuple[Sequence[GpuAssignment], dict[str, str]]:
         """A daemon renumbers the GPUs that it is given, so name them in a way that cannot shift."""
         if not os.environ.get("CUDA_VISIBLE_DEVICES", "")[:1].isdigit():
-            return self._seats, {}
-        names = list(dict.fromkeys(seat.gpu.uuid for seat in self._own))
-        seats = [
-            seat._replace(ordinal=names.index(seat.gpu.uuid)) if seat in self._own else seat
-            for seat in self._seats
+            return self._assignments, {}
+        names = list(dict.fromkeys(assignment.gpu.uuid for assignment in self._own))
+        assignments = [
+            assignment._replace(ordinal=names.index(assignment.gpu.uuid))
+            if assignment in self._own
+            else assignment
+            for assignment in self._assignments
         ]
-        return seats, {"CUDA_VISIBLE_DEVICES": ",".join(names)}
+        return assignments, {"CUDA_VISIBLE_DEVICES": ",".join(names)}
 
     def _start_sharing(self, visible: dict[str, str]) -> dict[str, str]:
         if self._use_mps:
@@ -127,7 +129,7 @@ class GpuBackend(Backend):
 
     def _do_without_mps(self, reason: str) -> None:
         self._use_mps = False
-        if any(seat.gpu.is_exclusive for seat in self._own):
+        if any(assignment.gpu.is_exclusive for assignment in self._own):
             raise Unsupported(f"the GPU admits one process at a time, and {reason}")
         say_once(
             f"PEs share a GPU and {reason}, so they take turns on it. Each wait for another PE "

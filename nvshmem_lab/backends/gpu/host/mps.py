@@ -21,7 +21,7 @@ class Mps:
     def __init__(self, environment: Mapping[str, str]) -> None:
         if problem := mps_problem():
             raise Unsupported(problem)
-        self._guardian = subprocess.Popen(
+        self._watchdog = subprocess.Popen(
             python_command(mps_watchdog.__name__, os.getpid()),
             env=python_environment(environment),
             stdin=subprocess.PIPE,
@@ -30,15 +30,15 @@ class Mps:
             text=True,
             start_new_session=True,
         )
-        assert self._guardian.stdout
-        self.pipe_folder = self._guardian.stdout.readline().strip()
+        assert self._watchdog.stdout
+        self.pipe_folder = self._watchdog.stdout.readline().strip()
         if not self.pipe_folder:
-            raise Unsupported(self._guardian.communicate()[1].strip())
+            raise Unsupported(self._watchdog.communicate()[1].strip())
 
     def watch(self, pids: Sequence[int]) -> None:
-        print(*pids, file=self._guardian.stdin, flush=True)
+        print(*pids, file=self._watchdog.stdin, flush=True)
 
     def close(self) -> None:
         """Stop and kill the watched workers, and end the daemon if it is ours."""
         with contextlib.suppress(BrokenPipeError):
-            self._guardian.communicate("end\n")
+            self._watchdog.communicate("end\n")

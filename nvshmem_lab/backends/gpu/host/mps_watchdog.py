@@ -1,7 +1,7 @@
 """A process that owns the MPS daemon and outlives the notebook just long enough to clean up.
 
 Killing an MPS client in mid-kernel leaves the server undefined, so workers under MPS do not die
-with their parent. The guardian reads their pids from its input. When it reads "end", or the
+with their parent. The watchdog reads their pids from its input. When it reads "end", or the
 notebook is gone, it stops their kernels through MPS, kills them, and ends the daemon.
 """
 

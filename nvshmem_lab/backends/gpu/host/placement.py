@@ -13,7 +13,7 @@ from .survey import Gpu
 _MAX_PES_PER_GPU = 48  # the most clients that an MPS server takes
 
 
-class Seat(NamedTuple):
+class GpuAssignment(NamedTuple):
     """One PE's: its `rank` on its host, and its GPU's `ordinal` among those that it can see."""
 
     host: str
@@ -23,18 +23,21 @@ class Seat(NamedTuple):
     sharers: int = 1
 
 
-def place(views: Iterable[tuple[str, Sequence[Gpu]]]) -> list[Seat]:
+def place(views: Iterable[tuple[str, Sequence[Gpu]]]) -> list[GpuAssignment]:
     """From each PE's host, and the GPUs that it can see. A host's PEs go round them in turn."""
-    seats: list[Seat] = []
+    assignments: list[GpuAssignment] = []
     for host, gpus in views:
-        rank = sum(seat.host == host for seat in seats)
-        seats.append(Seat(host, rank, rank % len(gpus), gpus[rank % len(gpus)]))
-    if len({seat.gpu.arch for seat in seats}) > 1:
-        kinds = listed(sorted({f"{seat.gpu.name} ({seat.gpu.arch})" for seat in seats}))
+        rank = sum(assignment.host == host for assignment in assignments)
+        assignments.append(GpuAssignment(host, rank, rank % len(gpus), gpus[rank % len(gpus)]))
+    if len({assignment.gpu.arch for assignment in assignments}) > 1:
+        kinds = listed(
+            sorted({f"{assignment.gpu.name} ({assignment.gpu.arch})" for assignment in assignments})
+        )
         raise Unsupported(f"the GPUs differ: {kinds}. Pick one kind with CUDA_VISIBLE_DEVICES.")
-    sharers = Counter(seat.gpu.uuid for seat in seats)
+    sharers = Counter(assignment.gpu.uuid for assignment in assignments)
     if (most := max(sharers.values())) > _MAX_PES_PER_GPU:
         raise ArgumentError(
-            f"{len(seats)} PEs would put {most} on one GPU, and the limit is {_MAX_PES_PER_GPU}"
+            f"{len(assignments)} PEs would put {most} on one GPU, and the limit is "
+            f"{_MAX_PES_PER_GPU}"
         )
-    return [seat._replace(sharers=sharers[seat.gpu.uuid]) for seat in seats]
+    return [assignment._replace(sharers=sharers[assignment.gpu.uuid]) for assignment in assignments]

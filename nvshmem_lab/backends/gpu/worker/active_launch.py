@@ -1,4 +1,4 @@
-"""One launch on one PE: how it stands, and whether it can be called off."""
+"""One launch on one PE: how it stands, and whether it can be cancelled."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from ....errors import FaultKind
 from ...contract import Finding, Launch, Status
 from .driver import CudaError, checked, cuda
 from .module import GpuModule
-from .monitor import Watch
+from .monitor import LaunchMonitor
 from .records import Waiters
-from .reports import Reporter
+from .reports import GpuReporter
 
 _KINDS: dict[str, FaultKind] = {
     "CUDA_ERROR_ASSERT": "assert",
@@ -25,10 +25,17 @@ _NAP_SECONDS = 0.0002
 _FAULT_GRACE_SECONDS = 0.5
 
 
-class Flight:
-    def __init__(self, launch: Launch, module: GpuModule, watch: Watch, reporter: Reporter) -> None:
-        self._launch, self._module, self._watch, self._reporter = launch, module, watch, reporter
-        self.is_airborne = False
+class ActiveLaunch:
+    def __init__(
+        self, launch: Launch, module: GpuModule, monitor: LaunchMonitor, reporter: GpuReporter
+    ) -> None:
+        self._launch, self._module, self._monitor, self._reporter = (
+            launch,
+            module,
+            monitor,
+            reporter,
+        )
+        self.has_started = False
         self.ending: Status | None = None
 
     @property
@@ -40,9 +47,9 @@ class Flight:
         """
         return self._launch.symbol in self._module.sites.exchanging
 
-    def land(self, stream: Any) -> bool:
+    def wait(self, stream: Any) -> bool:
         """Wait for the kernel. False if it found a fault, and some of its threads are stuck."""
-        if self._module.flags and not self._outlast(stream):
+        if self._module.flags and not self._poll_until_done(stream):
             return False
         checked(cuda.cuStreamSynchronize(stream))
         return True
@@ -50,34 +57,34 @@ class Flight:
     def status(self) -> Status:
         if self.ending:
             return self.ending
-        if (alarm := self._watch.alarm).problem:
+        if (alarm := self._monitor.alarm).problem:
             return Status("faulted", findings=(self._reporter.fault(alarm),))
         findings = tuple(map(self._reporter.waiting, self._waiters()))
         return Status("waiting" if findings else "running", findings=findings)
 
     def crashed(self, error: CudaError) -> Status:
-        if self._watch.alarm.problem:  # which is then the likely cause
-            return self.status()._replace(spoiled=True)
+        if self._monitor.alarm.problem:  # which is then the likely cause
+            return self.status()._replace(needs_restart=True)
         text = f"the GPU reported {error}. Launch with --check (or check=True) to find the line."
         finding = Finding(_KINDS.get(error.name, "device-error"), text)
-        return Status("faulted", findings=(finding,), spoiled=True)
+        return Status("faulted", findings=(finding,), needs_restart=True)
 
-    def call_off(self) -> bool:
+    def cancel(self) -> bool:
         if self.ending:
             return True
         if self._launch.symbol not in self._module.sites.waiting:
-            return not self.is_airborne
+            return not self.has_started
         if any(map(self._reporter.is_in_collective, self._waiters())):
             return False
-        self._watch.call_off(self._module)
+        self._monitor.cancel(self._module)
         return True
 
     def _waiters(self) -> list[Waiters]:
-        if not (self._module.flags and self.is_airborne):
+        if not (self._module.flags and self.has_started):
             return []
-        return self._watch.waiters(math.prod(self._launch.grid + self._launch.block))
+        return self._monitor.waiters(math.prod(self._launch.grid + self._launch.block))
 
-    def _outlast(self, stream: Any) -> bool:
+    def _poll_until_done(self, stream: Any) -> bool:
         """As a synchronise, which could not be given up."""
         start, deadline = time.monotonic(), math.inf
         while cuda.cuStreamQuery(stream)[0] == cuda.CUresult.CUDA_ERROR_NOT_READY:
@@ -85,7 +92,7 @@ class Flight:
             if now - start < _EAGER_SECONDS:
                 os.sched_yield()
                 continue
-            if self._watch.alarm.problem:
+            if self._monitor.alarm.problem:
                 deadline = min(deadline, now + _FAULT_GRACE_SECONDS)
             if now > deadline:
                 return False

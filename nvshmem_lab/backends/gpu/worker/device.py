@@ -18,51 +18,53 @@ from ...contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
 from .. import shm_cleanup
 from ..handoff import GpuCode
 from ..host.mps_watchdog import PIPE_VARIABLE
-from ..host.placement import Seat
+from ..host.placement import GpuAssignment
 from .driver import checked, cuda, device_attribute, new_stream
 from .host_api import HostApi
 from .memory import GpuMemory
 from .module import GpuModule
-from .runner import Runway
+from .runner import LaunchRunner
 from .teams import GpuTeams
-from .variables import SharedVariables
-from .window import Window
+from .variables import ModuleVariables
+from .window import PinnedWindow
 
 # NVSHMEM takes memory in steps of this size, and aborts if a step does not fit.
 _HEAP_GRANULE = 512 << 20
 
 
 class GpuDevice(Device):
-    def __init__(self, pe: int, seats: Sequence[Seat], barrier: int) -> None:
-        self._pe, self._pes, self._seat = pe, len(seats), seats[pe]
-        self._barrier = HostBarrier(barrier, self._seat.rank)
-        self._is_on_one_host = len({seat.host for seat in seats}) == 1
+    def __init__(self, pe: int, assignments: Sequence[GpuAssignment], barrier: int) -> None:
+        self._pe, self._pes, self._assignment = pe, len(assignments), assignments[pe]
+        self._barrier = HostBarrier(barrier, self._assignment.rank)
+        self._is_on_one_host = len({assignment.host for assignment in assignments}) == 1
         checked(cuda.cuInit(0))
-        self._device = checked(cuda.cuDeviceGet(self._seat.ordinal))
+        self._device = checked(cuda.cuDeviceGet(self._assignment.ordinal))
         self._context = checked(cuda.cuDevicePrimaryCtxRetain(self._device))
         checked(cuda.cuCtxSetCurrent(self._context))
         self._stream, self._side_stream = new_stream(), new_stream()
         self._memory = GpuMemory()
-        self._window = Window(memoryview(b""))
+        self._window = PinnedWindow(memoryview(b""))
         self._modules: dict[int, GpuModule] = {}
-        self._variables: dict[int, SharedVariables] = {}
+        self._variables: dict[int, ModuleVariables] = {}
         self._teams = GpuTeams()
-        self._host_api = HostApi(self._seat.ordinal)
-        self._runway = Runway(self._pes, self._barrier, self._stream, self._memory, self._teams)
+        self._host_api = HostApi(self._assignment.ordinal)
+        self._runner = LaunchRunner(
+            self._pes, self._barrier, self._stream, self._memory, self._teams
+        )
 
-    def invitation(self) -> bytes:
+    def unique_id(self) -> bytes:
         unique_id = shmem.uniqueid()
         shmem.get_uniqueid(unique_id.ptr)
         return ctypes.string_at(unique_id.ptr, shmem.uniqueid_dtype.itemsize)
 
-    def join(self, invitation: bytes) -> DeviceInfo:
-        unique_id, attributes = shmem.uniqueid(), shmem.InitAttr()
-        ctypes.memmove(unique_id.ptr, invitation, len(invitation))
-        shmem.set_attr_uniqueid_args(self._pe, self._pes, unique_id.ptr, attributes.ptr)
+    def join(self, unique_id: bytes) -> DeviceInfo:
+        identity, attributes = shmem.uniqueid(), shmem.InitAttr()
+        ctypes.memmove(identity.ptr, unique_id, len(unique_id))
+        shmem.set_attr_uniqueid_args(self._pe, self._pes, identity.ptr, attributes.ptr)
         takes_turns = os.environ.get(PIPE_VARIABLE) == os.devnull
         with (
             shm_cleanup.sole_use()
-            if takes_turns and not self._seat.rank
+            if takes_turns and not self._assignment.rank
             else contextlib.nullcontext()
         ):
             shmem.hostlib_init_attr(shmem.Flags.INIT_WITH_UNIQUEID, attributes.ptr)
@@ -70,14 +72,16 @@ class GpuDevice(Device):
             shm_cleanup.unlink_mapped()
             self._barrier.wait(2)
         reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
-        self._runway.reaches_all_peers = self._is_on_one_host and reached == self._pes
+        self._runner.reaches_all_peers = self._is_on_one_host and reached == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
-        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (self._seat.sharers > 1)
+        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (
+            self._assignment.sharers > 1
+        )
         return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
 
     def room(self) -> int:
         free, _ = checked(cuda.cuMemGetInfo())
-        return int(free) // self._seat.sharers // _HEAP_GRANULE * _HEAP_GRANULE
+        return int(free) // self._assignment.sharers // _HEAP_GRANULE * _HEAP_GRANULE
 
     def grow(self, offset: int, nbytes: int) -> None:
         self._memory.grow(offset, nbytes)
@@ -87,7 +91,7 @@ class GpuDevice(Device):
         self._memory.shrink(offset)
 
     def use_window(self, window: memoryview) -> None:
-        self._window = Window(window)
+        self._window = PinnedWindow(window)
 
     def write(self, offset: int, data: memoryview) -> None:
         self._window.prepare_for(len(data))
@@ -108,13 +112,13 @@ class GpuDevice(Device):
 
     def load(self, module: int, code: GpuCode, first: int | None) -> None:
         loaded = GpuModule(code)
-        variables = SharedVariables(self._stream) if first is None else self._variables[first]
+        variables = ModuleVariables(self._stream) if first is None else self._variables[first]
         variables.add(loaded)
         self._modules[module], self._variables[module] = loaded, variables
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
-            self._runway.forget(self._modules[module])
+            self._runner.forget(self._modules[module])
             self._variables.pop(module).remove(self._modules.pop(module))
 
     def read_variable(self, module: int, name: str) -> bytes:
@@ -148,22 +152,22 @@ class GpuDevice(Device):
 
         address, nbytes = self._memory.address(offset), math.prod(shape) * dtype.itemsize
         self._host_api.introduce(address, nbytes)
-        return DeviceArray(address, shape, dtype, self._seat.ordinal, read)
+        return DeviceArray(address, shape, dtype, self._assignment.ordinal, read)
 
     def settle(self) -> None:
         checked(cuda.cuCtxSetCurrent(self._context))  # Python on the PE may have changed it
         checked(cuda.cuCtxSynchronize())
 
     def launch(self, launch: Launch) -> Status:
-        return self._runway.launch(launch, self._modules[launch.module])
+        return self._runner.launch(launch, self._modules[launch.module])
 
     def status(self) -> Status:
         checked(cuda.cuCtxSetCurrent(self._context))
-        return self._runway.status()
+        return self._runner.status()
 
-    def call_off(self) -> bool:
+    def cancel(self) -> bool:
         checked(cuda.cuCtxSetCurrent(self._context))
-        return self._runway.call_off()
+        return self._runner.cancel()
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         checked(cuda.cuCtxSetCurrent(self._context))

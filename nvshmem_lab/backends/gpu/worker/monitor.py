@@ -1,4 +1,4 @@
-"""The memory through which the quick build's wrappers report, and are called off."""
+"""The memory through which the quick build's wrappers report, and are cancelled."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 from ....compiler.ptx.sites import FLAGS_BYTES
 from .driver import checked, cuda, device_attribute
 from .module import GpuModule
-from .records import ALARM, CALLED_OFF_OFFSET, NOTE, SETUP, Alarm, Waiters, waiters_in
+from .records import ALARM, CANCELLED_OFFSET, NOTE, SETUP, Alarm, Waiters, waiters_in
 
 
-class Watch:
+class LaunchMonitor:
     """One PE's. Its stream is not the kernel's, so it works while that one is stuck."""
 
     def __init__(self, pes: int, stream: Any) -> None:
@@ -30,7 +30,7 @@ class Watch:
 
     @property
     def alarm(self) -> Alarm:
-        """It asks nothing of the driver, so it can be read from a spoiled context too."""
+        """It asks nothing of the driver, so it can be read from a failed context too."""
         return Alarm(*ALARM.unpack_from(self._alarm_bytes))
 
     @property
@@ -53,10 +53,10 @@ class Watch:
     def forget(self, module: GpuModule) -> None:
         self._armed.pop(module, None)
 
-    def call_off(self, module: GpuModule) -> None:
+    def cancel(self, module: GpuModule) -> None:
         self.forget(module)
         if module.flags:
-            self._write(module.flags + CALLED_OFF_OFFSET, b"\1\0\0\0")
+            self._write(module.flags + CANCELLED_OFFSET, b"\1\0\0\0")
 
     def waiters(self, threads: int) -> list[Waiters]:
         notes = bytearray(min(threads, self._note_count) * NOTE.itemsize)

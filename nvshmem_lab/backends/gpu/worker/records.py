@@ -13,7 +13,7 @@ NOTE = np.dtype(
 )
 SETUP = struct.Struct("<QQQQIII4x")
 ALARM = struct.Struct("<IIIiQQQ")
-CALLED_OFF_OFFSET = 4  # in Flags
+CANCELLED_OFFSET = 4  # in Flags
 
 
 class Problem(enum.IntEnum):

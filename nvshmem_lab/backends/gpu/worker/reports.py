@@ -20,7 +20,7 @@ _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
 }
 
 
-class Reporter:
+class GpuReporter:
     """`address_of` takes an offset in the heap."""
 
     def __init__(

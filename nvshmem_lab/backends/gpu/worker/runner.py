@@ -10,18 +10,18 @@ import nvshmem.bindings as shmem
 
 from ...barrier import HostBarrier
 from ...contract import Launch, Status, resolved
-from .active_launch import Flight
+from .active_launch import ActiveLaunch
 from .driver import CudaError, checked, cuda, new_stream, packed
 from .gate import GATE_SECONDS, Gate
 from .memory import GpuMemory
 from .module import GpuModule
-from .monitor import Watch
-from .reports import Reporter
+from .monitor import LaunchMonitor
+from .reports import GpuReporter
 from .teams import GpuTeams
 
 
-class Runway:
-    """Another thread may call `status` and `call_off`."""
+class LaunchRunner:
+    """Another thread may call `status` and `cancel`."""
 
     def __init__(
         self, pes: int, barrier: HostBarrier, stream: Any, memory: GpuMemory, teams: GpuTeams
@@ -30,66 +30,66 @@ class Runway:
         self._pes, self._barrier, self._stream = pes, barrier, stream
         self._memory, self._teams = memory, teams
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
-        self._watch = Watch(pes, new_stream())
-        self._flight: Flight | None = None
+        self._monitor = LaunchMonitor(pes, new_stream())
+        self._active: ActiveLaunch | None = None
         self._serial = 0
-        self._lock = threading.Lock()  # so that a late call_off cannot hit the next launch
+        self._lock = threading.Lock()  # so that a late cancel cannot hit the next launch
 
     def launch(self, launch: Launch, module: GpuModule) -> Status:
         self._serial += 1
-        reporter = Reporter(launch, module.sites.calls, self._pes, self._memory.address)
-        flight = Flight(launch, module, self._watch, reporter)
+        reporter = GpuReporter(launch, module.sites.calls, self._pes, self._memory.address)
+        active = ActiveLaunch(launch, module, self._monitor, reporter)
         with self._lock:
-            self._watch.arm(module, self._memory.bounds, self._teams.limit)
-            self._flight, self._barrier.is_called_off = flight, False
+            self._monitor.arm(module, self._memory.bounds, self._teams.limit)
+            self._active, self._barrier.is_cancelled = active, False
         try:
             if launch.trace_log is not None:
                 module.record_to(self._memory.address(launch.trace_log), self._stream)
-            return self._fly(flight, module, launch)
+            return self._run(active, module, launch)
         except CudaError as error:
-            return flight.crashed(error)
+            return active.crashed(error)
         finally:
             with self._lock:
-                self._flight = None
+                self._active = None
 
     def status(self) -> Status:
         with self._lock:
-            return self._flight.status() if self._flight else Status("finished")
+            return self._active.status() if self._active else Status("finished")
 
-    def call_off(self) -> bool:
+    def cancel(self) -> bool:
         with self._lock:
-            self._barrier.is_called_off = True
-            return self._flight.call_off() if self._flight else True
+            self._barrier.is_cancelled = True
+            return self._active.cancel() if self._active else True
 
     def forget(self, module: GpuModule) -> None:
-        self._watch.forget(module)
+        self._monitor.forget(module)
 
     @functools.cached_property
     def _gate(self) -> Gate:
         return Gate()
 
-    def _fly(self, flight: Flight, module: GpuModule, launch: Launch) -> Status:
+    def _run(self, active: ActiveLaunch, module: GpuModule, launch: Launch) -> Status:
         # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
-        is_fragile = flight.exchanges or not self.reaches_all_peers
+        is_fragile = active.exchanges or not self.reaches_all_peers
         ready, queued, done = range(3 * self._serial, 3 * self._serial + 3)
         if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
-            return Status("running", spoiled=is_fragile)
-        flight.is_airborne = True
+            return Status("running", needs_restart=is_fragile)
+        active.has_started = True
         if launch.is_timed:
             with self._gate.shut(self._stream):
                 self._enqueue(module.function(launch.symbol), launch)
                 self._barrier.wait(queued, GATE_SECONDS)
         else:
             self._enqueue(module.function(launch.symbol), launch)
-        if not flight.land(self._stream):
-            return flight.status()._replace(spoiled=True)
-        if self._watch.is_abandoned:
+        if not active.wait(self._stream):
+            return active.status()._replace(needs_restart=True)
+        if self._monitor.is_abandoned:
             self._barrier.wait(done, seconds=0)  # lets finished PEs return
-            return flight.status()._replace(spoiled=is_fragile)
+            return active.status()._replace(needs_restart=is_fragile)
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
-        flight.ending = Status("finished", elapsed_ms)
+        active.ending = Status("finished", elapsed_ms)
         self._meet(done)
-        return flight.ending
+        return active.ending
 
     def _meet(self, stage: int) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""

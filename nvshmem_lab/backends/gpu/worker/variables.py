@@ -16,7 +16,7 @@ class Storage(NamedTuple):
     size: int
 
 
-class SharedVariables:
+class ModuleVariables:
     """A `__device__` variable lives in the first module that has it, and the others point there.
 
     Each module keeps its own copy of a `__constant__` one, which only Python can change.

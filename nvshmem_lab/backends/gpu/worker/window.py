@@ -6,7 +6,7 @@ from ...contract import LONE_BYTES
 from .driver import cuda
 
 
-class Window:
+class PinnedWindow:
     """Pinning takes milliseconds, so it waits for the first large copy."""
 
     def __init__(self, memory: memoryview) -> None:

@@ -38,7 +38,7 @@ struct Setup {
 
 // `is_abandoned` is first because the guards in the cell's own PTX read it there.
 struct Flags {
-    u32 is_abandoned, is_called_off, has_faulted;
+    u32 is_abandoned, is_cancelled, has_faulted;
 };
 
 }  // namespace nvlab
@@ -92,7 +92,7 @@ NVLAB_OUTLINE void raise_alarm(u32 site, Problem problem, int value, u64 address
         alarm->nbytes = nbytes;
         __threadfence_system();
         alarm->problem = problem;
-        atomicExch(&nvlab_flags.is_called_off, 1);
+        atomicExch(&nvlab_flags.is_cancelled, 1);
     }
     abandon();
 }
@@ -164,8 +164,8 @@ NVLAB_OUTLINE void note_site(u32 site) {
     if (thread < nvlab_setup.note_count) *(volatile u32 *)&nvlab_setup.notes[thread].site = site;
 }
 
-// Says what the thread still waits for, and leaves if the launch has been called off.
-NVLAB_OUTLINE void linger(u32 site, u64 address, int comparison, u64 wanted, u64 seen) {
+// Says what the thread still waits for, and leaves if the launch has been cancelled.
+NVLAB_OUTLINE void note_wait(u32 site, u64 address, int comparison, u64 wanted, u64 seen) {
     const u64 thread = thread_number();
     if (thread < nvlab_setup.note_count) {
         volatile Note *note = nvlab_setup.notes + thread;
@@ -176,7 +176,7 @@ NVLAB_OUTLINE void linger(u32 site, u64 address, int comparison, u64 wanted, u64
         if (note->site != site) __threadfence();
         note->site = site;
     }
-    if (is_set(nvlab_flags.is_called_off)) leave();
+    if (is_set(nvlab_flags.is_cancelled)) leave();
 }
 
 // Waits. `test` is the one of NVSHMEM's tests that asks the same question.
@@ -187,15 +187,15 @@ NVLAB_INLINE void poll(u32 site, T *variable, int comparison, T wanted, Test tes
 #pragma unroll 1
     while (!test())
         if (++polls % kPollsPerNote == 0)
-            linger(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
+            note_wait(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
     if (polls >= kPollsPerNote) note_site(0);
 }
 
-// A loop round a test is a wait too, so a test that fails can be called off.
+// A loop round a test is a wait too, so a test that fails can be cancelled.
 template <class T>
 NVLAB_INLINE int tested(u32 site, T *variable, int comparison, T wanted, int holds) {
-    if (!holds && is_set(nvlab_flags.is_called_off))
-        linger(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
+    if (!holds && is_set(nvlab_flags.is_cancelled))
+        note_wait(site, (u64)variable, comparison, wanted, *(volatile T *)variable);
     return holds;
 }
 

@@ -21,7 +21,9 @@ OUTLINE void check_group_call(bool is_warp) {
                     {(u32)block->pe->rank, block->number, next, site});
 }
 
-INLINE Agenda &agenda_of(int rank, int team) { return checker()->agendas[rank * TEAMS + team]; }
+INLINE CollectiveHistory &history_of(int rank, int team) {
+    return checker()->histories[rank * TEAMS + team];
+}
 
 INLINE Party party() {
     const Block *block = nvlab_block();
@@ -30,29 +32,29 @@ INLINE Party party() {
 
 // `what` sums up the arguments on which the team's members must agree.
 OUTLINE void check_collective_begins(int team, u64 what) {
-    Agenda &agenda = agenda_of(this_pe()->rank, team);
-    const Party last = agenda.callers[agenda.calls % 2];
+    CollectiveHistory &history = history_of(this_pe()->rank, team);
+    const Party last = history.callers[history.calls % 2];
     const Event ended{(u64)last.pe << kPeShift | (u64)last.block << kBlockShift | last.thread,
-                      agenda.ended_at};
-    if (agenda.calls && (!agenda.ended_at || !now().follows(ended, HAPPENED)))
+                      history.ended_at};
+    if (history.calls && (!history.ended_at || !now().follows(ended, HAPPENED)))
         report_mismatch(TWO_AT_ONCE, last);
-    agenda.ended_at = 0;
-    agenda.callers[++agenda.calls % 2] = party();
-    agenda.what[agenda.calls % 2] = what;
+    history.ended_at = 0;
+    history.callers[++history.calls % 2] = party();
+    history.what[history.calls % 2] = what;
 }
 
 // All members have begun.
 OUTLINE void check_collective_agrees(int team) {
     const Members &members = this_pe()->teams[team];
-    const u64 turn = agenda_of(this_pe()->rank, team).calls % 2;
+    const u64 turn = history_of(this_pe()->rank, team).calls % 2;
 #pragma unroll 1
     for (int n = 0, rank = members.first; n < members.size; ++n, rank += members.stride)
-        if (agenda_of(rank, team).what[turn] != agenda_of(this_pe()->rank, team).what[turn])
-            report_mismatch(PES_DISAGREE, agenda_of(rank, team).callers[turn]);
+        if (history_of(rank, team).what[turn] != history_of(this_pe()->rank, team).what[turn])
+            report_mismatch(PES_DISAGREE, history_of(rank, team).callers[turn]);
 }
 
 INLINE void check_collective_ends(int team) {
-    agenda_of(this_pe()->rank, team).ended_at = nvlab_block()->now;
+    history_of(this_pe()->rank, team).ended_at = nvlab_block()->now;
 }
 
 OUTLINE void caution(Caution reason) {

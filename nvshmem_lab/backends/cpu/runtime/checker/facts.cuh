@@ -23,31 +23,31 @@ struct Node {
         u32 time;
     };
 };
-using Facts = const Node *;
+using VectorClock = const Node *;
 
 INLINE u64 above(u64 key, u64 bit) { return key & ~(2 * bit - 1); }
-INLINE bool spans(Facts branch, u64 key) { return above(key, branch->bit) == branch->key; }
+INLINE bool spans(VectorClock branch, u64 key) { return above(key, branch->bit) == branch->key; }
 
-INLINE Facts fact(u64 key, u32 time) {
+INLINE VectorClock fact(u64 key, u32 time) {
     Node *leaf = (Node *)allocate(3 * sizeof(u64));
     leaf->key = key;
     leaf->time = time;
     return leaf;
 }
 
-INLINE Facts branch(u64 key, u64 bit, Facts low, Facts high) {
+INLINE VectorClock branch(u64 key, u64 bit, VectorClock low, VectorClock high) {
     Node *node = (Node *)allocate(sizeof(Node));
     *node = {above(key, bit), bit, {{low, high}}};
     return node;
 }
 
 // 0 if nothing is known.
-INLINE u32 time_of(Facts facts, u64 key) {
+INLINE u32 time_of(VectorClock facts, u64 key) {
     while (facts && facts->bit) facts = facts->child[(key & facts->bit) != 0];
     return facts && facts->key == key ? facts->time : 0;
 }
 
-OUTLINE Facts join(Facts a, Facts b) {
+OUTLINE VectorClock join(VectorClock a, VectorClock b) {
     if (a == b || !a || !b) return a ? a : b;
     if (a->bit < b->bit) return join(b, a);
     if (!a->bit && a->key == b->key) return a->time >= b->time ? a : b;
@@ -56,8 +56,8 @@ OUTLINE Facts join(Facts a, Facts b) {
         return a->key & bit ? branch(a->key, bit, b, a) : branch(a->key, bit, a, b);
     }
     const bool is_level = a->bit == b->bit, is_high = b->key & a->bit;
-    const Facts low = join(a->child[0], is_level ? b->child[0] : is_high ? nullptr : b);
-    const Facts high = join(a->child[1], is_level ? b->child[1] : is_high ? b : nullptr);
+    const VectorClock low = join(a->child[0], is_level ? b->child[0] : is_high ? nullptr : b);
+    const VectorClock high = join(a->child[1], is_level ? b->child[1] : is_high ? b : nullptr);
     if (low == a->child[0] && high == a->child[1]) return a;
     if (is_level && low == b->child[0] && high == b->child[1]) return b;
     return branch(a->key, a->bit, low, high);
@@ -72,7 +72,7 @@ INLINE u64 warp_key(u64 key) {
 }
 INLINE int pe_of(u64 key) { return key >> kPeShift; }
 
-INLINE Facts about_pe(Facts facts, int pe) {
+INLINE VectorClock about_pe(VectorClock facts, int pe) {
     const u64 key = (u64)pe << kPeShift;
     while (facts && facts->bit >> kPeShift) facts = facts->child[(key & facts->bit) != 0];
     return facts && pe_of(facts->key) == pe ? facts : nullptr;
@@ -85,7 +85,7 @@ struct Event {
     u32 time;
 };
 
-OUTLINE bool covers(Facts facts, Event event) {
+OUTLINE bool covers(VectorClock facts, Event event) {
     return facts && (time_of(facts, block_key(event.key)) >= event.time ||
                      time_of(facts, event.key) >= event.time ||
                      time_of(facts, warp_key(event.key)) >= event.time);

@@ -47,7 +47,7 @@ OUTLINE Flag *flag_at(const char *host, u64 address, bool creates) {
 
 // What follows from seeing an update that was sent to `pe`.
 OUTLINE Knowledge carried_by(const Update &update, int pe) {
-    Facts *known = spelled_out(update.moment);
+    VectorClock *known = spelled_out(update.moment);
     known[VISIBLE] = known[RELEASED];
     known[DELIVERED + pe] =
         join(known[DELIVERED + pe], about_pe(known[FENCED], pe_of(update.moment.event.key)));
@@ -141,7 +141,7 @@ OUTLINE void check_own_atomic(const char *host, u64 address, u32 access, int pe)
     const Knowledge known = known_to(self());
     if (access & READS) check_observation(host, address, pe);
     if (!(access & WRITES) || !in(known, RELEASED)) return;
-    Facts *carried = copy_of(known);
+    VectorClock *carried = copy_of(known);
     carried[VISIBLE] = carried[RELEASED];
     Flag *flag = flag_at(host, address, true);
     flag->settled = combined(access & READS ? flag->settled : nullptr, carried);

@@ -13,13 +13,13 @@ enum Aspect {
 };
 
 // An array with a set of facts for each aspect. It never changes, and null knows nothing.
-using Knowledge = const Facts *;
+using Knowledge = const VectorClock *;
 
 INLINE int aspects() { return DELIVERED + this_pe()->pes; }
-INLINE Facts in(Knowledge known, int aspect) { return known ? known[aspect] : nullptr; }
+INLINE VectorClock in(Knowledge known, int aspect) { return known ? known[aspect] : nullptr; }
 
-OUTLINE Facts *copy_of(Knowledge known) {
-    Facts *copy = (Facts *)allocate(aspects() * sizeof(Facts));
+OUTLINE VectorClock *copy_of(Knowledge known) {
+    VectorClock *copy = (VectorClock *)allocate(aspects() * sizeof(VectorClock));
 #pragma unroll 1
     for (int aspect = 0; aspect < aspects(); ++aspect) copy[aspect] = in(known, aspect);
     return copy;
@@ -27,10 +27,10 @@ OUTLINE Facts *copy_of(Knowledge known) {
 
 OUTLINE Knowledge combined(Knowledge a, Knowledge b) {
     if (a == b || !a || !b) return a ? a : b;
-    Facts *both = nullptr;
+    VectorClock *both = nullptr;
 #pragma unroll 1
     for (int aspect = 0; aspect < aspects(); ++aspect) {
-        const Facts facts = join(a[aspect], b[aspect]);
+        const VectorClock facts = join(a[aspect], b[aspect]);
         if (facts == a[aspect]) continue;
         if (!both) both = copy_of(a);
         both[aspect] = facts;
@@ -77,8 +77,8 @@ struct Moment {
         return shares_barrier_with(earlier) || covers(in(known, aspect), earlier);
     }
 
-    __device__ __noinline__ Facts own_past() const {
-        Facts facts = fact(event.key, event.time);
+    __device__ __noinline__ VectorClock own_past() const {
+        VectorClock facts = fact(event.key, event.time);
         if (barrier_time) facts = join(facts, fact(block_key(event.key), barrier_time));
         return warp_time > barrier_time ? join(facts, fact(warp_key(event.key), warp_time)) : facts;
     }
@@ -98,9 +98,9 @@ INLINE Moment now() { return moment_of(nvlab_block(), nvlab_thread(), nvlab_thre
 INLINE void tick() { ++nvlab_block()->now; }
 
 // All that a thread knows, its own past included: what it shares with those that it meets.
-OUTLINE Facts *spelled_out(const Moment &moment) {
-    Facts *known = copy_of(moment.known);
-    const Facts past = moment.own_past();
+OUTLINE VectorClock *spelled_out(const Moment &moment) {
+    VectorClock *known = copy_of(moment.known);
+    const VectorClock past = moment.own_past();
     known[HAPPENED] = join(known[HAPPENED], past);
     known[VISIBLE] = join(known[VISIBLE], past);
     return known;

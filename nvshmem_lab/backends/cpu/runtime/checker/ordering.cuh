@@ -4,8 +4,8 @@
 
 // CUDA's fences release stores. NVSHMEM's also order, or complete, the PE's puts that they follow.
 OUTLINE void check_fence(Aspect strength) {
-    Facts *known = spelled_out(now());
-    const Facts issued = about_pe(known[HAPPENED], this_pe()->rank);
+    VectorClock *known = spelled_out(now());
+    const VectorClock issued = about_pe(known[HAPPENED], this_pe()->rank);
     known[RELEASED] = known[VISIBLE];
     if (strength >= FENCED) known[FENCED] = join(known[FENCED], issued);
     if (strength >= COMPLETE) known[COMPLETE] = join(known[COMPLETE], issued);
@@ -47,11 +47,11 @@ INLINE void check_departure(Block *block, u32 index, void *pooled) {
 
 // Two slots a PE, since none can be more than one meeting ahead of another.
 INLINE Knowledge &brought_to_meeting(int rank, int team, u64 number) {
-    return (Knowledge &)checker()->agendas[rank * TEAMS + team].brought[number % 2];
+    return (Knowledge &)checker()->histories[rank * TEAMS + team].brought[number % 2];
 }
 
 OUTLINE void check_joining(int team, u64 number) {
-    Facts *known = spelled_out(now());
+    VectorClock *known = spelled_out(now());
     known[RELEASED] = known[VISIBLE];
     brought_to_meeting(this_pe()->rank, team, number) = known;
     tick();

@@ -2,7 +2,7 @@
 #pragma once
 #include "../stalls.cuh"
 
-// True if a PE has faulted or been called off.
+// True if a PE has faulted or been cancelled.
 INLINE bool give_turns(Checker *state, bool &has_progressed, bool &is_over) {
     Pe **pes = (Pe **)state->pes;
     const int count = pes[0]->pes;
