@@ -34,8 +34,7 @@ if TYPE_CHECKING:
     from .api.team import Team
     from .api.timing import Timing
     from .api.trace import Trace
-    from .compiler.program import Program, compile  # noqa: A004
-    from .compiler.saved import load
+    from .compiler.program import Program, compile, load  # noqa: A004
     from .experiments.interact import Interaction, interact
     from .experiments.plot import plot
     from .experiments.sweep import Sweep, sweep
@@ -95,8 +94,7 @@ _HOMES = {
     "api.team": "Team",
     "api.timing": "Timing",
     "api.trace": "Trace",
-    "compiler.program": "Program compile",
-    "compiler.saved": "load",
+    "compiler.program": "Program compile load",
     "experiments.interact": "Interaction interact",
     "experiments.plot": "plot",
     "experiments.sweep": "Sweep sweep",

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..backends.contract import CheckingBackend
+from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.signatures import Kernels, is_same_name
-from ..compiler.program import Program
 from ..compiler.traced import TracedProgram
 from ..errors import CompileError
 from ..runtime.session import Loaded, Session
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Build:
     """One build of a source, as each pool has it. It shares the variables of the `first`."""
 
-    def __init__(self, program: Program, first: Build | None = None) -> None:
+    def __init__(self, program: CompiledProgram, first: Build | None = None) -> None:
         self.program, self.first = program, first
         self.loaded: weakref.WeakKeyDictionary[Session, Loaded] = weakref.WeakKeyDictionary()
 
@@ -41,7 +41,7 @@ class Module:
     """
 
     def __init__(
-        self, program: Program, get_pool: Callable[[], Pool], first: Build | None = None
+        self, program: CompiledProgram, get_pool: Callable[[], Pool], first: Build | None = None
     ) -> None:
         self.program = program
         self._get_pool = get_pool

@@ -107,7 +107,7 @@ class Pool:
         """
         self.session.require_open()
         if isinstance(source, str | os.PathLike):
-            return self.load(translate_source(source, keywords, self.arch))
+            return self.load(Program(translate_source(source, keywords, self.arch)))
         # By name, since those build on this layer.
         return importlib.import_module("..interop", __package__).adopt(source, keywords, self)
 
@@ -116,7 +116,7 @@ class Pool:
             raise ArgumentError(
                 f"load takes a Program, not {type(program).__name__}. Try compile()."
             )
-        module = Module(program, lambda: self)
+        module = Module(program._compiled, lambda: self)
         module.load()
         return module
 

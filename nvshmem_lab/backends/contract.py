@@ -13,7 +13,7 @@ from ..errors import FaultKind
 from .tiling import Tiling
 
 if TYPE_CHECKING:  # workers have no use for the compiler
-    from ..compiler.program import Program
+    from ..compiler.compiled import CompiledProgram
 
 Dim3 = tuple[int, int, int]
 
@@ -251,7 +251,7 @@ class Backend(Protocol):
     pes: int
     memory_outlives_workers: bool
 
-    def prepare(self, program: Program) -> Executable: ...
+    def prepare(self, program: CompiledProgram) -> Executable: ...
 
     def begin(self) -> WorkerSpec: ...
 
@@ -267,4 +267,4 @@ class Backend(Protocol):
 class CheckingBackend(Backend, Protocol):
     """Its devices also take a launch that has a `Check`."""
 
-    def prepare_checked(self, program: Program) -> Executable: ...
+    def prepare_checked(self, program: CompiledProgram) -> Executable: ...

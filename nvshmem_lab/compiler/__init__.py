@@ -1,1 +1,1 @@
-"""Source to Program. Nothing here needs a GPU or a worker."""
+"""Source to CompiledProgram. Nothing here needs a GPU or a worker."""

@@ -12,13 +12,15 @@ from ..support.paths import printable
 from ..support.wording import listed
 from .binaries.fatbin import MOST_BYTES
 from .binaries.program import FileProgram, read_binary
+from .compiled import CompiledProgram
 from .frontend.options import DEFAULT_ARCH, CompileKeywords, Options
 from .frontend.source import BINARY_SUFFIXES, SourceFile, as_path, read_bytes, read_source
 from .frontend.unit import gather
 from .program_base import Program
+from .saved.programs import read_saved
 from .source_program import SourceProgram
 
-__all__ = ["Program", "Source", "compile", "translate_source"]
+__all__ = ["Program", "Source", "compile", "load", "translate_source"]
 
 Source = str | os.PathLike[str]
 
@@ -27,7 +29,7 @@ _ONLY_FOR_SOURCE = ("defines", "include_dirs", "forced_includes", "instantiate")
 
 def translate_source(
     source: Source | SourceFile, keywords: CompileKeywords, arch: str = DEFAULT_ARCH
-) -> Program:
+) -> CompiledProgram:
     """A program whose image is not built yet. Its warnings are shown."""
     options = Options.from_keywords(keywords, arch)
     if not isinstance(source, SourceFile):
@@ -53,10 +55,18 @@ def compile(source: Source, **keywords: Unpack[CompileKeywords]) -> Program:  # 
     if isinstance(program, FileProgram):
         program = program.for_own_arch()
     program.check_image()
-    return program
+    return Program(program)
 
 
-def _from_binary(path: Path, options: Options) -> Program:
+def load(path: str | os.PathLike[str], *, trust: bool = False) -> Program:
+    """Open what `program.save` wrote. It is built again if it was made with other versions.
+
+    Unusual compiler flags can run commands, so a file that has any needs `trust=True`.
+    """
+    return Program(read_saved(path, trust))
+
+
+def _from_binary(path: Path, options: Options) -> CompiledProgram:
     data, shown = read_bytes(path, MOST_BYTES), printable(path)
     if given := [name for name in _ONLY_FOR_SOURCE if getattr(options, name)]:
         raise ArgumentError(f"{shown} is compiled already, so {listed(given)} cannot apply to it")

@@ -1,128 +1,82 @@
-"""What a backend may ask of a program, whatever it was made from."""
+"""The program that users hold."""
 
 from __future__ import annotations
 
-import abc
 import os
-from typing import TYPE_CHECKING, Literal
 
-from ..errors import Diagnostic, Unsupported
-from ..support.wording import listed
-from .frontend.debug_info import VariableType
-from .frontend.options import Options
+from ..errors import Diagnostic
+from ..support.compatibility import KeepsReleasedNames
+from .compiled import CompiledProgram, Format
 from .frontend.signatures import Kernels
-from .frontend.unit import Unit
-from .ptx.sites import Sites
-from .ptx.variables import VariableSymbol, declared_variables, variables_in
-
-if TYPE_CHECKING:
-    from .frontend.translation import Translation
-
-Format = Literal["ptx", "cubin"]
+from .saved.programs import save
 
 
-class Program(abc.ABC):
-    """Made by `compile` or `load`. Each stage is built when it is first needed, and then kept."""
+class Program(KeepsReleasedNames):
+    """Compiled code that any pool can load. `compile` and `load` make one."""
 
-    def __init__(self, unit: Unit, options: Options) -> None:
-        self.unit = unit
-        self.options = options
+    def __init__(self, compiled: CompiledProgram) -> None:
+        self._compiled = compiled
 
     @property
     def source(self) -> str:
-        return self.unit.main.text
+        return self._compiled.source
+
+    @property
+    def kernels(self) -> Kernels:
+        """Each kernel's signature, by name."""
+        return self._compiled.kernels
+
+    @property
+    def uses_nvshmem(self) -> bool:
+        return self._compiled.uses_nvshmem
+
+    @property
+    def build(self) -> str:
+        """Either "quick", which calls cached wrappers of NVSHMEM, or "full"."""
+        return self._compiled.build
 
     @property
     def arch(self) -> str:
-        return self.options.arch
+        return self._compiled.arch
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return ()
+        return self._compiled.warnings
+
+    @property
+    def format(self) -> Format:
+        """Whether the `image` is PTX or a cubin."""
+        return self._compiled.format
 
     @property
     def image(self) -> bytes:
         """What a GPU loads."""
-        return self.ptx.encode() if self.format == "ptx" else self.cubin
+        return self._compiled.image
 
     @property
-    @abc.abstractmethod
-    def kernels(self) -> Kernels: ...
+    def ptx(self) -> str:
+        return self._compiled.ptx
 
     @property
-    @abc.abstractmethod
-    def uses_nvshmem(self) -> bool: ...
-
-    @property
-    @abc.abstractmethod
-    def build(self) -> str:
-        """Either "quick", which calls our wrappers of NVSHMEM, or "full"."""
-
-    @property
-    @abc.abstractmethod
-    def format(self) -> Format: ...
-
-    @property
-    @abc.abstractmethod
-    def ptx(self) -> str: ...
-
-    @property
-    @abc.abstractmethod
     def cubin(self) -> bytes:
         """Machine code, whatever the `format`."""
-
-    @property
-    @abc.abstractmethod
-    def sites(self) -> Sites:
-        """The NVSHMEM calls that the `image` reports on. The full build has none."""
-
-    @abc.abstractmethod
-    def check_image(self) -> None:
-        """Raise what the assembler and the linker have to say, if they can be asked here."""
-
-    @abc.abstractmethod
-    def portable(self, arch: str) -> Translation:
-        """PTX that calls only the primitives of the device API, for a backend that has its own."""
-
-    @abc.abstractmethod
-    def for_arch(self, arch: str) -> Program:
-        """This program for the given GPU, unless its author chose one."""
-
-    def symbol(self, kernel: str) -> str:
-        """The kernel's name in the `image`."""
-        return self.kernels[kernel].symbol
-
-    @property
-    def variables(self) -> list[VariableSymbol]:
-        """The `__device__` and `__constant__` variables that its author defined."""
-        try:
-            return declared_variables(self.ptx)
-        except Unsupported:  # there is only machine code
-            return variables_in(self.cubin)
-
-    def variable_type(self, name: str) -> VariableType | None:
-        """None where only its size is known."""
-        return None
-
-    def with_indirect_variables(self) -> Program:
-        """This program as a further build of a source, which uses the first one's variables."""
-        return self
-
-    def in_full_build(self) -> Program:
-        """This program with NVSHMEM's calls inlined, where it can be built again."""
-        return self
-
-    def instantiate(self, name: str) -> Program:
-        """This program with one more instance of a kernel template, such as "scale<float, 4>"."""
-        raise Unsupported(f"instantiating {name} needs the CUDA C++ source")
+        return self._compiled.cubin
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.nvlab` file, which `load` opens on any machine."""
-        from .saved import save
-
-        save(self, path)
+        save(self._compiled, path)
 
     def __repr__(self) -> str:
-        nvshmem = f"NVSHMEM, {self.build} build, " if self.uses_nvshmem else ""
-        names = listed([*self.kernels, *self.kernels.templates])
-        return f"<Program {names}: {nvshmem}{self.format} for {self.arch}>"
+        return repr(self._compiled)
+
+    def _for_arch(self, arch: str) -> Program:
+        return self._holding(self._compiled.for_arch(arch))
+
+    def _in_full_build(self) -> Program:
+        return self._holding(self._compiled.in_full_build())
+
+    def _instantiate(self, name: str) -> Program:
+        return self._holding(self._compiled.instantiate(name))
+
+    def _holding(self, compiled: CompiledProgram) -> Program:
+        return self if compiled is self._compiled else Program(compiled)

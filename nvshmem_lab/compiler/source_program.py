@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..errors import CompileError, Diagnostic, Unsupported
 from ..support.wording import listed
+from .compiled import CompiledProgram, Format
 from .frontend.c_types import PointerType, element_of
 from .frontend.debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
 from .frontend.options import Options
@@ -17,7 +18,6 @@ from .frontend.translation import Translation, translate
 from .frontend.unit import Unit
 from .linking import link
 from .nvshmem import real_headers
-from .program_base import Format, Program
 from .ptx.sites import Sites, with_sites
 from .ptx.variables import with_indirect_variables
 from .toolchain import installation
@@ -36,7 +36,7 @@ class Built(NamedTuple):
     debug_sections: str
 
 
-class SourceProgram(Program):
+class SourceProgram(CompiledProgram):
     def __init__(self, unit: Unit, options: Options, built: Built | None = None) -> None:
         super().__init__(unit, options)
         self._built = built
@@ -58,7 +58,7 @@ class SourceProgram(Program):
     def variable_type(self, name: str) -> VariableType | None:
         return self._debug_info.variable(name)
 
-    def with_indirect_variables(self) -> Program:
+    def with_indirect_variables(self) -> CompiledProgram:
         program = copy.copy(self)
         for stage in ("cubin", "_with_sites", "_final"):
             vars(program).pop(stage, None)
@@ -126,16 +126,16 @@ class SourceProgram(Program):
             return self._outline
         return translate(self.unit, dataclasses.replace(self.options, arch=arch))
 
-    def in_full_build(self) -> Program:
+    def in_full_build(self) -> CompiledProgram:
         if not self.uses_nvshmem or self.build == "full":
             return self
         return SourceProgram(self.unit, dataclasses.replace(self.options, build="full"))
 
-    def instantiate(self, name: str) -> Program:
+    def instantiate(self, name: str) -> CompiledProgram:
         instances = (*self.options.instantiate, name)
         return SourceProgram(self.unit, dataclasses.replace(self.options, instantiate=instances))
 
-    def for_arch(self, arch: str) -> Program:
+    def for_arch(self, arch: str) -> CompiledProgram:
         if self.options.arch_was_chosen or arch == self.arch:
             return self
         return SourceProgram(self.unit, dataclasses.replace(self.options, arch=arch))

@@ -6,8 +6,8 @@ import dataclasses
 
 from ..errors import Unsupported
 from ..support.wording import listed
+from .compiled import CompiledProgram
 from .frontend.translation import Translation
-from .program_base import Program
 from .ptx.recording import with_recorder
 from .ptx.sites import Site
 from .source_program import SourceProgram
@@ -16,7 +16,7 @@ from .source_program import SourceProgram
 class TracedProgram(SourceProgram):
     """Always a quick build, since a call that has been inlined cannot be found again."""
 
-    def __init__(self, untraced: Program) -> None:
+    def __init__(self, untraced: CompiledProgram) -> None:
         if not isinstance(untraced, SourceProgram):
             raise Unsupported(
                 "a trace records the NVSHMEM calls in CUDA C++ source, and "
@@ -40,7 +40,7 @@ class TracedProgram(SourceProgram):
     def portable(self, arch: str) -> Translation:
         return self._outline if arch == self.arch else self._recorded(super().portable(arch))
 
-    def for_arch(self, arch: str) -> Program:
+    def for_arch(self, arch: str) -> CompiledProgram:
         untraced = self._untraced.for_arch(arch)
         return self if untraced is self._untraced else TracedProgram(untraced)
 

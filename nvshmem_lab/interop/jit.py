@@ -15,11 +15,11 @@ from ..api.kernel import Kernel, Launcher
 from ..api.module import Module
 from ..api.result import Result
 from ..api.timing import Timing
+from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.options import Options
 from ..compiler.frontend.signatures import Parameter, Signature
 from ..compiler.frontend.source import SourceFile
 from ..compiler.frontend.unit import Unit
-from ..compiler.program import Program
 from ..errors import ArgumentError, CompileError, Diagnostic, UnknownName
 from ..runtime.launch.arguments import by_name, plain
 from ..runtime.launch.geometry import Extent
@@ -38,7 +38,7 @@ class Variant(NamedTuple):
     """Launches with the same `key` share what `build` makes."""
 
     key: Hashable
-    build: Callable[[], Program]
+    build: Callable[[], CompiledProgram]
 
 
 class JitKernel(abc.ABC):

@@ -16,7 +16,7 @@ from ..api.result import Result
 from ..api.timing import Timing
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
-from ..compiler.program import Program, translate_source
+from ..compiler.program import CompiledProgram, translate_source
 from ..errors import ArgumentError
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets
@@ -125,7 +125,7 @@ def _compile_keywords(
     )
 
 
-def _implied_launch(program: Program) -> LaunchLine | None:
+def _implied_launch(program: CompiledProgram) -> LaunchLine | None:
     """One thread, if that is all that the cell can have been written for."""
     kernels = list(program.kernels.values())
     if (
@@ -139,7 +139,7 @@ def _implied_launch(program: Program) -> LaunchLine | None:
     return None
 
 
-def _invitation(program: Program) -> str:
+def _invitation(program: CompiledProgram) -> str:
     """What was compiled, with a launch line to copy."""
     kernels = program.kernels
     if not kernels and not kernels.templates:
@@ -149,7 +149,7 @@ def _invitation(program: Program) -> str:
     return "\n".join([f"Compiled ({kind}). To launch, begin the cell with:", *lines])
 
 
-def _launch_lines(program: Program) -> Iterator[str]:
+def _launch_lines(program: CompiledProgram) -> Iterator[str]:
     for kernel in program.kernels.values():
         names = ", ".join(parameter.name for parameter in kernel.parameters)
         yield f"{kernel.name.partition('(')[0]}<<<1, 32>>>({names})"

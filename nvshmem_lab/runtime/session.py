@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.contract import MAX_TEAMS, Argument, Backend, Executable, Limits
-from ..compiler.program import Program
+from ..compiler.compiled import CompiledProgram
 from ..errors import ArrayLost, PoolError
 from ..support.wording import byte_size
 from ..workers.channel import chunks
@@ -67,7 +67,7 @@ class Loaded:
     """
 
     number: int
-    program: Program
+    program: CompiledProgram
     executable: Executable
     first: Loaded | None = None
     group: weakref.ref[WorkerGroup] | None = None
@@ -152,7 +152,7 @@ class Session:
                     row[start : start + size] = np.frombuffer(values[pe][0], np.uint8)
         return rows
 
-    def prepare(self, program: Program, first: Loaded | None = None) -> Loaded:
+    def prepare(self, program: CompiledProgram, first: Loaded | None = None) -> Loaded:
         """Build a program for this backend. The workers may still be starting meanwhile."""
         self.require_open()
         program = program.for_arch(self.backend.arch)

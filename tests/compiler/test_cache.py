@@ -148,9 +148,7 @@ def test_the_least_recently_used_entries_go_first(tmp_path):
 def test_processes_can_share_a_cache(tmp_path):
     script = f"""
 from pathlib import Path
-from nvshmem_lab.compiler.nvshmem import wrappers
-from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.compiler.cache import Cache, cache_key
+from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
 cache = Cache(Path({str(tmp_path)!r}), 400_000)
 for n in range(400):
     entry = (bytes([n % 9]) * 50_000, b"log")

@@ -12,11 +12,11 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from ...errors import Unsupported
+from ..compiled import Format
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.unit import Unit
 from ..linking import link_object
-from ..program_base import Format
 from ..ptx.site_note import read_note
 from ..ptx.sites import SETUP, Sites
 from .parameters import signature_of, users_kernels

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from ..compiled import Format
 from ..frontend.options import Options
 from ..frontend.signatures import Kernels
 from ..frontend.unit import Unit
-from ..program_base import Format
 from ..ptx.sites import Sites
 
 

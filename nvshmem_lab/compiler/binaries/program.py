@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from ...errors import CompileError, Unsupported
 from ...support.wording import listed
+from ..compiled import CompiledProgram, Format
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels
 from ..frontend.source import SourceFile
 from ..frontend.translation import Translation
 from ..frontend.unit import Unit
-from ..program_base import Format, Program
 from ..ptx.sites import Sites
 from ..toolchain import installation
 from . import cubin, fatbin, tile_ir
@@ -23,7 +23,7 @@ from .piece import Damaged, Piece
 from .ptx import AssemblerTooOld, Ptx
 
 
-class BinaryProgram(Program):
+class BinaryProgram(CompiledProgram):
     """Of its pieces it takes the best for its architecture, as the driver would."""
 
     def __init__(self, unit: Unit, options: Options, pieces: Sequence[Piece]) -> None:
@@ -84,12 +84,12 @@ class BinaryProgram(Program):
             )
         return Translation(ptx.text, ptx.kernels, ptx.uses_nvshmem, ())
 
-    def for_arch(self, arch: str) -> Program:
+    def for_arch(self, arch: str) -> CompiledProgram:
         if self.options.arch_was_chosen or arch == self.arch:
             return self
         return self._with_options(dataclasses.replace(self.options, arch=arch))
 
-    def _with_options(self, options: Options) -> Program:
+    def _with_options(self, options: Options) -> CompiledProgram:
         return BinaryProgram(self.unit, options, self._given)
 
     @property
@@ -128,7 +128,7 @@ class FileProgram(BinaryProgram):
         super().__init__(unit, options, pieces)
         self.data = data
 
-    def for_own_arch(self) -> Program:
+    def for_own_arch(self) -> CompiledProgram:
         """Where there is no GPU to suit, any that it was built for will do."""
         fits = self._described.runs_on(self.arch)
         return self if fits else self.for_arch(self._described.arch)
@@ -138,7 +138,7 @@ class FileProgram(BinaryProgram):
         if isinstance(self._described, Ptx) and self._described.runs_on(self.arch):
             self.check_image()
 
-    def _with_options(self, options: Options) -> Program:
+    def _with_options(self, options: Options) -> CompiledProgram:
         return FileProgram(self.unit, options, self._given, self.data)
 
 
@@ -151,7 +151,7 @@ class TileProgram(FileProgram):
     def check_text(self) -> None:
         pass
 
-    def _with_options(self, options: Options) -> Program:
+    def _with_options(self, options: Options) -> CompiledProgram:
         return TileProgram(self.unit, options, (), self.data)
 
     @property

@@ -7,12 +7,12 @@ import functools
 import re
 
 from ...errors import CompileError, Unsupported
+from ..compiled import Format
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.source import decode, escaped_name, plain_text
 from ..frontend.unit import Unit
 from ..linking import link
-from ..program_base import Format
 from ..ptx import ptx_text
 from ..ptx.sites import Sites, with_sites
 from ..toolchain import installation

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...api.trace import Trace
+from ...compiler.compiled import CompiledProgram
 from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem import device_api
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
-from ...compiler.program import Program
 from ...compiler.ptx.sites import Site
 from ...compiler.traced import TracedProgram
 from ...views.trace.data import EVENT, CallSite, Events, TraceData
@@ -36,7 +36,7 @@ RAW_EVENT = np.dtype(
 class TraceLog:
     """It lies in the symmetric heap, which every backend can already fill and read."""
 
-    def __init__(self, session: Session, program: Program, capacity: int) -> None:
+    def __init__(self, session: Session, program: CompiledProgram, capacity: int) -> None:
         assert isinstance(program, TracedProgram)
         sites = program.recorded_sites
         self._session, self._pes, self._capacity = session, session.backend.pes, capacity

@@ -14,7 +14,7 @@ from ...backends.cpu.host.backend import NEWEST_ARCH, CpuBackend
 from ...backends.gpu.host.backend import GpuBackend
 from ...backends.gpu.host.placement import place
 from ...backends.gpu.host.prepare import prepare
-from ...compiler.program import Program
+from ...compiler.compiled import CompiledProgram
 from ...errors import Unsupported
 from ...support.settings import whole_number
 from .engine import EngineAgent, Lease, open_agent
@@ -48,12 +48,12 @@ class ClusterBackend(CheckingBackend):
             self._engines.close()
             raise
 
-    def prepare(self, program: Program) -> Executable:
+    def prepare(self, program: CompiledProgram) -> Executable:
         if self.name == "gpu":
             return prepare(program, knows_driver=False)
         return self._cpu.prepare(program)
 
-    def prepare_checked(self, program: Program) -> Executable:
+    def prepare_checked(self, program: CompiledProgram) -> Executable:
         return self._cpu.prepare_checked(program)
 
     def begin(self) -> WorkerSpec:

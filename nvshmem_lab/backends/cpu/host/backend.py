@@ -7,8 +7,8 @@ import functools
 import os
 from collections.abc import Sequence
 
+from ....compiler.compiled import CompiledProgram
 from ....compiler.frontend.options import arch_number
-from ....compiler.program import Program
 from ....compiler.toolchain import installation
 from ....support.notices import say_once
 from ...barrier import open_barrier
@@ -34,10 +34,10 @@ class CpuBackend(CheckingBackend):
         self._arena = open_arena(self.pes)
         self._cleanup = contextlib.ExitStack()
 
-    def prepare(self, program: Program) -> Executable:
+    def prepare(self, program: CompiledProgram) -> Executable:
         return self._build(program, is_checked=False)
 
-    def prepare_checked(self, program: Program) -> Executable:
+    def prepare_checked(self, program: CompiledProgram) -> Executable:
         if _is_too_new(program):
             say_once(
                 f"The check runs the source as compiled for {NEWEST_ARCH}, not {program.arch}, so "
@@ -45,7 +45,7 @@ class CpuBackend(CheckingBackend):
             )
         return self._build(program, is_checked=True)
 
-    def _build(self, program: Program, is_checked: bool) -> Executable:
+    def _build(self, program: CompiledProgram, is_checked: bool) -> Executable:
         from .build import build_program, build_runtime  # LLVM takes a while to load
 
         translation = program.portable(NEWEST_ARCH if _is_too_new(program) else program.arch)
@@ -76,5 +76,5 @@ class CpuBackend(CheckingBackend):
         os.close(self._arena)
 
 
-def _is_too_new(program: Program) -> bool:
+def _is_too_new(program: CompiledProgram) -> bool:
     return arch_number(program.arch) > arch_number(NEWEST_ARCH)

@@ -8,8 +8,8 @@ import importlib.util
 import os
 from collections.abc import Sequence
 
+from ....compiler.compiled import CompiledProgram
 from ....compiler.frontend.options import arch_number
-from ....compiler.program import Program
 from ....compiler.toolchain import installation
 from ....errors import Unsupported
 from ....support.notices import say_once
@@ -72,7 +72,7 @@ class GpuBackend(Backend):
         gpus = survey().gpus
         return cls(place([("", gpus)] * (pes or max(2, len(gpus)))), use_mps)
 
-    def prepare(self, program: Program) -> Executable:
+    def prepare(self, program: CompiledProgram) -> Executable:
         return prepare(program)
 
     def begin(self) -> WorkerSpec:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pickle import PickleBuffer
 
-from ....compiler.program import Program
+from ....compiler.compiled import CompiledProgram
 from ....compiler.ptx.variables import ADDRESS_TABLE
 from ....support.notices import say_once
 from ...contract import Executable
 from ..handoff import GpuCode
 
 
-def prepare(program: Program, knows_driver: bool = True) -> Executable:
+def prepare(program: CompiledProgram, knows_driver: bool = True) -> Executable:
     """A driver that we do not know may be too old for our PTX, and gets a cubin."""
     symbols = {name: program.symbol(name) for name in program.kernels}
     image = program.image if knows_driver else program.cubin
