@@ -1,1 +1,1 @@
-"""Source to CompiledProgram. Nothing here needs a GPU or a worker."""
+"""Source to a compiled program. Nothing here needs a GPU or a worker."""

@@ -21,7 +21,7 @@ Format = Literal["ptx", "cubin"]
 
 
 class CompiledProgram(abc.ABC):
-    """A program from any kind of source. Each stage is built when it is first needed, and then kept."""
+    """A program from any kind of source. Each stage is built when first needed, and then kept."""
 
     def __init__(self, unit: Unit, options: Options) -> None:
         self.unit = unit

@@ -14,9 +14,10 @@ from ..api.module import Module
 from ..api.pool import Pool
 from ..api.result import Result
 from ..api.timing import Timing
+from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
-from ..compiler.program import CompiledProgram, translate_source
+from ..compiler.program import translate_source
 from ..errors import ArgumentError
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets

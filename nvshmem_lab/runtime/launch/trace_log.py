@@ -97,7 +97,7 @@ def _origins(
 
 def _events(pe: int, raw: NDArray[Any], origin: int) -> Events:
     events = np.empty(len(raw), EVENT)
-    events["pe"] = pe
+    events["pe"], events["step"] = pe, 1
     for name in ("site", "block", "thread", "peer", "repeats"):
         events[name] = raw[name]
     events["bytes"] = raw["nbytes"]

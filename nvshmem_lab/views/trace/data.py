@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ EVENT = np.dtype(
         ("peer", "i4"),
         ("bytes", "i8"),
         ("repeats", "i8"),
+        ("step", "i4"),
     ]
 )
 Events = NDArray[Any]
@@ -51,12 +52,27 @@ class CallSite(NamedTuple):
         return "" if peer == NO_PEER else f"{'from' if self.is_inbound else 'to'} PE {peer}"
 
 
+class StepSpans(NamedTuple):
+    """One step of a sequence, and when it ran on each PE. `label` is such as "swap<<<1, 32>>>".
+
+    `number` counts from 1 in the sequence. An event's `step` is that of the launch that made it.
+    """
+
+    number: int
+    kind: Literal["launch", "fill", "copy", "barrier"]
+    label: str
+    stream: int
+    start_us: NDArray[np.float64]
+    end_us: NDArray[np.float64]
+
+
 @dataclass(frozen=True, eq=False)
 class TraceData:
     """The `sites` are those that were reached, in the source's order.
 
     `calls` is indexed by site and PE, and `traffic` by site, sender and receiver. Both are exact.
-    The `events` are in the order of their starts, and a PE has at most `capacity`.
+    The `events` are in the order of their starts, and a PE has at most `capacity`. A single launch
+    has no `steps`.
     """
 
     launch: str
@@ -65,6 +81,7 @@ class TraceData:
     traffic: Counts
     events: Events
     capacity: int
+    steps: tuple[StepSpans, ...] = ()
 
     @property
     def pes(self) -> int:

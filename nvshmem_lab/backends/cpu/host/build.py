@@ -1,4 +1,4 @@
-"""A CompiledProgram to machine code. It runs once, in the notebook's process, and is cached."""
+"""A compiled program to machine code. It runs once, in the notebook's process, and is cached."""
 
 from __future__ import annotations
 
