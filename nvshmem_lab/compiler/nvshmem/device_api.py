@@ -11,7 +11,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 TEAMS = {
     "NVSHMEM_TEAM_INVALID": -1,
@@ -30,6 +30,9 @@ ENUMERATIONS = {
 }
 ALIASES = {"nvshmem_sync": "nvshmem_team_sync"}
 SCOPES = ("thread", "warp", "block")
+
+# What a call does. Tracing, blocking, polling and the wrappers' checks all follow from this.
+Kind = Literal["put", "get", "signal", "atomic", "wait", "test", "order", "barrier", "collective"]
 
 
 class Element(NamedTuple):
@@ -119,11 +122,14 @@ def _same_order(element: Element) -> Element:
 class Family:
     """Calls that share a signature, in which `T` is the element type.
 
+    The CPU runtime implements them in `call_<operation>`. A "query" is not traced.
+
     In `pattern`, `{v}` is the variant. `{t}` is where a type's name goes, and `{s}` where a size
     in bits or "mem" does.
     """
 
     operation: str
+    kind: Kind | Literal["query"]
     pattern: str
     result: str
     parameters: str
@@ -132,6 +138,10 @@ class Family:
     variants: tuple[str, ...] = ("",)
     scopes: tuple[str, ...] = ("thread",)
     is_extension: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kind not in (*get_args(Kind), "query"):
+            raise ValueError(f"operation {self.operation!r} has the unknown kind {self.kind!r}")
 
     def name(self, element: Element, variant: str, scope: str) -> str:
         typed = element.c_type != "void"
@@ -144,22 +154,26 @@ class Family:
 
     @property
     def is_collective(self) -> bool:
-        return self.operation in _COLLECTIVES
+        return self.kind in ("barrier", "collective")
 
     @property
     def blocks(self) -> bool:
         """Whether the call can wait for another PE or block."""
-        return self.is_collective or self.operation in ("wait", "wait_many", "signal_wait")
+        return self.is_collective or self.kind == "wait"
+
+    @property
+    def observes(self) -> bool:
+        """Whether the call can see what other threads did, so that a loop may poll with it."""
+        return self.blocks or self.kind in ("get", "test", "atomic")
 
 
-_COLLECTIVES = {"barrier", "barrier_all", "broadcast", "exchange", "reduce", "reducescatter"}
 _TEAM = "nvshmem_team_t team"
 _COPY = "T *dest, const T *source, size_t nelems"
 _STRIDED = "T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe"
 _SIGNAL = "uint64_t *sig_addr, uint64_t signal, int sig_op, int pe"
 
 
-def _queries() -> Iterator[Family]:
+def _queries_and_ordering() -> Iterator[Family]:
     for name, result, parameters in [
         ("my_pe", "int", ""),
         ("n_pes", "int", ""),
@@ -169,47 +183,52 @@ def _queries() -> Iterator[Family]:
         ("ptr", "void *", "const void *ptr, int pe"),
         ("info_get_name", "void", "char *name"),
         ("info_get_version", "void", "int *major, int *minor"),
-        ("fence", "void", ""),
-        ("quiet", "void", ""),
     ]:
-        yield Family(name, name, result, parameters)
+        yield Family(name, "query", name, result, parameters)
+    for name in ("fence", "quiet"):
+        yield Family(name, "order", name, "void", "")
     for name, result, parameters in [
         ("mc_ptr", "void *", f"{_TEAM}, const void *ptr"),
         ("vendor_get_version_info", "void", "int *major, int *minor, int *patch"),
     ]:
-        yield Family(name, name, result, parameters, is_extension=True)
+        yield Family(name, "query", name, result, parameters, is_extension=True)
 
 
 def _transfers() -> Iterator[Family]:
-    yield Family("p", "{t}p", "void", "T *dest, T value, int pe", _ANY, _same_size)
-    yield Family("g", "{t}g", "T", "const T *source, int pe", _ANY, _same_size)
+    yield Family("p", "put", "{t}p", "void", "T *dest, T value, int pe", _ANY, _same_size)
+    yield Family("g", "get", "{t}g", "T", "const T *source, int pe", _ANY, _same_size)
     every = (*_ANY, *_SIZED, _BYTES)
-    for operation, pattern, parameters in [
-        ("put", "{t}put{s}{v}", f"{_COPY}, int pe"),
-        ("get", "{t}get{s}{v}", f"{_COPY}, int pe"),
-        ("put_signal", "{t}put{s}_signal{v}", f"{_COPY}, {_SIGNAL}"),
-    ]:
-        yield Family(operation, pattern, "void", parameters, every, _bytes, ("", "_nbi"), SCOPES)
-    for name in ("iput", "iget"):
-        pattern = f"{{t}}{name}{{s}}"
-        yield Family(
-            name, pattern, "void", _STRIDED, _ANY + _SIZED, _same_size_untyped, scopes=SCOPES
-        )
+    contiguous = functools.partial(
+        Family, elements=every, reduces_to=_bytes, variants=("", "_nbi"), scopes=SCOPES
+    )
+    yield contiguous("put", "put", "{t}put{s}{v}", "void", f"{_COPY}, int pe")
+    yield contiguous("get", "get", "{t}get{s}{v}", "void", f"{_COPY}, int pe")
+    yield contiguous("put_signal", "put", "{t}put{s}_signal{v}", "void", f"{_COPY}, {_SIGNAL}")
+    strided = functools.partial(
+        Family, elements=_ANY + _SIZED, reduces_to=_same_size_untyped, scopes=SCOPES
+    )
+    yield strided("iput", "put", "{t}iput{s}", "void", _STRIDED)
+    yield strided("iget", "get", "{t}iget{s}", "void", _STRIDED)
 
 
 def _signals_and_waits() -> Iterator[Family]:
-    yield Family("signal_op", "signal_op", "void", _SIGNAL, is_extension=True)
-    yield Family("signal_fetch", "signal_fetch", "uint64_t", "uint64_t *sig_addr")
+    yield Family("signal_op", "signal", "signal_op", "void", _SIGNAL, is_extension=True)
+    yield Family("signal_fetch", "test", "signal_fetch", "uint64_t", "uint64_t *sig_addr")
     condition = "uint64_t *sig_addr, int cmp, uint64_t cmp_value"
-    yield Family("signal_wait", "signal_wait_until", "uint64_t", condition)
-    for operation, stem, result in [("wait", "wait_until", "void"), ("test", "test", "int")]:
+    yield Family("signal_wait", "wait", "signal_wait_until", "uint64_t", condition)
+    conditions: list[tuple[Kind, str, str]] = [
+        ("wait", "wait_until", "void"),
+        ("test", "test", "int"),
+    ]
+    for kind, stem, result in conditions:
         one = "T *ivar, int cmp, T cmp_value"
-        yield Family(operation, f"{{t}}{stem}", result, one, _WAITABLE, _same_order)
+        yield Family(kind, kind, f"{{t}}{stem}", result, one, _WAITABLE, _same_order)
         for how_many, vector in itertools.product(("all", "any", "some"), ("", "_vector")):
             indices = "size_t *indices, " if how_many == "some" else ""
             value = "T *cmp_value" if vector else "T cmp_value"
             yield Family(
-                f"{operation}_many",
+                f"{kind}_many",
+                kind,
                 f"{{t}}{stem}_{{v}}",
                 result if how_many == "all" else "size_t",
                 f"T *ivars, size_t nelems, {indices}const int *status, int cmp, {value}",
@@ -233,23 +252,50 @@ def _atomics() -> Iterator[Family]:
         (("and", "or", "xor"), "void", update, _BITWISE_ATOMIC),
         (("fetch_and", "fetch_or", "fetch_xor"), "T", update, _BITWISE_ATOMIC),
     ]:
-        yield Family("atomic", "{t}atomic_{v}", result, parameters, elements, _same_size, variants)
+        yield Family(
+            "atomic", "atomic", "{t}atomic_{v}", result, parameters, elements, _same_size, variants
+        )
 
 
 def _collectives() -> Iterator[Family]:
     grouped = functools.partial(Family, scopes=SCOPES)
-    yield grouped("barrier", "{v}", "int", _TEAM, variants=("barrier", "team_sync"))
-    yield grouped("barrier_all", "{v}_all", "void", "", variants=("barrier", "sync"))
+    yield grouped("barrier", "barrier", "{v}", "int", _TEAM, variants=("barrier", "team_sync"))
+    yield grouped("barrier_all", "barrier", "{v}_all", "void", "", variants=("barrier", "sync"))
     data, every = f"{_TEAM}, {_COPY}", (*_ANY, _BYTES)
-    yield grouped("broadcast", "{t}broadcast{s}", "int", f"{data}, int PE_root", every, _same_size)
-    yield grouped("exchange", "{t}{v}{s}", "int", data, every, _same_size, ("alltoall", "fcollect"))
+    yield grouped(
+        "broadcast",
+        "collective",
+        "{t}broadcast{s}",
+        "int",
+        f"{data}, int PE_root",
+        every,
+        _same_size,
+    )
+    yield grouped(
+        "exchange",
+        "collective",
+        "{t}{v}{s}",
+        "int",
+        data,
+        every,
+        _same_size,
+        ("alltoall", "fcollect"),
+    )
     for name in ("reduce", "reducescatter"):
-        reduction = functools.partial(grouped, name, f"{{t}}{{v}}_{name}", "int", data)
+        reduction = functools.partial(
+            grouped, name, "collective", f"{{t}}{{v}}_{name}", "int", data
+        )
         yield reduction(_BITWISE, _same_size, ("and", "or", "xor"))
         yield reduction(_ARITHMETIC, _same_values, ("max", "min", "sum", "prod"))
 
 
-FAMILIES = (*_queries(), *_transfers(), *_signals_and_waits(), *_atomics(), *_collectives())
+FAMILIES = (
+    *_queries_and_ordering(),
+    *_transfers(),
+    *_signals_and_waits(),
+    *_atomics(),
+    *_collectives(),
+)
 
 
 class Call(NamedTuple):

@@ -12,11 +12,10 @@ import itertools
 import re
 from collections.abc import Callable
 
-from ...backends.contract import Place
+from ...support.places import Place
 from .declarations import NAME, SPACES, split_declaration, variables
 from .literals import literal, split_commas
 from .locator import Locator
-from .matrices import without_matrix_moves
 from .syntax import (
     Address,
     Constant,
@@ -55,6 +54,10 @@ def parse(ptx: str, is_users_file: Callable[[str], bool] = lambda name: True) ->
     return _Parser(ptx, is_users_file).module()
 
 
+def without_comments(ptx: str) -> str:
+    return _COMMENT.sub(lambda match: match[1] or " ", ptx)
+
+
 @dataclasses.dataclass
 class _Scope:
     """The names that one pair of braces declares."""
@@ -77,7 +80,7 @@ class _Scope:
 
 class _Parser:
     def __init__(self, ptx: str, is_users_file: Callable[[str], bool]) -> None:
-        self._text = without_matrix_moves(_COMMENT.sub(lambda match: match[1] or " ", ptx))
+        self._text = without_comments(ptx)
         self._locator = Locator(ptx, is_users_file)
         self._module = PtxModule()
         self._function = Function("", False, [], [])

@@ -15,10 +15,11 @@ from ....compiler.toolchain.cache import cache_key, user_cache
 from ....compiler.toolchain.compilers import compiler_named
 from ....compiler.toolchain.release import code_digest, fingerprint
 from ....support.notices import progress
-from ...contract import Place
+from ....support.places import Place
 from .. import machine
 from ..code import ObjectCode
 from ..layout import RUNTIME_FOLDER
+from ..lowering.matrices import without_matrix_moves
 from ..lowering.module import ModuleLowering
 from ..lowering.plan import RUNTIME_STACK, Plan
 from ..lowering.shells import HOST_FRAME
@@ -33,7 +34,9 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
         return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
 
     def build() -> ObjectCode:
-        module = parse(translation.ptx, lambda name: unit.file_named(name) is not None)
+        module = parse(
+            without_matrix_moves(translation.ptx), lambda name: unit.file_named(name) is not None
+        )
         module.variables[RESERVED.name] = RESERVED
         kernels = [module.functions[kernel.symbol] for kernel in translation.kernels.values()]
         pointers = {
@@ -43,7 +46,14 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
             if parameter.is_pointer or parameter.may_be_pointer
         }
         roots = [kernel.name for kernel in kernels]
-        plan = Plan(module, roots, pointers, False, is_checked, trusts_shared=is_triton)
+        plan = Plan(
+            module,
+            roots,
+            pointers,
+            is_trusted=False,
+            is_checked=is_checked,
+            trusts_shared=is_triton,
+        )
         lowering = ModuleLowering(plan)
         return ObjectCode(
             machine_code=machine.compile_ir(lowering.text),
@@ -74,7 +84,7 @@ def build_runtime(is_checked: bool) -> ObjectCode:
             translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
         )
         roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
-        lowering = ModuleLowering(Plan(module, roots, set(), True, False))
+        lowering = ModuleLowering(Plan(module, roots, set(), is_trusted=True, is_checked=False))
         assert not lowering.refusals, lowering.refusals
         assert max(lowering.frames.values()) <= HOST_FRAME
         assert all(

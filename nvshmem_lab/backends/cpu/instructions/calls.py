@@ -15,10 +15,13 @@ from ..lowering.builder import Value, constant
 from ..lowering.context import BLOCK, NEXT_FRAME, THREAD, status
 from ..lowering.externals import SLEEP, External, external
 from ..lowering.latches import digest
-from ..lowering.step import Refused, Step, handles
+from ..lowering.refused import Refused
+from ..lowering.step import Step, handles
 
 
 class _Call:
+    """A call instruction's callee, arguments and results."""
+
     def __init__(self, step: Step) -> None:
         self.step, self.ir, self.function = step, step.ir, step.function
         self.callee = effects.callee(step.instruction)
@@ -88,7 +91,8 @@ def _call_runtime(step: Step, target: External, arguments: Sequence[Value]) -> N
     function, variant = step.function, target.variant
     if function.plan.is_checked:
         is_used = target.entry == "call_signal_wait" and _is_result_used(step)
-        variant |= (is_used or function.latches.polls_with(step.instruction)) << 24 + C.F_POLLS
+        if is_used or function.latches.polls_with(step.instruction):
+            variant |= 1 << (24 + C.F_POLLS)
         identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)
         function.context.tell("result", digest(step.ir, [identity, *arguments]))
     values = [constant("i64", variant), *arguments]
@@ -109,7 +113,7 @@ def _is_result_used(step: Step) -> bool:
 
 
 def _invoke(step: Step, emit_call: Callable[[], Value]) -> None:
-    """If the callee suspends, so do we, and to resume we call it again."""
+    """Emit a call. If the callee suspends, so does the caller, which calls it again to resume."""
     function, ir = step.function, step.ir
     ir.store(constant("i32", 0), NEXT_FRAME, frames.RESUME)
     function.introduce()
@@ -136,17 +140,13 @@ def _call_directly(step: Step, name: str) -> Value:
 def _call_through_pointer(site: _Call) -> Value:
     """Only a function whose address the module takes, and whose parameters fit, can be called."""
     ir, plan = site.ir, site.function.plan
-    sizes = [
-        list(map(site.function.addresses.size_of, each)) for each in (site.results, site.arguments)
-    ]
+    size_of = site.function.addresses.size_of
+    results, arguments = list(map(size_of, site.results)), list(map(size_of, site.arguments))
     labels = {
         name: ir.new_label()
         for name in plan.pointed_to
-        if sizes
-        == [
-            [v.size for v in each]
-            for each in (plan.functions[name].results, plan.functions[name].parameters)
-        ]
+        if [each.size for each in plan.functions[name].results] == results
+        and [each.size for each in plan.functions[name].parameters] == arguments
     }
     unknown, joined, outcomes = ir.new_label(), ir.new_label(), []
     cases = {plan.variables.addresses[name]: label for name, label in labels.items()}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ....compiler.ptx.syntax import Operand, Symbol
 from ..layout import C
-from ..lowering.step import Refused, Step, handles
+from ..lowering.refused import Refused
+from ..lowering.step import Step, handles
 
 
 @handles("bra uni?")

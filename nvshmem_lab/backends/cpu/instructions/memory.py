@@ -8,8 +8,9 @@ from ....compiler.ptx.syntax import Constant, Register, bits_of
 from ..layout import C
 from ..lowering.addresses import copy_bytes
 from ..lowering.builder import Value, constant
-from ..lowering.function import llvm_type
-from ..lowering.step import Refused, Step, handles
+from ..lowering.emitter import llvm_type
+from ..lowering.refused import Refused
+from ..lowering.step import Step, handles
 
 SCOPES = "cta|cluster|gpu|sys"
 _TYPES = "v2|v4? b8|b16|b32|b64|b128|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"
@@ -126,7 +127,8 @@ def _pointer(step: Step, position: int, lanes: int, access: int) -> Value:
     if lanes != int(step.pick("v2", "v4")[1:] or 1):
         raise Refused("with a vector of another length")
     nbytes = lanes * bits_of(step.type) // 8
-    access |= C.IS_ATOMIC * step.has(*_ORDERINGS)
+    if step.has(*_ORDERINGS):
+        access |= C.IS_ATOMIC
     return step.function.addresses.pointer(
         step.operands[position], step.instruction, nbytes, access
     )

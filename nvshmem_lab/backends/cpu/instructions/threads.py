@@ -93,6 +93,6 @@ def _ask(step: Step, status: int, request: int, **fields: Value | int) -> Value:
 
 
 def _answer(step: Step, result: Value) -> None:
-    """The value is in the low half, and the predicate of a pair d|p in the high one."""
+    """Write a result. The value is in the low half, and the predicate of d|p in the high one."""
     for position, target in enumerate(step.parts(0)):
         step.write(step.ir.resize(step.ir.binary("lshr", result, 32 * position), 32), target)

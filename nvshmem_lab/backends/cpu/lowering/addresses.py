@@ -6,7 +6,7 @@ block. That costs a rotate and a compare. If they do not fit, the runtime looks 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ....compiler.ptx import effects
 from ....compiler.ptx.syntax import Address, Instruction, Operand, PtxVariable, Register, Symbol
@@ -15,25 +15,28 @@ from ..layout import C, offset_of, size_of, slot_base, slot_start
 from . import frames
 from .builder import Builder, Value, constant
 from .context import FRAME, THREAD
+from .emitter import FunctionEmitter, llvm_type
 from .origins import Origin, find_origins
+from .refused import Refused
 from .shells import device_parameter_offsets
-from .step import Refused
+from .special_registers import special_register
 from .variables import RESERVED
-
-if TYPE_CHECKING:
-    from .function import FunctionLowering
 
 SHARED_START = slot_start(C.SHARED_SLOT)
 
 
 class Region(NamedTuple):
+    """A range of device addresses, and the host memory behind it."""
+
     base: Value
     size: Value
     host: Value
 
 
 class Addresses:
-    def __init__(self, function: FunctionLowering) -> None:
+    """The addresses of a function's variables and parameters, and its checked accesses."""
+
+    def __init__(self, function: FunctionEmitter) -> None:
         self._function, self._ir, self._head = function, function.ir, function.head
         self._plan, source = function.plan, function.source
         offsets = (
@@ -85,8 +88,16 @@ class Addresses:
                     variable.size,
                 )
 
+    def read(self, operand: Operand, ptx_type: str) -> Value:
+        """The value of any operand. That of a variable or a function is its address."""
+        function = self._function
+        if not isinstance(operand, Symbol):
+            return function.read_value(operand, ptx_type)
+        value = special_register(function.shell, operand.name) or self.of_symbol(operand)
+        return function.convert(value, llvm_type(ptx_type), signed=False)
+
     def of_symbol(self, symbol: Symbol) -> Value:
-        """Its address in its own state space."""
+        """A symbol's address in its own state space."""
         name = symbol.name
         if name in self._locals:
             address = self._local_address(self._locals[name])
@@ -106,15 +117,15 @@ class Addresses:
             isinstance(base, Symbol) and base.name in self._plan.variables.shared_by_name
         )
         if is_named_shared or is_shared(instruction):
-            offset = ir.binary("add", self._function.read(base, "u32"), operand.offset)
+            offset = ir.binary("add", self.read(base, "u32"), operand.offset)
             return ir.binary("add", ir.resize(offset, 64), SHARED_START)
-        address = self._function.read(base, "u64")
+        address = self.read(base, "u64")
         if "local" in instruction.modifiers and isinstance(base, Register) and "32" in base.type:
             address = self.widened_local(address)
         return ir.binary("add", address, operand.offset)
 
     def widened_local(self, address: Value) -> Value:
-        """Triton keeps only the low 32 bits of a local address, which leaves out its slot."""
+        """A local address with its slot restored, since Triton keeps only the low 32 bits."""
         ir = self._ir
         if self._plan.is_trusted:
             return address
@@ -122,7 +133,7 @@ class Addresses:
         return ir.select(ir.compare("ult", address, 1 << 32), whole, address)
 
     def size_of(self, operand: Operand) -> int:
-        """That of a call's argument or result."""
+        """The size of a call's argument or result."""
         if not isinstance(operand, Symbol) or operand.name not in self._declared:
             raise Refused("with arguments in registers")
         return self._declared[operand.name].size
@@ -148,7 +159,7 @@ class Addresses:
     def pointer(
         self, operand: Operand, instruction: Instruction, nbytes: int, access: int
     ) -> Value:
-        """The range is in bounds and aligned, or else the thread has stopped."""
+        """The host pointer for an access. The range is in bounds and aligned, or else the thread has stopped."""
         if not isinstance(operand, Address):
             raise Refused("with an address of this kind")
         ir, address = self._ir, self.generic(operand, instruction)
@@ -157,8 +168,7 @@ class Addresses:
         guess = self._guess(operand.base)
         hint = guess.base if guess else constant("i64", 0)
         if self._plan.is_checked:
-            # There, every lane of a tile stores the same result, which the library knows to be
-            # safe.
+            # In reserved memory, all lanes of a tile store the same result, which is safe.
             if guess is self._guess(Symbol(RESERVED.name)) and guess and not access & C.IS_ATOMIC:
                 access = 0
             if self._plan.trusts_shared and is_shared(instruction):
@@ -187,9 +197,11 @@ class Addresses:
         return found
 
     def _guess(self, base: Operand) -> Region | None:
-        origin = (
-            self._origins.get(base) if isinstance(base, Register) else getattr(base, "name", None)
-        )
+        origin: Origin | None = None
+        if isinstance(base, Register):
+            origin = self._origins.get(base)
+        elif isinstance(base, Symbol):
+            origin = base.name
         if origin is None:
             return None
         if isinstance(origin, str) and origin in self._locals:

@@ -15,6 +15,8 @@ _FLOAT_BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 
 
 class Value(NamedTuple):
+    """A typed LLVM value: a constant or the name of a result."""
+
     type: str
     ref: str
 
@@ -31,7 +33,7 @@ Term = Value | int | float
 
 
 def constant(llvm_type: str, number: int | float) -> Value:
-    """A float must be exact in its type."""
+    """An LLVM constant. A float must be exact in its type."""
     if llvm_type in ("float", "double"):
         return Value(llvm_type, "0x" + struct.pack(">d", number).hex())
     bits = int(llvm_type[1:])
@@ -39,7 +41,7 @@ def constant(llvm_type: str, number: int | float) -> Value:
 
 
 class Builder:
-    """Appends to one function. `declarations` is shared by the module's."""
+    """The IR of one function, as lines of text. `declarations` is shared by the module."""
 
     def __init__(self, declarations: dict[str, str], prefix: str = "v") -> None:
         self.lines: list[str] = []
@@ -57,7 +59,7 @@ class Builder:
         return Value(llvm_type, ref)
 
     def binary(self, operator: str, left: Term, right: Term) -> Value:
-        """add, fmul, lshr, xor and so on."""
+        """A binary instruction: add, fmul, lshr, xor and so on."""
         left, right = _matched(left, right)
         return self.emit(left.type, f"{operator} {left}, {right.ref}")
 
@@ -72,7 +74,7 @@ class Builder:
         return self.emit(if_true.type, f"select {condition}, {if_true}, {if_false}")
 
     def cast(self, operator: str, value: Value, llvm_type: str) -> Value:
-        """bitcast, fpext, sitofp and so on."""
+        """A conversion: bitcast, fpext, sitofp and so on."""
         if value.type == llvm_type:
             return value
         return self.emit(llvm_type, f"{operator} {value} to {llvm_type}")
@@ -97,7 +99,7 @@ class Builder:
         return self.emit(result, text)
 
     def intrinsic(self, name: str, first: Value, *rest: Term) -> Value:
-        """One whose result has the type of its first operand, such as "fma", "ctpop" or "umin"."""
+        """Call an intrinsic whose result has its first operand's type, such as "fma"."""
         suffix = first.type if first.type[0] == "i" else f"f{first.bits}"
         others = [_matched(first, term)[1] for term in rest]
         return self.call(f"llvm.{name}.{suffix}", first.type, first, *others)
@@ -134,7 +136,7 @@ class Builder:
         self.statement(f"switch {value}, label %{default} [{arms}]")
 
     def phi(self, *incoming: tuple[Value, str]) -> Value:
-        """Takes each value with the block that it comes from."""
+        """A phi node, from each value and the block that it comes from."""
         arms = ", ".join(f"[{value.ref}, %{block}]" for value, block in incoming)
         return self.emit(incoming[0][0].type, f"phi {incoming[0][0].type} {arms}")
 

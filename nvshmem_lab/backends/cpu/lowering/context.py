@@ -13,7 +13,10 @@ NEXT_FRAME = Value("ptr", "%next_frame")
 
 
 class Context:
-    """What stays the same while a block runs is read once, in the function's `head`."""
+    """Access to the runtime's Pe, Block and Thread records.
+
+    What stays the same while a block runs is read once, in the function's `head`.
+    """
 
     def __init__(self, ir: Builder, head: Builder) -> None:
         self._ir, self._head = ir, head

@@ -9,11 +9,10 @@ from ....compiler.ptx.recording import FUNCTIONS as RECORDER
 from ..layout import C
 
 _LIBRARY = ("vprintf", "__assertfail", "malloc", "free")
-_OBSERVING = {"g", "get", "iget", "test", "test_many", "signal_fetch", "atomic"}
 
 
 class External(NamedTuple):
-    """The runtime's function takes `variant` and then the caller's own arguments."""
+    """A function of the runtime. It takes `variant` and then the caller's own arguments."""
 
     entry: str
     variant: int = 0
@@ -32,8 +31,7 @@ def external(name: str) -> External | None:
     if call := primitive_of(name):
         family = call.family
         suspends = family.blocks or call.scope != "thread"
-        observes = family.blocks or family.operation in _OBSERVING
-        return External(f"call_{family.operation}", _variant(call), suspends, observes)
+        return External(f"call_{family.operation}", _variant(call), suspends, family.observes)
     return None
 
 

@@ -15,11 +15,15 @@ from ....compiler.ptx.syntax import is_type
 
 
 class Slot(NamedTuple):
+    """One position in a form, and the modifiers that can fill it."""
+
     choices: tuple[str, ...]
     is_optional: bool
 
 
 class Form(NamedTuple):
+    """A pattern of opcodes: their names, and a slot for each modifier."""
+
     names: tuple[str, ...]
     slots: tuple[Slot, ...]
 
@@ -45,5 +49,5 @@ class Form(NamedTuple):
 
     def opcodes(self) -> Iterator[str]:
         """Every variant, as in "add.rn.f32"."""
-        choices = [slot.choices + ("",) * slot.is_optional for slot in self.slots]
+        choices = [(*slot.choices, "") if slot.is_optional else slot.choices for slot in self.slots]
         return (".".join(filter(None, parts)) for parts in itertools.product(self.names, *choices))

@@ -33,6 +33,8 @@ def kernel_parameter_offsets(parameters: Sequence[PtxVariable]) -> list[int]:
 
 
 class Frame:
+    """The layout of a frame, which grows as slots are asked for."""
+
     def __init__(self, start: int) -> None:
         self._end = start
         self._slots: dict[Hashable, int] = {}
@@ -42,7 +44,7 @@ class Frame:
         return round_up(self._end, 16)
 
     def slot(self, key: Hashable, nbytes: int, alignment: int = 8, header: int = 0) -> int:
-        """The same key gives the same offset again."""
+        """The offset of a slot. The same key gives the same offset again."""
         if key not in self._slots:
             self._slots[key] = round_up(self._end + header, alignment)
             self._end = self._slots[key] + nbytes

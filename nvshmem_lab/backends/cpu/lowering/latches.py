@@ -7,17 +7,15 @@ threads run, and tells the scheduler whether this turn differed from the last.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from ....compiler.ptx.flow import Block
 from ....compiler.ptx.syntax import Address, Instruction, bits_of, is_type
 from ..layout import C
+from .addresses import Addresses
 from .builder import Builder, Value, constant
 from .context import FRAME
+from .emitter import FunctionEmitter
 from .loops import Loop
-
-if TYPE_CHECKING:
-    from .function import FunctionLowering
 
 # A loop that is getting somewhere, such as a retried compare-and-swap, need not yield every time.
 _TURNS_PER_YIELD = 16
@@ -25,8 +23,11 @@ _MIXER = 0x9E3779B97F4A7C15
 
 
 class Latches:
-    def __init__(self, function: FunctionLowering) -> None:
+    """The latch of each loop of a function: the block that its back edges go through."""
+
+    def __init__(self, function: FunctionEmitter, addresses: Addresses) -> None:
         self._function, self._ir = function, function.ir
+        self._addresses = addresses
         loops = function.plan.loops[function.source.name]
         self._by_header = {loop.header: loop for loop in loops}
         self._polling = {block for loop in loops if loop.is_polling for block in loop.blocks}
@@ -55,7 +56,7 @@ class Latches:
             self.note_resumption()
 
     def note_resumption(self) -> None:
-        """Getting past a wait is progress, unless the thread may be coming round to it again."""
+        """Count getting past a wait as progress, unless the thread may come round to it again."""
         if not self.may_be_polling and not self._function.plan.is_trusted:
             self._function.shell.note_progress()
 
@@ -68,7 +69,10 @@ class Latches:
             candidates = [loop.poll, *sorted(ends, key=lambda each: each.place or ())]
             function.instruction = next(filter(None, candidates), function.instruction)
             self._ir.begin(f"latch{header.number}")
-            (self._poll if loop.is_polling else self._compute)(loop)
+            if loop.is_polling:
+                self._poll(loop)
+            else:
+                self._compute(loop)
 
     def _compute(self, loop: Loop) -> None:
         function, stop = self._function, self._ir.new_label()
@@ -94,15 +98,17 @@ class Latches:
         ir.store(turns, FRAME, slot + 8)
         function.context.note_progress_if(ir.binary("or", has_changed, int(loop.is_timed)))
         has_time = ir.compare("ne", ir.binary("urem", turns, _TURNS_PER_YIELD), 0)
-        ir.branch(ir.binary("and", has_changed, has_time), header, pausing := ir.new_label())
+        goes_on, pausing = ir.binary("and", has_changed, has_time), ir.new_label()
+        ir.branch(goes_on, header, pausing)
         ir.begin(pausing)
         self._describe(loop)
-        function.save(live := function.flow.live_in(loop.header))
+        live = function.flow.live_in(loop.header)
+        function.save(live)
         function.pause(C.POLL, live)
         ir.jump(header)
 
     def _digest(self, loop: Loop) -> Value:
-        return digest(self._ir, [self._function.read(each, each.type) for each in loop.state])
+        return digest(self._ir, [self._function.read_value(each, each.type) for each in loop.state])
 
     def _describe(self, loop: Loop) -> None:
         """Leave the address that is polled, for the report. An NVSHMEM call has done so itself."""
@@ -117,7 +123,7 @@ class Latches:
             else None
         )
         function.context.tell(
-            "a", function.addresses.generic(operand, poll) if poll and operand else 0
+            "a", self._addresses.generic(operand, poll) if poll and operand else 0
         )
         ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
         function.context.tell("c", ord("u") << 8 | bits_of(ptx_type) // 8)

@@ -17,6 +17,8 @@ from ....compiler.ptx.syntax import Instruction, Register
 
 @dataclass(eq=False)
 class Loop:
+    """A cycle of basic blocks, and whether it polls."""
+
     header: Block
     blocks: set[Block]
     always_waits: bool = False
@@ -30,7 +32,7 @@ Test = Callable[[Instruction], bool]
 
 
 def find_loops(flow: Flow, observes: Test, reads_clock: Test) -> list[Loop]:
-    """Outer loops come first. The tests are those of `effects`, extended to calls."""
+    """A function's loops, outer ones first. The tests are those of `effects`, extended to calls."""
     loops = list(_nest(set(flow.blocks), None))
     for loop in loops:
         _Slicer(loop, flow, observes).classify(reads_clock)
@@ -133,7 +135,7 @@ class _Slicer:
         return found
 
     def _sharing_parameters(self, instruction: Instruction) -> list[Instruction]:
-        """A call's arguments and results pass through variables, not registers."""
+        """The instructions that use the same .param variables, as a call and its arguments do."""
         names = set(effects.symbols(instruction)) & self._flow.function.variables.keys()
         block = self._block_of[instruction]
         return [each for each in block.instructions if names.intersection(effects.symbols(each))]

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ....compiler.ptx.syntax import Function
+from ....support.places import Place
 from ....support.sizes import round_up
-from ...contract import Place
 from .. import instructions
 from ..code import KernelCode
 from ..layout import size_of
 from . import frames
+from .body import lower_body
 from .context import BLOCK, FRAME, THREAD
 from .function import FunctionLowering
 from .plan import RUNTIME_STACK, Plan, reachable
+from .refused import Refused
 from .shells import entry_name, native_export
-from .step import Refused
 
 __all__ = ["ModuleLowering", "instructions"]
 
@@ -26,12 +27,17 @@ _MAX_STACK = 1 << 20
 
 
 class Refusal(NamedTuple):
+    """An instruction that could not be lowered, and its line."""
+
     what: str
     place: Place | None
 
 
 class ModuleLowering:
-    """A function that cannot be lowered only keeps the kernels that reach it from running."""
+    """A module's LLVM IR, in `text`, and what its functions need.
+
+    A function that cannot be lowered only keeps the kernels that reach it from running.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -67,7 +73,9 @@ class ModuleLowering:
         called = reachable([name], lambda each: plan.callees.get(each, ()))
         stack = size_of("Thread") + self.depth(name)
         if plan.recursive:
-            stack += plan.stack_reserve + _RECURSION_BYTES * bool(called & plan.recursive)
+            stack += plan.stack_reserve
+        if called & plan.recursive:
+            stack += _RECURSION_BYTES
         static_shared = plan.shared_size(name)
         problem = ""
         if refusal := self._first_refusal(name, None, set()):
@@ -81,8 +89,8 @@ class ModuleLowering:
         return KernelCode(
             entry=entry_name(function),
             parameter_offsets=tuple(frames.kernel_parameter_offsets(function.parameters)),
-            stack_size=round_up(stack, 128)
-            + 64,  # an odd number of cache lines spreads over the sets
+            # An odd number of cache lines spreads the stacks over the cache's sets.
+            stack_size=round_up(stack, 128) + 64,
             saved_size=self._saved[name],
             suspends=name in plan.suspending,
             max_threads=min(1024, function.max_threads),
@@ -93,7 +101,7 @@ class ModuleLowering:
     def _lower(self, function: Function) -> str:
         lowering = FunctionLowering(function, self.plan)
         try:
-            return lowering.lower()
+            return lower_body(lowering)
         except Refused as reason:
             what = f"`{lowering.instruction.opcode}` {reason}".strip()
             self.refusals[function.name] = Refusal(what, lowering.instruction.place)

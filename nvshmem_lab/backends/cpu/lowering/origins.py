@@ -20,7 +20,7 @@ _PASS_THROUGH = {"mov": (1,), "cvt": (1,), "cvta": (1,), "add": (1, 2), "mad": (
 def find_origins(
     function: Function, variables: Container[str], pointers: Container[str]
 ) -> dict[Register, Origin]:
-    """`pointers` names the parameters that are known to be pointers."""
+    """The origin of each address register. `pointers` names the parameters that are pointers."""
     instructions = [each for each in function.instructions if len(effects.written(each)) == 1]
     parameters = {each.name for each in function.parameters} if function.is_kernel else set()
     made_global = {each.operands[1] for each in instructions if each.name == "cvta"}

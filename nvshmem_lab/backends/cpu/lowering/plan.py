@@ -9,8 +9,8 @@ from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Flow
 from ....compiler.ptx.syntax import Function, Instruction, PtxModule, Symbol
 from ....compiler.ptx.variables import variable_name
-from ...contract import Place
-from .externals import SLEEP, external
+from ....support.places import Place
+from .externals import SLEEP, External, external
 from .loops import Loop, Test, find_loops
 from .variables import ModuleAddresses
 
@@ -19,9 +19,10 @@ RUNTIME_STACK = 1024
 
 
 class Plan:
-    """The runtime `is_trusted`: its addresses are the host's, and it says when it waits.
+    """A module's reachable functions, with their calls, loops and suspension points.
 
-    With `trusts_shared`, a check looks for no races in shared memory.
+    `is_trusted` is set for the runtime itself: its addresses are the host's, and it says when it
+    waits. With `trusts_shared`, a check looks for no races in shared memory.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class Plan:
         self.flows = {name: Flow(function) for name, function in self.functions.items()}
 
         observes = self._through_calls(
-            lambda each: effects.observes_others(each) or _calls(each, "observes")
+            lambda each: (
+                effects.observes_others(each) or any(callee.observes for callee in _externals(each))
+            )
         )
         reads_clock = self._through_calls(effects.reads_clock)
         self.loops: dict[str, list[Loop]] = {
@@ -87,7 +90,7 @@ class Plan:
         return RUNTIME_STACK + max(sizes)
 
     def site(self, place: Place | None) -> int:
-        """0 stands for the line of the call that led here."""
+        """The number of a line. 0 stands for the line of the call that led here."""
         return self.sites.setdefault(place, len(self.sites) + 1) if place else 0
 
     def targets(self, call: Instruction) -> list[str]:
@@ -124,7 +127,7 @@ class Plan:
         ]
 
     def _callees(self, function: Function) -> dict[str, Place | None]:
-        """Each with the place of a call to it."""
+        """The functions that this one calls, each with the place of a call to it."""
         calls = [each for each in function.instructions if each.name == "call"]
         found = {name: call.place for call in reversed(calls) for name in self.targets(call)}
         if any(each.name == "nanosleep" for each in function.instructions):
@@ -141,15 +144,17 @@ class Plan:
         )
 
 
-def _calls(instruction: Instruction, trait: str) -> bool:
-    """Whether it calls a function of the runtime that has this trait of `External`."""
-    names = effects.symbols(instruction) if instruction.name == "call" else []
-    return any(getattr(external(name), trait, False) for name in names)
+def _externals(instruction: Instruction) -> list[External]:
+    """The functions of the runtime that an instruction calls."""
+    if instruction.name != "call":
+        return []
+    return [callee for name in effects.symbols(instruction) if (callee := external(name))]
 
 
 def _gives_way(instruction: Instruction) -> bool:
     is_yield = instruction.name == "call" and "nvlab_yield" in effects.symbols(instruction)
-    return is_yield or effects.waits_for_threads(instruction) or _calls(instruction, "suspends")
+    calls_suspending = any(callee.suspends for callee in _externals(instruction))
+    return is_yield or calls_suspending or effects.waits_for_threads(instruction)
 
 
 def reachable(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> set[str]:

@@ -1,17 +1,13 @@
-"""What surrounds a function's body: how it is entered, resumed and left."""
+"""Calling conventions: how a function is entered, resumed and left."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from ....compiler.ptx.syntax import Function
 from ..layout import C, offset_of, size_of
 from . import frames
 from .builder import Builder, Value, constant
 from .context import BLOCK, FRAME, NEXT_FRAME, SAVED, THREAD
-
-if TYPE_CHECKING:
-    from .function import FunctionLowering
+from .state import FunctionState
 
 # The largest frame that a function of the runtime may have.
 HOST_FRAME = 512
@@ -19,12 +15,14 @@ ATTRIBUTES = 'nounwind "frame-pointer"="none"'
 
 
 class Shell:
+    """The prologue and epilogue of a function, and where its thread's index is kept."""
+
     returned: int
     frame: frames.Frame
     saved: frames.Frame
 
-    def __init__(self, function: FunctionLowering) -> None:
-        self._function = function
+    def __init__(self, function: FunctionState) -> None:
+        self.function = function
         self._ir, self._head, self._context = function.ir, function.head, function.context
 
     def index(self) -> Value:
@@ -41,30 +39,33 @@ class Shell:
         self._context.note_progress()
 
     def leave(self, status: Value | int, resume_at: int = 0) -> None:
-        """Ends the current basic block."""
+        """Return a status to the caller. This ends the current basic block."""
         raise NotImplementedError
 
     def text(self) -> str:
         raise NotImplementedError
 
     def _dispatch(self, resume_at: Value) -> None:
-        self._ir.switch(resume_at, dict(enumerate(self._function.resume_labels, start=1)), "body")
+        self._ir.switch(resume_at, dict(enumerate(self.function.resume_labels, start=1)), "body")
 
     def _define(self, signature: str, first: str) -> str:
         lines = ["entry:", *self._head.lines, f"br label %{first}", *self._ir.lines]
         return f"define {signature} {ATTRIBUTES} {{\n" + "\n".join(lines) + "\n}"
 
     def _find_next_frame(self) -> None:
-        size = self._function.frame.size
+        size = self.frame.size
         self._ir.statement(f"{NEXT_FRAME.ref} = getelementptr i8, {FRAME}, i64 {size}")
 
 
 class DeviceShell(Shell):
-    """`status f(block, thread, frame)`. To resume it, call it again with the same frame."""
+    """The calling convention of a device function.
+
+    `status f(block, thread, frame)`. To resume it, call it again with the same frame.
+    """
 
     returned = C.READY
 
-    def __init__(self, function: FunctionLowering) -> None:
+    def __init__(self, function: FunctionState) -> None:
         super().__init__(function)
         self.frame = self.saved = frames.Frame(device_parameter_offsets(function.source)[-1])
 
@@ -83,7 +84,7 @@ class DeviceShell(Shell):
         self._ir.statement(f"ret {constant('i32', status) if isinstance(status, int) else status}")
 
     def text(self) -> str:
-        function, ir = self._function, self._ir
+        function, ir = self.function, self._ir
         ir.begin("start")
         ir.statement(f"{SAVED.ref} = bitcast {FRAME} to ptr")
         if function.plan.is_trusted and not function.suspends:
@@ -108,7 +109,7 @@ class DeviceShell(Shell):
 
     def _check_stack(self) -> None:
         """Its own frame must fit, and so must the arguments or the runtime's frames after it."""
-        ir, function = self._ir, self._function
+        ir, function = self._ir, self.function
         used = ir.binary("sub", ir.as_integer(NEXT_FRAME), ir.as_integer(THREAD))
         room = ir.binary(
             "sub", self._context.field("Pe.stack_size", "i64"), function.plan.stack_reserve
@@ -121,11 +122,14 @@ class DeviceShell(Shell):
 
 
 class KernelShell(Shell):
-    """`has_stopped f(block)`, which gives a turn to each thread of the block that can run."""
+    """The calling convention of a kernel.
+
+    `has_stopped f(block)`, which gives a turn to each thread of the block that can run.
+    """
 
     returned = C.DONE
 
-    def __init__(self, function: FunctionLowering) -> None:
+    def __init__(self, function: FunctionState) -> None:
         super().__init__(function)
         self.frame, self.saved = frames.Frame(0), frames.Frame(0)
         self._progress, self._index, *self._axes = (
@@ -142,15 +146,15 @@ class KernelShell(Shell):
         self._context.tell("index", self.index())
 
     def note_progress(self) -> None:
-        self._ir.store(constant("i32", 1), self._progress)  # told once, after the last thread
+        self._ir.store(constant("i32", 1), self._progress)  # stored once, after the last thread
 
     def leave(self, status: Value | int, resume_at: int = 0) -> None:
         ir = self._ir
         given = constant("i32", status) if isinstance(status, int) else status
         if resume_at:
-            ir.store(constant("i32", resume_at), self._own("Block.resume", 4))
-        if self._function.suspends:
-            ir.store(ir.resize(given, 8), self._own("Block.status", 1))
+            ir.store(constant("i32", resume_at), self._thread_entry("Block.resume", 4))
+        if self.function.suspends:
+            ir.store(ir.resize(given, 8), self._thread_entry("Block.status", 1))
         ir.branch(ir.compare("eq", given, C.STOP), "stop", "next0", is_rare=True)
 
     def text(self) -> str:
@@ -163,16 +167,16 @@ class KernelShell(Shell):
             ir.jump(f"axis{axis - 1}" if axis else "turn")
         self._begin_turn()
         for axis in range(3):
-            self._step(axis)
+            self._advance(axis)
         ir.begin("next3")
         self._context.note_progress_if(ir.compare("ne", ir.load("i32", self._progress), 0))
         ir.statement("ret i32 0")
         ir.begin("stop")
         ir.statement("ret i32 1")
-        return self._define(f'i32 @"{entry_name(self._function.source)}"({BLOCK})', "axis2")
+        return self._define(f'i32 @"{entry_name(self.function.source)}"({BLOCK})', "axis2")
 
     def _begin_turn(self) -> None:
-        ir, suspends = self._ir, self._function.suspends
+        ir, suspends = self._ir, self.function.suspends
         ir.begin("turn")
         # Threads that never wait can all use the same stack.
         stride = self._context.field("Pe.stack_size", "i64") if suspends else constant("i64", 0)
@@ -185,21 +189,31 @@ class KernelShell(Shell):
             ir.jump("body")
             return
         ir.branch(
-            ir.compare("eq", ir.load("i8", self._own("Block.status", 1)), C.READY), "ready", "next0"
+            ir.compare("eq", ir.load("i8", self._thread_entry("Block.status", 1)), C.READY),
+            "ready",
+            "next0",
         )
         ir.begin("ready")
-        ir.statement(f"{SAVED.ref} = bitcast {self._own('Block.saved', self.saved.size)} to ptr")
-        self._dispatch(ir.load("i16", self._own("Block.resume", 4)))
+        ir.statement(
+            f"{SAVED.ref} = bitcast {self._thread_entry('Block.saved', self.saved.size)} to ptr"
+        )
+        self._dispatch(ir.load("i16", self._thread_entry("Block.resume", 4)))
 
-    def _step(self, axis: int) -> None:
+    def _advance(self, axis: int) -> None:
         ir = self._ir
         ir.begin(f"next{axis}")
-        for counter in [self._index] * (axis == 0) + [self._axes[axis]]:
-            ir.store(following := ir.binary("add nuw nsw", ir.load("i32", counter), 1), counter)
+        if axis == 0:
+            self._increment(self._index)
+        following = self._increment(self._axes[axis])
         has_more = ir.compare("ult", following, self._context.field("Pe.block", "i32", axis))
         ir.branch(has_more, f"axis{axis - 1}" if axis else "turn", f"next{axis + 1}")
 
-    def _own(self, array: str, itemsize: int) -> Value:
+    def _increment(self, counter: Value) -> Value:
+        following = self._ir.binary("add nuw nsw", self._ir.load("i32", counter), 1)
+        self._ir.store(following, counter)
+        return following
+
+    def _thread_entry(self, array: str, itemsize: int) -> Value:
         distance = self._ir.binary("mul", self._ir.resize(self.index(), 64), itemsize)
         return self._ir.offset(self._context.field(array, "ptr"), distance)
 

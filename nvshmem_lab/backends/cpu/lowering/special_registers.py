@@ -1,54 +1,51 @@
-"""%tid and its kin."""
+"""The values of special registers such as %tid."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..layout import C, slot_base
 from .builder import Value, constant
+from .shells import Shell
 
-if TYPE_CHECKING:
-    from .function import FunctionLowering
-
-Reader = Callable[["FunctionLowering"], Value]
+Reader = Callable[[Shell], Value]
 
 
-def special_register(function: FunctionLowering, name: str) -> Value | None:
+def special_register(shell: Shell, name: str) -> Value | None:
     reader = _READERS.get(name)
-    return reader(function) if reader else None
+    return reader(shell) if reader else None
 
 
 def _fixed(value: int) -> Reader:
-    return lambda function: constant("i64", value)
+    return lambda shell: constant("i64", value)
 
 
 def _field(path: str, axis: int = 0) -> Reader:
-    return lambda function: function.context.field(path, "i32", axis)
+    return lambda shell: shell.function.context.field(path, "i32", axis)
 
 
 def _thread_id(axis: int) -> Reader:
-    return lambda function: function.shell.thread_id(axis)
+    return lambda shell: shell.thread_id(axis)
 
 
-def _lane(function: FunctionLowering) -> Value:
-    return function.ir.binary("and", function.shell.index(), 31)
+def _lane(shell: Shell) -> Value:
+    return shell.function.ir.binary("and", shell.index(), 31)
 
 
 def _lanes_from(distance: int, is_inverted: bool) -> Reader:
-    def read(function: FunctionLowering) -> Value:
-        upper = function.ir.binary("shl", -1 << distance, _lane(function))
-        return function.ir.binary("xor", upper, -is_inverted)
+    def read(shell: Shell) -> Value:
+        upper = shell.function.ir.binary("shl", -1 << distance, _lane(shell))
+        return shell.function.ir.binary("xor", upper, -1 if is_inverted else 0)
 
     return read
 
 
-def _clock(function: FunctionLowering) -> Value:
-    return function.context.native("clock", "i64")
+def _clock(shell: Shell) -> Value:
+    return shell.function.context.native("clock", "i64")
 
 
-def _clock_high(function: FunctionLowering) -> Value:
-    return function.ir.binary("lshr", _clock(function), 32)
+def _clock_high(shell: Shell) -> Value:
+    return shell.function.ir.binary("lshr", _clock(shell), 32)
 
 
 _GRID_WORKSPACE = slot_base(C.GRID_SLOT)
@@ -56,9 +53,9 @@ _GRID_WORKSPACE = slot_base(C.GRID_SLOT)
 # It is one multiprocessor at 1 GHz, on which every block is a cluster by itself.
 _READERS: dict[str, Reader] = {
     "%laneid": _lane,
-    "%warpid": lambda function: function.ir.binary("lshr", function.shell.index(), 5),
+    "%warpid": lambda shell: shell.function.ir.binary("lshr", shell.index(), 5),
     "%nwarpid": _fixed(64),
-    "%lanemask_eq": lambda function: function.ir.binary("shl", 1, _lane(function)),
+    "%lanemask_eq": lambda shell: shell.function.ir.binary("shl", 1, _lane(shell)),
     "%lanemask_ge": _lanes_from(0, False),
     "%lanemask_gt": _lanes_from(1, False),
     "%lanemask_lt": _lanes_from(0, True),

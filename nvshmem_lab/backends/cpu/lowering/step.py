@@ -5,22 +5,17 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ....compiler.ptx.syntax import CARRY, Group, Instruction, Operand, is_type
 from .builder import Builder, Value
 from .forms import Form
-
-if TYPE_CHECKING:
-    from .function import FunctionLowering
-
-
-class Refused(Exception):
-    """The instruction cannot be run. The message, if any, says which part of it."""
+from .function import FunctionLowering
 
 
 class Step:
-    """Operands are given by position, with the destination at 0, or as themselves.
+    """An instruction that is being lowered, with access to its operands.
+
+    Operands are given by position, with the destination at 0, or as themselves.
 
     f32 and f64 are read as LLVM's `float` and `double`, pred as `i1`, and every other type as an
     integer of its width. The instruction's guard has been dealt with.
@@ -82,7 +77,7 @@ HANDLERS: dict[str, list[tuple[Form, Handler]]] = defaultdict(list)
 
 
 def handles(*forms: str) -> Callable[[Handler], Handler]:
-    """Register a handler for exactly these forms; see `ptx.forms`."""
+    """Register a handler for exactly these forms; see `forms`."""
 
     def register(handler: Handler) -> Handler:
         for form in map(Form.parse, forms):

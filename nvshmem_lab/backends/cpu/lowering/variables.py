@@ -69,7 +69,7 @@ class ModuleAddresses:
 
 
 def _function_address(name: str) -> int:
-    """It follows from the name, so that it is the same in every build."""
+    """A function's address. It follows from the name, so it is the same in every build."""
     digest = hashlib.blake2b(demangle(name).encode(), digest_size=4).digest()
     return slot_start(C.FUNCTION_SLOT) + 16 * int.from_bytes(digest, "little")
 

@@ -14,6 +14,8 @@ from .words import has_top_bit, invert
 
 
 class Format(NamedTuple):
+    """A binary floating-point format."""
+
     exponent_bits: int
     fraction_bits: int
     has_infinity: bool = True

@@ -35,7 +35,7 @@ def product(step: Step) -> Value:
 def _product_of_24_bits(step: Step) -> Value:
     ir = step.ir
     factors = (ir.resize(ir.resize(step.read(n), 24), 64, is_signed(step.type)) for n in (1, 2))
-    return ir.resize(ir.binary("lshr", ir.binary("mul", *factors), 16 * step.has("hi")), 32)
+    return ir.resize(ir.binary("lshr", ir.binary("mul", *factors), 16 if step.has("hi") else 0), 32)
 
 
 @handles(f"mul lo|hi {INTEGERS}", "mul wide s16|s32|u16|u32", "mul24 lo|hi s32|u32")
@@ -102,7 +102,8 @@ def extreme(step: Step) -> None:
 def dot_product(step: Step) -> None:
     ir, (a, b, total) = step.ir, step.sources()
     lefts = split(ir, a, 8 if step.name == "dp4a" else 16)
-    rights = split(ir, b, 8)[2 * step.has("hi") :]
+    first_byte = 2 if step.has("hi") else 0
+    rights = split(ir, b, 8)[first_byte:]
     for pair in zip(lefts, rights, strict=False):
         factors = (ir.resize(x, 32, is_signed(t)) for x, t in zip(pair, step.types, strict=True))
         total = ir.binary("add", total, ir.binary("mul", *factors))

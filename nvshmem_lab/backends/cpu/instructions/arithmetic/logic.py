@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from .....compiler.ptx.syntax import Constant
 from ...lowering.builder import Builder, Value, constant
-from ...lowering.step import Refused, Step, handles
+from ...lowering.refused import Refused
+from ...lowering.step import Step, handles
 from .bit_fields import bit_count
 from .words import INTEGERS, UNTYPED, invert, is_signed, join, shift, split
 

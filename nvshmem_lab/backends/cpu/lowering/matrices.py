@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .literals import split_commas
+from ....compiler.ptx.literals import split_commas
+from ....compiler.ptx.parser import without_comments
 
 _MOVE = re.compile(
     r"(?P<guard>@!?[%\w]+\s+)?\b(?P<verb>ld|st)matrix\.sync\.aligned"
@@ -22,8 +23,8 @@ _WHOLE_WARP = "0xffffffff"
 
 
 def without_matrix_moves(ptx: str) -> str:
-    """Other variants stay, and are refused by name."""
-    return _MOVE.sub(_expanded, ptx) if "matrix." in ptx else ptx
+    """The PTX with each ldmatrix and stmatrix expanded. Other variants stay, and are refused by name."""
+    return _MOVE.sub(_expanded, without_comments(ptx)) if "matrix." in ptx else ptx
 
 
 def _expanded(move: re.Match[str]) -> str:
@@ -31,12 +32,12 @@ def _expanded(move: re.Match[str]) -> str:
     if not (address and group):
         return move[0]
     is_transposed = ".trans" in move["modifiers"]
-    steps = [f"add.u32 mx_own, {address[1]}, {address[2] or 0}", *_position(is_transposed)]
+    statements = [f"add.u32 mx_own, {address[1]}, {address[2] or 0}", *_position(is_transposed)]
     access = _transposed if is_transposed else _straight
     for matrix, register in enumerate(split_commas(group[1])):
-        steps += access(move["verb"], register, 8 * matrix)
-    steps.append(f"bar.warp.sync {_WHOLE_WARP}")
-    body = "".join(f"{move['guard'] or ''}{step}; " for step in steps)
+        statements += access(move["verb"], register, 8 * matrix)
+    statements.append(f"bar.warp.sync {_WHOLE_WARP}")
+    body = "".join(f"{move['guard'] or ''}{statement}; " for statement in statements)
     return f"{{ .reg .b32 mx_own, mx_row, mx_column, mx_at; .reg .b16 mx_0, mx_1; {body}}}"
 
 

@@ -1,0 +1,49 @@
+"""Lowers one function's body, as a state machine that can be suspended and resumed."""
+
+from __future__ import annotations
+
+from ....compiler.ptx.flow import Block
+from ....compiler.ptx.syntax import Instruction
+from .function import FunctionLowering
+from .refused import Refused
+from .step import Step, handler_for
+
+
+def lower_body(function: FunctionLowering) -> str:
+    """The function's LLVM IR. Raises Refused, with `function.instruction` at fault."""
+    function.ir.begin("body")
+    function.addresses.set_up_locals()
+    function.ir.jump("block0")
+    for block in function.flow.blocks:
+        _lower_block(function, block)
+    function.latches.finish()
+    return function.shell.text()
+
+
+def _lower_block(function: FunctionLowering, block: Block) -> None:
+    function.block = block
+    function.ir.begin(f"block{block.number}")
+    function.latches.note_entry(block)
+    for position, instruction in enumerate(block.instructions):
+        function.position, function.instruction = position, instruction
+        _lower_instruction(function, instruction)
+    if block.falls_through and block.successors:
+        function.ir.jump(function.latches.edge(block, block.successors[-1]))
+    elif block.falls_through:
+        function.shell.leave(function.shell.returned)
+    else:
+        function.ir.statement("unreachable")
+
+
+def _lower_instruction(function: FunctionLowering, instruction: Instruction) -> None:
+    handler = handler_for(instruction.name, instruction.modifiers)
+    if handler is None:
+        raise Refused
+    try:
+        if instruction.guard is None:
+            handler(Step(function, instruction))
+        else:
+            with function.ir.when(function.read(instruction.guard, "pred")):
+                handler(Step(function, instruction))
+    except (IndexError, ValueError) as error:  # too few operands, or too many
+        raise Refused("with these operands") from error

@@ -1,0 +1,124 @@
+"""Emits the code that uses a function's registers, and that suspends or stops its thread."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+from ....compiler.ptx.literals import bits_in
+from ....compiler.ptx.syntax import (
+    Constant,
+    FloatBits,
+    Function,
+    Negated,
+    Operand,
+    Register,
+    Symbol,
+    bits_of,
+)
+from ..layout import C
+from .builder import Value, constant
+from .context import SAVED, status
+from .plan import Plan
+from .refused import Refused
+from .shells import DeviceShell, KernelShell, Shell
+from .state import FunctionState
+
+
+@functools.cache
+def llvm_type(ptx_type: str) -> str:
+    return {"f32": "float", "f64": "double"}.get(ptx_type) or f"i{bits_of(ptx_type)}"
+
+
+class FunctionEmitter(FunctionState):
+    """A function's registers and exits. Registers are stack slots, which LLVM turns into values."""
+
+    def __init__(self, source: Function, plan: Plan) -> None:
+        super().__init__(source, plan)
+        self.shell: Shell = KernelShell(self) if source.is_kernel else DeviceShell(self)
+        self.frame = self.shell.frame
+        self._registers: dict[Register, Value] = {}
+        self._unsaved = self.flow.unsaved(plan.suspends) if self.suspends else {}
+
+    def read_value(self, operand: Operand, ptx_type: str) -> Value:
+        """The value of a register or a literal."""
+        if isinstance(operand, Register):
+            value = self.ir.emit(
+                llvm_type(operand.type), f"load {llvm_type(operand.type)}, {self._storage(operand)}"
+            )
+        elif isinstance(operand, Negated):
+            value = self.ir.binary("xor", self.read_value(operand.predicate, "pred"), 1)
+        elif isinstance(operand, Constant | FloatBits):
+            value = constant(f"i{bits_of(ptx_type)}", bits_in(operand, ptx_type))
+        else:
+            raise Refused("with operands of this kind")
+        return self.convert(value, llvm_type(ptx_type), signed=False)
+
+    def write(self, operand: Operand, value: Value, signed: bool = False) -> None:
+        if isinstance(operand, Register):
+            self.ir.statement(
+                f"store {self.convert(value, llvm_type(operand.type), signed)}, {self._storage(operand)}"
+            )
+        elif operand != Symbol("_"):
+            raise Refused("with a destination of this kind")
+
+    def introduce(self) -> None:
+        """Tell the runtime which thread is at which line."""
+        self.shell.publish_index()
+        if self.site:
+            self.context.tell("site", self.site)
+
+    def fail(self, problem: int) -> None:
+        """Stop the thread with a fault. This ends the current basic block."""
+        self.introduce()
+        self.context.native("fail", "i64", problem)
+        self.shell.leave(C.STOP)
+
+    def save_for_call(self) -> set[Register]:
+        """Save what a call that may suspend needs again, and return those registers."""
+        live = self.flow.live_around(self.block, self.position)
+        self.save(live & self._unsaved[self.instruction])
+        return live
+
+    def save(self, registers: Iterable[Register]) -> None:
+        for register in sorted(registers, key=lambda register: register.name):
+            self.ir.store(self.read_value(register, register.type), SAVED, self._slot(register))
+
+    def pause(self, why: Value | int, restored: Iterable[Register], site: int = 0) -> None:
+        self.resume_labels.append(self.ir.new_label())
+        self.shell.leave(why, resume_at=site << 16 | len(self.resume_labels))
+        self.ir.begin(self.resume_labels[-1])
+        for register in sorted(restored, key=lambda register: register.name):
+            self.write(
+                register, self.ir.load(llvm_type(register.type), SAVED, self._slot(register))
+            )
+
+    def leave_unless_ready(self, outcome: Value) -> None:
+        """Pass on the fault or the `exit` of a function that cannot suspend."""
+        leaving, staying = self.ir.new_label(), self.ir.new_label()
+        self.ir.branch(
+            self.ir.compare("ne", outcome, status("READY")), leaving, staying, is_rare=True
+        )
+        self.ir.begin(leaving)
+        self.shell.leave(outcome)
+        self.ir.begin(staying)
+
+    def unreachable(self) -> None:
+        """Begin a block that nothing reaches, for whatever is emitted after a terminator."""
+        self.ir.begin(self.ir.new_label())
+
+    def _storage(self, register: Register) -> Value:
+        if register not in self._registers:
+            self._registers[register] = self.head.emit("ptr", f"alloca {llvm_type(register.type)}")
+        return self._registers[register]
+
+    def _slot(self, register: Register) -> int:
+        nbytes = max(1, bits_of(register.type) // 8)
+        return self.shell.saved.slot(register, nbytes, min(nbytes, 8))
+
+    def convert(self, value: Value, wanted: str, signed: bool) -> Value:
+        if value.type == wanted:
+            return value
+        return self.ir.cast(
+            "bitcast", self.ir.resize(value, Value(wanted, "").bits, signed), wanted
+        )
