@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nvshmem_lab.backends.cpu.instructions import arithmetic
-from nvshmem_lab.backends.cpu.lowering.step import HANDLERS
+from nvshmem_lab.backends.cpu.lowering.handlers import HANDLERS
 from nvshmem_lab.compiler.ptx.syntax import bits_of, is_type
 
 PROBES_IN_A_KERNEL = 64

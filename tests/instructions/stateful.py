@@ -13,7 +13,7 @@ import numpy as np
 
 import nvshmem_lab as nl
 from nvshmem_lab.backends.cpu import instructions
-from nvshmem_lab.backends.cpu.lowering.step import HANDLERS
+from nvshmem_lab.backends.cpu.lowering.handlers import HANDLERS
 from nvshmem_lab.compiler.ptx.syntax import bits_of, is_type
 
 RECORDING = Path(__file__).with_name("recorded_stateful.npz")

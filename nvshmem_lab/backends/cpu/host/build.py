@@ -19,10 +19,10 @@ from ....support.places import Place
 from .. import machine
 from ..code import ObjectCode
 from ..layout import RUNTIME_FOLDER
+from ..lowering.analysis import RUNTIME_STACK, ModuleAnalysis
+from ..lowering.conventions import HOST_FRAME
 from ..lowering.matrices import without_matrix_moves
 from ..lowering.module import ModuleLowering
-from ..lowering.plan import RUNTIME_STACK, Plan
-from ..lowering.shells import HOST_FRAME
 from ..lowering.variables import RESERVED
 
 
@@ -30,7 +30,7 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
     # Triton's shared memory is its compiler's, which has many threads store the same value there.
     is_triton = any(kernel.language == "Triton" for kernel in translation.kernels.values())
 
-    def spell(place: Place) -> str:
+    def describe_place(place: Place) -> str:
         return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
 
     def build() -> ObjectCode:
@@ -46,21 +46,21 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
             if parameter.is_pointer or parameter.may_be_pointer
         }
         roots = [kernel.name for kernel in kernels]
-        plan = Plan(
+        analysis = ModuleAnalysis(
             module,
             roots,
             pointers,
-            is_trusted=False,
+            is_runtime=False,
             is_checked=is_checked,
-            trusts_shared=is_triton,
+            ignores_shared_races=is_triton,
         )
-        lowering = ModuleLowering(plan)
+        lowering = ModuleLowering(analysis)
         return ObjectCode(
             machine_code=machine.compile_ir(lowering.text),
-            kernels={kernel.name: lowering.kernel(kernel, spell) for kernel in kernels},
-            variables=plan.variables.initial_values(),
-            shared=plan.variables.shared,
-            sites=list(plan.sites),
+            kernels={kernel.name: lowering.kernel(kernel, describe_place) for kernel in kernels},
+            variables=analysis.variables.initial_values(),
+            shared=analysis.variables.shared,
+            sites=list(analysis.sites),
             exports=[],
         )
 
@@ -84,8 +84,10 @@ def build_runtime(is_checked: bool) -> ObjectCode:
             translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
         )
         roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
-        lowering = ModuleLowering(Plan(module, roots, set(), is_trusted=True, is_checked=False))
-        assert not lowering.refusals, lowering.refusals
+        lowering = ModuleLowering(
+            ModuleAnalysis(module, roots, set(), is_runtime=True, is_checked=False)
+        )
+        assert not lowering.failures, lowering.failures
         assert max(lowering.frames.values()) <= HOST_FRAME
         assert all(
             lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")

@@ -6,7 +6,7 @@ from ....compiler.ptx.syntax import bits_of
 from ..layout import C
 from ..lowering.addresses import is_shared
 from ..lowering.builder import Builder, Value
-from ..lowering.step import Step, handles
+from ..lowering.handlers import InstructionContext, handles
 from .arithmetic import combine_floats
 from .memory import SCOPES, note_release
 
@@ -25,67 +25,67 @@ _OPERATIONS = ("and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "m
     f"atom {_COMMON} exch b32|b64|b128",
     f"atom {_COMMON} cas b16|b32|b64|b128",
 )
-def atomic(step: Step) -> None:
-    ir, first = step.ir, int(step.name == "atom")
-    size, operands = bits_of(step.type) // 8, step.parts(first + 1)
-    values = [ir.as_integer(step.read(operand)) for operand in operands]
-    if step.has("release", "acq_rel"):
-        note_release(step)
+def atomic(inst: InstructionContext) -> None:
+    ir, first = inst.ir, int(inst.name == "atom")
+    size, operands = bits_of(inst.type) // 8, inst.parts(first + 1)
+    values = [ir.as_integer(inst.read(operand)) for operand in operands]
+    if inst.has("release", "acq_rel"):
+        note_release(inst)
     access = C.READS | C.WRITES | C.IS_ATOMIC
-    pointer = step.function.addresses.pointer(
-        step.operands[first], step.instruction, size * len(values), access
+    pointer = inst.function.addresses.pointer(
+        inst.operands[first], inst.instruction, size * len(values), access
     )
     for lane, value in enumerate(values):
-        old = _update(step, ir.offset(pointer, lane * size), value)
+        old = _update(inst, ir.offset(pointer, lane * size), value)
         if first:
-            step.write(old, step.parts(0)[lane])
+            inst.write(old, inst.parts(0)[lane])
 
 
-def _update(step: Step, place: Value, value: Value) -> Value:
-    ir, size = step.ir, value.bits // 8
+def _update(inst: InstructionContext, place: Value, value: Value) -> Value:
+    ir, size = inst.ir, value.bits // 8
     ir.jump(again := ir.new_label())
     ir.begin(again)
     old = ir.emit(value.type, f"load atomic {value.type}, {place} acquire, align {size}")
-    new = _result(step, old, value)
-    if is_shared(step.instruction):  # no other thread of the host can see it
+    new = _result(inst, old, value)
+    if is_shared(inst.instruction):  # no other thread of the host can see it
         ir.store(new, place)
     else:
         pair = ir.emit("", f"cmpxchg {place}, {old}, {new} seq_cst seq_cst, align {size}")
         has_swapped = ir.emit("i1", f"extractvalue {{{value.type}, i1}} {pair.ref}, 1")
         ir.branch(has_swapped, done := ir.new_label(), again)
         ir.begin(done)
-    if step.function.latches.may_be_polling:
-        step.function.context.note_progress_if(ir.compare("ne", old, new))
+    if inst.function.latches.may_be_polling:
+        inst.function.context.note_progress_if(ir.compare("ne", old, new))
     return old
 
 
-def _result(step: Step, old: Value, value: Value) -> Value:
-    ir, operation = step.ir, step.pick(*_OPERATIONS)
-    if step.has("noftz"):
-        return combine_floats(ir, operation, step.type, old, value)
-    if step.type in ("f32", "f64"):
-        return _float_sum(step, old, value)
+def _result(inst: InstructionContext, old: Value, value: Value) -> Value:
+    ir, operation = inst.ir, inst.pick(*_OPERATIONS)
+    if inst.has("noftz"):
+        return combine_floats(ir, operation, inst.type, old, value)
+    if inst.type in ("f32", "f64"):
+        return _float_sum(inst, old, value)
     match operation:
         case "exch":
             return value
         case "cas":
-            return ir.select(ir.compare("eq", old, value), step.read(3), old)
+            return ir.select(ir.compare("eq", old, value), inst.read(3), old)
         case "inc":
             return ir.select(ir.compare("uge", old, value), 0, ir.binary("add", old, 1))
         case "dec":
             wraps = ir.binary("or", ir.compare("eq", old, 0), ir.compare("ugt", old, value))
             return ir.select(wraps, value, ir.binary("sub", old, 1))
         case "min" | "max":
-            return ir.intrinsic(step.type[0] + operation, old, value)
+            return ir.intrinsic(inst.type[0] + operation, old, value)
     return ir.binary(operation, old, value)
 
 
-def _float_sum(step: Step, old: Value, value: Value) -> Value:
+def _float_sum(inst: InstructionContext, old: Value, value: Value) -> Value:
     """In global memory, single precision flushes subnormal numbers to zero."""
-    ir, llvm_type = step.ir, "float" if step.type == "f32" else "double"
+    ir, llvm_type = inst.ir, "float" if inst.type == "f32" else "double"
     flush = (
         _flushed
-        if step.type == "f32" and not is_shared(step.instruction)
+        if inst.type == "f32" and not is_shared(inst.instruction)
         else lambda ir, bits: bits
     )
     terms = [ir.cast("bitcast", flush(ir, bits), llvm_type) for bits in (old, value)]

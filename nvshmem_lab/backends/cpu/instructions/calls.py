@@ -14,20 +14,20 @@ from ..lowering.addresses import copy_bytes
 from ..lowering.builder import Value, constant
 from ..lowering.context import BLOCK, NEXT_FRAME, THREAD, status
 from ..lowering.externals import SLEEP, External, external
+from ..lowering.failures import CannotLower
+from ..lowering.handlers import InstructionContext, handles
 from ..lowering.latches import digest
-from ..lowering.refused import Refused
-from ..lowering.step import Step, handles
 
 
-class _Call:
+class _CallLowering:
     """A call instruction's callee, arguments and results."""
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.ir, self.function = step, step.ir, step.function
-        self.callee = effects.callee(step.instruction)
-        position = step.operands.index(self.callee)
-        lists = [each.items for each in step.operands[position:] if isinstance(each, Group)]
-        self.results = step.parts(0) if position else ()
+    def __init__(self, inst: InstructionContext) -> None:
+        self.inst, self.ir, self.function = inst, inst.ir, inst.function
+        self.callee = effects.callee(inst.instruction)
+        position = inst.operands.index(self.callee)
+        lists = [each.items for each in inst.operands[position:] if isinstance(each, Group)]
+        self.results = inst.parts(0) if position else ()
         self.arguments = lists[0] if lists else ()
 
     def place(self, operand: Operand) -> tuple[Value, int]:
@@ -43,7 +43,7 @@ class _Call:
             self.ir.resize(self.ir.load(f"i{8 * size}", pointer), 64) for pointer, size in places
         ]
 
-    def give(self, value: Value) -> None:
+    def set_result(self, value: Value) -> None:
         for pointer, size in map(self.place, self.results):
             self.ir.store(self.ir.resize(value, 8 * size), pointer)
 
@@ -60,50 +60,50 @@ class _Call:
 
 
 @handles("call uni?")
-def call(step: Step) -> None:
-    site, plan = _Call(step), step.function.plan
+def call(inst: InstructionContext) -> None:
+    site, analysis = _CallLowering(inst), inst.function.analysis
     name = site.callee.name if isinstance(site.callee, Symbol) else None
     if name in _FIELDS:
-        site.give(step.function.context.field(_FIELDS[name], "i32"))
+        site.set_result(inst.function.context.field(_FIELDS[name], "i32"))
         return
-    if name in _INTRINSICS and plan.is_trusted:
+    if name in _INTRINSICS and analysis.is_runtime:
         _INTRINSICS[name](site)
         return
     if name is None:
         site.pass_arguments()
-        _invoke(step, lambda: _call_through_pointer(site))
-    elif name in plan.functions:
+        _invoke(inst, lambda: _call_through_pointer(site))
+    elif name in analysis.functions:
         site.pass_arguments()
-        _invoke(step, lambda: _call_directly(step, name))
+        _invoke(inst, lambda: _call_directly(inst, name))
     elif target := external(name):
-        _call_runtime(step, target, site.scalars())
+        _call_runtime(inst, target, site.scalars())
     else:
-        raise Refused(f"to {demangle(name)}")
+        raise CannotLower(f"to {demangle(name)}")
     site.take_results()
 
 
 @handles("nanosleep u32")
-def nanosleep(step: Step) -> None:
-    _call_runtime(step, SLEEP, [step.ir.resize(step.read(0), 64)])
+def nanosleep(inst: InstructionContext) -> None:
+    _call_runtime(inst, SLEEP, [inst.ir.resize(inst.read(0), 64)])
 
 
-def _call_runtime(step: Step, target: External, arguments: Sequence[Value]) -> None:
-    function, variant = step.function, target.variant
-    if function.plan.is_checked:
-        is_used = target.entry == "call_signal_wait" and _is_result_used(step)
-        if is_used or function.latches.polls_with(step.instruction):
+def _call_runtime(inst: InstructionContext, target: External, arguments: Sequence[Value]) -> None:
+    function, variant = inst.function, target.variant
+    if function.analysis.is_checked:
+        is_used = target.entry == "call_signal_wait" and _is_result_used(inst)
+        if is_used or function.latches.polls_with(inst.instruction):
             variant |= 1 << (24 + C.F_POLLS)
         identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)
-        function.context.tell("result", digest(step.ir, [identity, *arguments]))
+        function.context.set_thread_field("result", digest(inst.ir, [identity, *arguments]))
     values = [constant("i64", variant), *arguments]
     for value, offset in zip(values, frames.parameter_offsets(0, [8] * len(values)), strict=False):
-        step.ir.store(value, NEXT_FRAME, offset)
-    _invoke(step, lambda: _call_directly(step, target.entry))
+        inst.ir.store(value, NEXT_FRAME, offset)
+    _invoke(inst, lambda: _call_directly(inst, target.entry))
 
 
-def _is_result_used(step: Step) -> bool:
-    block, flow = step.function.block, step.function.flow
-    position = block.instructions.index(step.instruction) + 1
+def _is_result_used(inst: InstructionContext) -> bool:
+    block, flow = inst.function.block, inst.function.flow
+    position = block.instructions.index(inst.instruction) + 1
     loads = [
         each for each in block.instructions[position : position + 1] if "param" in each.modifiers
     ]
@@ -112,12 +112,12 @@ def _is_result_used(step: Step) -> bool:
     )
 
 
-def _invoke(step: Step, emit_call: Callable[[], Value]) -> None:
+def _invoke(inst: InstructionContext, emit_call: Callable[[], Value]) -> None:
     """Emit a call. If the callee suspends, so does the caller, which calls it again to resume."""
-    function, ir = step.function, step.ir
+    function, ir = inst.function, inst.ir
     ir.store(constant("i32", 0), NEXT_FRAME, frames.RESUME)
-    function.introduce()
-    if not function.plan.suspends(step.instruction):
+    function.publish_position()
+    if not function.analysis.suspends(inst.instruction):
         function.leave_unless_ready(emit_call())
         return
     live = function.save_for_call()
@@ -133,27 +133,27 @@ def _invoke(step: Step, emit_call: Callable[[], Value]) -> None:
     function.latches.note_resumption()
 
 
-def _call_directly(step: Step, name: str) -> Value:
-    return step.ir.call(name, "i32", BLOCK, THREAD, NEXT_FRAME)
+def _call_directly(inst: InstructionContext, name: str) -> Value:
+    return inst.ir.call(name, "i32", BLOCK, THREAD, NEXT_FRAME)
 
 
-def _call_through_pointer(site: _Call) -> Value:
+def _call_through_pointer(site: _CallLowering) -> Value:
     """Only a function whose address the module takes, and whose parameters fit, can be called."""
-    ir, plan = site.ir, site.function.plan
+    ir, analysis = site.ir, site.function.analysis
     size_of = site.function.addresses.size_of
     results, arguments = list(map(size_of, site.results)), list(map(size_of, site.arguments))
     labels = {
         name: ir.new_label()
-        for name in plan.pointed_to
-        if [each.size for each in plan.functions[name].results] == results
-        and [each.size for each in plan.functions[name].parameters] == arguments
+        for name in analysis.address_taken
+        if [each.size for each in analysis.functions[name].results] == results
+        and [each.size for each in analysis.functions[name].parameters] == arguments
     }
     unknown, joined, outcomes = ir.new_label(), ir.new_label(), []
-    cases = {plan.variables.addresses[name]: label for name, label in labels.items()}
-    ir.switch(site.step.read(site.callee, "u64"), cases, unknown)
+    cases = {analysis.variables.addresses[name]: label for name, label in labels.items()}
+    ir.switch(site.inst.read(site.callee, "u64"), cases, unknown)
     for name, label in labels.items():
         ir.begin(label)
-        outcomes.append((_call_directly(site.step, name), label))
+        outcomes.append((_call_directly(site.inst, name), label))
         ir.jump(joined)
     ir.begin(unknown)
     site.function.context.native("fail", "i64", C.BAD_FUNCTION)
@@ -162,23 +162,25 @@ def _call_through_pointer(site: _Call) -> Value:
     return ir.phi(*outcomes, (status("STOP"), unknown))
 
 
-def _call_host(site: _Call) -> None:
+def _call_host(site: _CallLowering) -> None:
     target, *arguments = site.scalars()
     pointer = site.ir.cast("inttoptr", target, "ptr")
-    site.give(site.ir.emit("i64", f"call i64 {pointer.ref}({', '.join(map(str, arguments))})"))
+    site.set_result(
+        site.ir.emit("i64", f"call i64 {pointer.ref}({', '.join(map(str, arguments))})")
+    )
 
 
-def _stop(site: _Call) -> None:
-    site.function.shell.leave(C.STOP)
+def _stop(site: _CallLowering) -> None:
+    site.function.convention.leave(C.STOP)
     site.function.unreachable()
 
 
 _FIELDS = {"nvlab_my_pe": "Pe.rank", "nvlab_n_pes": "Pe.pes"}
 
 # See runtime/host.cuh.
-_INTRINSICS: dict[str, Callable[[_Call], None]] = {
-    "nvlab_block": lambda site: site.give(BLOCK),
-    "nvlab_thread": lambda site: site.give(THREAD),
+_INTRINSICS: dict[str, Callable[[_CallLowering], None]] = {
+    "nvlab_block": lambda site: site.set_result(BLOCK),
+    "nvlab_thread": lambda site: site.set_result(THREAD),
     "nvlab_yield": lambda site: site.function.suspend(C.POLL),
     "nvlab_stop": _stop,
     "nvlab_host": _call_host,

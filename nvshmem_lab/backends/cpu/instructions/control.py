@@ -4,42 +4,42 @@ from __future__ import annotations
 
 from ....compiler.ptx.syntax import Operand, Symbol
 from ..layout import C
-from ..lowering.refused import Refused
-from ..lowering.step import Step, handles
+from ..lowering.failures import CannotLower
+from ..lowering.handlers import InstructionContext, handles
 
 
 @handles("bra uni?")
-def branch(step: Step) -> None:
-    step.ir.jump(step.function.label_of(_name(step.operands[0])))
-    step.function.unreachable()
+def branch(inst: InstructionContext) -> None:
+    inst.ir.jump(inst.function.label_of(_name(inst.operands[0])))
+    inst.function.unreachable()
 
 
 @handles("brx idx uni?")
-def indexed_branch(step: Step) -> None:
-    function = step.function
-    names = function.source.label_lists.get(_name(step.operands[1]))
+def indexed_branch(inst: InstructionContext) -> None:
+    function = inst.function
+    names = function.source.label_lists.get(_name(inst.operands[1]))
     if not names:
-        raise Refused("without a list of targets")
+        raise CannotLower("without a list of targets")
     labels = dict(enumerate(map(function.label_of, names)))
-    step.ir.switch(step.read(0, "u32"), labels, beyond := step.ir.new_label())
-    step.ir.begin(beyond)
-    trap(step)
+    inst.ir.switch(inst.read(0, "u32"), labels, beyond := inst.ir.new_label())
+    inst.ir.begin(beyond)
+    trap(inst)
 
 
 @handles("ret uni?", "exit")
-def end(step: Step) -> None:
-    shell = step.function.shell
-    shell.leave(C.DONE if step.name == "exit" else shell.returned)
-    step.function.unreachable()
+def end(inst: InstructionContext) -> None:
+    convention = inst.function.convention
+    convention.leave(C.DONE if inst.name == "exit" else convention.returned)
+    inst.function.unreachable()
 
 
 @handles("trap", "brkpt")
-def trap(step: Step) -> None:
-    step.function.fail(C.TRAP)
-    step.function.unreachable()
+def trap(inst: InstructionContext) -> None:
+    inst.function.fail(C.TRAP)
+    inst.function.unreachable()
 
 
 def _name(operand: Operand) -> str:
     if not isinstance(operand, Symbol):
-        raise Refused("to something that is no label")
+        raise CannotLower("to something that is no label")
     return operand.name

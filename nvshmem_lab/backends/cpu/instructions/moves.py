@@ -6,55 +6,55 @@ from ....compiler.ptx.syntax import bits_of
 from ..layout import C
 from ..lowering.addresses import SHARED_START, is_shared
 from ..lowering.builder import constant
-from ..lowering.step import Step, handles
+from ..lowering.handlers import InstructionContext, handles
 
 _SPACES = "global|const|local|shared|shared::cta|param|param::entry"
 
 
 @handles("mov pred|b16|b32|b64|b128|u16|u32|u64|s16|s32|s64|f32|f64")
-def move(step: Step) -> None:
-    ir, bits = step.ir, bits_of(step.type)
-    sources, targets = step.parts(1), step.parts(0)
+def move(inst: InstructionContext) -> None:
+    ir, bits = inst.ir, bits_of(inst.type)
+    sources, targets = inst.parts(1), inst.parts(0)
     if len(sources) == len(targets) == 1:
-        step.write(step.read(sources[0]), targets[0])
+        inst.write(inst.read(sources[0]), targets[0])
         return
     whole, width = constant(f"i{bits}", 0), bits // len(sources)
     for index, source in enumerate(sources):
-        part = ir.resize(step.read(source, f"b{width}"), bits)
+        part = ir.resize(inst.read(source, f"b{width}"), bits)
         whole = ir.binary("or", whole, ir.binary("shl", part, index * width))
     width = bits // len(targets)
     for index, target in enumerate(targets):
-        step.write(ir.resize(ir.binary("lshr", whole, index * width), width), target)
+        inst.write(ir.resize(ir.binary("lshr", whole, index * width), width), target)
 
 
 @handles(f"cvta to? {_SPACES} u64")
-def convert_address(step: Step) -> None:
+def convert_address(inst: InstructionContext) -> None:
     """Only shared memory has addresses of its own. All others are generic already."""
-    address = step.read(1)
-    if is_shared(step.instruction) and step.has("to"):
-        address = step.ir.binary("sub", address, SHARED_START)
-    elif is_shared(step.instruction):
-        address = step.ir.binary("add", address, SHARED_START)
-    elif step.has("local") and not step.has("to"):
-        address = step.function.addresses.widened_local(address)
-    step.write(address)
+    address = inst.read(1)
+    if is_shared(inst.instruction) and inst.has("to"):
+        address = inst.ir.binary("sub", address, SHARED_START)
+    elif is_shared(inst.instruction):
+        address = inst.ir.binary("add", address, SHARED_START)
+    elif inst.has("local") and not inst.has("to"):
+        address = inst.function.addresses.widened_local(address)
+    inst.write(address)
 
 
 @handles(f"isspacep {_SPACES}|shared::cluster")
-def is_in_space(step: Step) -> None:
-    ir, space = step.ir, step.instruction.modifiers[0].partition(":")[0]
-    slot = ir.binary("lshr", step.read(1, "u64"), C.SLOT_SHIFT)
+def is_in_space(inst: InstructionContext) -> None:
+    ir, space = inst.ir, inst.instruction.modifiers[0].partition(":")[0]
+    slot = ir.binary("lshr", inst.read(1, "u64"), C.SLOT_SHIFT)
     own = {"shared": C.SHARED_SLOT, "local": C.LOCAL_SLOT, "param": C.PARAMETER_SLOT}
     if space in own:
-        step.write(ir.compare("eq", slot, own[space]))
+        inst.write(ir.compare("eq", slot, own[space]))
         return
     is_constant = constant("i1", False)
-    plan = step.function.plan
-    for name in plan.variables.numbers:
-        if plan.module.variables[name].space == "const":
-            own_slot = ir.binary("lshr", plan.variables.global_address(name), C.SLOT_SHIFT)
+    analysis = inst.function.analysis
+    for name in analysis.variables.numbers:
+        if analysis.module.variables[name].space == "const":
+            own_slot = ir.binary("lshr", analysis.variables.global_address(name), C.SLOT_SHIFT)
             is_constant = ir.binary("or", is_constant, ir.compare("eq", slot, own_slot))
     is_global = ir.select(
         is_constant, constant("i1", False), ir.compare("uge", slot, C.PARAMETER_SLOT)
     )
-    step.write(is_constant if space == "const" else is_global)
+    inst.write(is_constant if space == "const" else is_global)

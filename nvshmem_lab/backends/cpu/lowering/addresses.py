@@ -15,10 +15,10 @@ from ..layout import C, offset_of, size_of, slot_base, slot_start
 from . import frames
 from .builder import Builder, Value, constant
 from .context import FRAME, THREAD
+from .conventions import device_parameter_offsets
 from .emitter import FunctionEmitter, llvm_type
+from .failures import CannotLower
 from .origins import Origin, find_origins
-from .refused import Refused
-from .shells import device_parameter_offsets
 from .special_registers import special_register
 from .variables import RESERVED
 
@@ -38,7 +38,7 @@ class Addresses:
 
     def __init__(self, function: FunctionEmitter) -> None:
         self._function, self._ir, self._head = function, function.ir, function.head
-        self._plan, source = function.plan, function.source
+        self._analysis, source = function.analysis, function.source
         offsets = (
             frames.kernel_parameter_offsets(source.parameters)
             if source.is_kernel
@@ -70,11 +70,13 @@ class Addresses:
         self._regions: dict[Origin, Region] = {}
         variables = {
             *self._locals,
-            *self._plan.variables.numbers,
-            *self._plan.variables.shared_by_name,
+            *self._analysis.variables.numbers,
+            *self._analysis.variables.shared_by_name,
         }
         self._origins = (
-            {} if self._plan.is_trusted else find_origins(source, variables, self._plan.pointers)
+            {}
+            if self._analysis.is_runtime
+            else find_origins(source, variables, self._analysis.pointers)
         )
 
     def set_up_locals(self) -> None:
@@ -93,7 +95,7 @@ class Addresses:
         function = self._function
         if not isinstance(operand, Symbol):
             return function.read_value(operand, ptx_type)
-        value = special_register(function.shell, operand.name) or self.of_symbol(operand)
+        value = special_register(function.convention, operand.name) or self.of_symbol(operand)
         return function.convert(value, llvm_type(ptx_type), signed=False)
 
     def of_symbol(self, symbol: Symbol) -> Value:
@@ -103,18 +105,18 @@ class Addresses:
             address = self._local_address(self._locals[name])
         elif name in self._parameters and self._function.source.is_kernel:
             address = constant("i64", slot_base(C.PARAMETER_SLOT) + self._parameters[name])
-        elif name in self._plan.variables.numbers and not self._plan.is_trusted:
-            address = self._plan.variables.global_address(name)
-        elif name in self._plan.variables.addresses and not self._plan.is_trusted:
-            address = constant("i64", self._plan.variables.addresses[name])
+        elif name in self._analysis.variables.numbers and not self._analysis.is_runtime:
+            address = self._analysis.variables.global_address(name)
+        elif name in self._analysis.variables.addresses and not self._analysis.is_runtime:
+            address = constant("i64", self._analysis.variables.addresses[name])
         else:
-            raise Refused(f"with {name}")
+            raise CannotLower(f"with {name}")
         return self._ir.binary("add", address, symbol.offset)
 
     def generic(self, operand: Address, instruction: Instruction) -> Value:
         ir, base = self._ir, operand.base
         is_named_shared = (
-            isinstance(base, Symbol) and base.name in self._plan.variables.shared_by_name
+            isinstance(base, Symbol) and base.name in self._analysis.variables.shared_by_name
         )
         if is_named_shared or is_shared(instruction):
             offset = ir.binary("add", self.read(base, "u32"), operand.offset)
@@ -127,7 +129,7 @@ class Addresses:
     def widened_local(self, address: Value) -> Value:
         """A local address with its slot restored, since Triton keeps only the low 32 bits."""
         ir = self._ir
-        if self._plan.is_trusted:
+        if self._analysis.is_runtime:
             return address
         whole = ir.binary("or", address, slot_start(C.LOCAL_SLOT))
         return ir.select(ir.compare("ult", address, 1 << 32), whole, address)
@@ -135,7 +137,7 @@ class Addresses:
     def size_of(self, operand: Operand) -> int:
         """The size of a call's argument or result."""
         if not isinstance(operand, Symbol) or operand.name not in self._declared:
-            raise Refused("with arguments in registers")
+            raise CannotLower("with arguments in registers")
         return self._declared[operand.name].size
 
     def parameter(self, operand: Operand) -> tuple[Builder, Value] | None:
@@ -146,7 +148,7 @@ class Addresses:
         if variable is None or variable.space != "param":
             return None
         if not 0 <= offset < max(1, variable.size):
-            raise Refused(f"outside of {variable.name}")
+            raise CannotLower(f"outside of {variable.name}")
         if variable.name in self._locals:
             return self._ir, self._ir.offset(self._local(variable), offset)
         if variable.name not in self._parameters:
@@ -161,17 +163,17 @@ class Addresses:
     ) -> Value:
         """The host pointer for an access. The range is in bounds and aligned, or else the thread has stopped."""
         if not isinstance(operand, Address):
-            raise Refused("with an address of this kind")
+            raise CannotLower("with an address of this kind")
         ir, address = self._ir, self.generic(operand, instruction)
-        if self._plan.is_trusted:
+        if self._analysis.is_runtime:
             return ir.cast("inttoptr", address, "ptr")
         guess = self._guess(operand.base)
         hint = guess.base if guess else constant("i64", 0)
-        if self._plan.is_checked:
+        if self._analysis.is_checked:
             # In reserved memory, all lanes of a tile store the same result, which is safe.
             if guess is self._guess(Symbol(RESERVED.name)) and guess and not access & C.IS_ATOMIC:
                 access = 0
-            if self._plan.trusts_shared and is_shared(instruction):
+            if self._analysis.ignores_shared_races and is_shared(instruction):
                 access = 0
             return self._locate(address, nbytes, access, hint)
         region = guess or self._region_at(ir, address)
@@ -187,12 +189,19 @@ class Addresses:
     def _locate(self, address: Value, nbytes: int, access: int, hint: Value) -> Value:
         function, ir = self._function, self._ir
         found = function.context.native(
-            "locate", "ptr", function.shell.index(), function.site, address, nbytes, access, hint
+            "locate",
+            "ptr",
+            function.convention.index(),
+            function.site,
+            address,
+            nbytes,
+            access,
+            hint,
         )
         faulted, fine = ir.new_label(), ir.new_label()
         ir.branch(ir.compare("eq", found, Value("ptr", "null")), faulted, fine, is_rare=True)
         ir.begin(faulted)
-        function.shell.leave(C.STOP)
+        function.convention.leave(C.STOP)
         ir.begin(fine)
         return found
 
@@ -214,7 +223,7 @@ class Addresses:
         return self._regions.get(origin)
 
     def _fixed_region(self, origin: Origin) -> Region | None:
-        variables, context = self._plan.variables, self._function.context
+        variables, context = self._analysis.variables, self._function.context
         if isinstance(origin, Address):
             place = self.parameter(origin)
             return self._region_at(self._head, self._head.load("i64", place[1])) if place else None
@@ -251,7 +260,7 @@ class Addresses:
     def _local_address(self, variable: PtxVariable) -> Value:
         ir = self._ir
         host = ir.as_integer(self._local(variable))
-        if self._plan.is_trusted:
+        if self._analysis.is_runtime:
             return host
         window = ir.binary("shl", ir.binary("sub", host, ir.as_integer(THREAD)), C.WINDOW_SHIFT - 4)
         return ir.binary("add", window, slot_start(C.LOCAL_SLOT) + (1 << C.WINDOW_SHIFT - 1))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from ....compiler.ptx.flow import Block
 from ....compiler.ptx.syntax import Instruction
+from .failures import CannotLower
 from .function import FunctionLowering
-from .refused import Refused
-from .step import Step, handler_for
+from .handlers import InstructionContext, handler_for
 
 
 def lower_body(function: FunctionLowering) -> str:
-    """The function's LLVM IR. Raises Refused, with `function.instruction` at fault."""
+    """The function's LLVM IR. Raises CannotLower, with `function.instruction` at fault."""
     function.ir.begin("body")
     function.addresses.set_up_locals()
     function.ir.jump("block0")
     for block in function.flow.blocks:
         _lower_block(function, block)
     function.latches.finish()
-    return function.shell.text()
+    return function.convention.text()
 
 
 def _lower_block(function: FunctionLowering, block: Block) -> None:
@@ -30,7 +30,7 @@ def _lower_block(function: FunctionLowering, block: Block) -> None:
     if block.falls_through and block.successors:
         function.ir.jump(function.latches.edge(block, block.successors[-1]))
     elif block.falls_through:
-        function.shell.leave(function.shell.returned)
+        function.convention.leave(function.convention.returned)
     else:
         function.ir.statement("unreachable")
 
@@ -38,12 +38,12 @@ def _lower_block(function: FunctionLowering, block: Block) -> None:
 def _lower_instruction(function: FunctionLowering, instruction: Instruction) -> None:
     handler = handler_for(instruction.name, instruction.modifiers)
     if handler is None:
-        raise Refused
+        raise CannotLower
     try:
         if instruction.guard is None:
-            handler(Step(function, instruction))
+            handler(InstructionContext(function, instruction))
         else:
             with function.ir.when(function.read(instruction.guard, "pred")):
-                handler(Step(function, instruction))
+                handler(InstructionContext(function, instruction))
     except (IndexError, ValueError) as error:  # too few operands, or too many
-        raise Refused("with these operands") from error
+        raise CannotLower("with these operands") from error

@@ -155,4 +155,4 @@ def _matched(left: Term, right: Term) -> tuple[Value, Value]:
         return left, right if isinstance(right, Value) else constant(left.type, right)
     if isinstance(right, Value):
         return constant(right.type, left), right
-    raise TypeError("one operand must be a Value, to give the other its type")
+    raise TypeError("one operand must be a Value, to set_result the other its type")

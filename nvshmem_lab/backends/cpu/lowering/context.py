@@ -12,7 +12,7 @@ SAVED = Value("ptr", "%saved")
 NEXT_FRAME = Value("ptr", "%next_frame")
 
 
-class Context:
+class RuntimeContext:
     """Access to the runtime's Pe, Block and Thread records.
 
     What stays the same while a block runs is read once, in the function's `head`.
@@ -35,7 +35,7 @@ class Context:
             )
         return self._fields[path, index]
 
-    def tell(self, name: str, value: Value | int) -> None:
+    def set_thread_field(self, name: str, value: Value | int) -> None:
         """Set a field of the Thread."""
         bits = 8 * getattr(STRUCTS.Thread, name).size
         wide = (

@@ -17,11 +17,11 @@ from ....compiler.ptx.syntax import (
     bits_of,
 )
 from ..layout import C
+from .analysis import ModuleAnalysis
 from .builder import Value, constant
 from .context import SAVED, status
-from .plan import Plan
-from .refused import Refused
-from .shells import DeviceShell, KernelShell, Shell
+from .conventions import CallingConvention, DeviceConvention, KernelConvention
+from .failures import CannotLower
 from .state import FunctionState
 
 
@@ -33,12 +33,14 @@ def llvm_type(ptx_type: str) -> str:
 class FunctionEmitter(FunctionState):
     """A function's registers and exits. Registers are stack slots, which LLVM turns into values."""
 
-    def __init__(self, source: Function, plan: Plan) -> None:
-        super().__init__(source, plan)
-        self.shell: Shell = KernelShell(self) if source.is_kernel else DeviceShell(self)
-        self.frame = self.shell.frame
+    def __init__(self, source: Function, analysis: ModuleAnalysis) -> None:
+        super().__init__(source, analysis)
+        self.convention: CallingConvention = (
+            KernelConvention(self) if source.is_kernel else DeviceConvention(self)
+        )
+        self.frame = self.convention.frame
         self._registers: dict[Register, Value] = {}
-        self._unsaved = self.flow.unsaved(plan.suspends) if self.suspends else {}
+        self._unsaved = self.flow.unsaved(analysis.suspends) if self.suspends else {}
 
     def read_value(self, operand: Operand, ptx_type: str) -> Value:
         """The value of a register or a literal."""
@@ -51,7 +53,7 @@ class FunctionEmitter(FunctionState):
         elif isinstance(operand, Constant | FloatBits):
             value = constant(f"i{bits_of(ptx_type)}", bits_in(operand, ptx_type))
         else:
-            raise Refused("with operands of this kind")
+            raise CannotLower("with operands of this kind")
         return self.convert(value, llvm_type(ptx_type), signed=False)
 
     def write(self, operand: Operand, value: Value, signed: bool = False) -> None:
@@ -60,19 +62,19 @@ class FunctionEmitter(FunctionState):
                 f"store {self.convert(value, llvm_type(operand.type), signed)}, {self._storage(operand)}"
             )
         elif operand != Symbol("_"):
-            raise Refused("with a destination of this kind")
+            raise CannotLower("with a destination of this kind")
 
-    def introduce(self) -> None:
+    def publish_position(self) -> None:
         """Tell the runtime which thread is at which line."""
-        self.shell.publish_index()
+        self.convention.publish_index()
         if self.site:
-            self.context.tell("site", self.site)
+            self.context.set_thread_field("site", self.site)
 
     def fail(self, problem: int) -> None:
         """Stop the thread with a fault. This ends the current basic block."""
-        self.introduce()
+        self.publish_position()
         self.context.native("fail", "i64", problem)
-        self.shell.leave(C.STOP)
+        self.convention.leave(C.STOP)
 
     def save_for_call(self) -> set[Register]:
         """Save what a call that may suspend needs again, and return those registers."""
@@ -86,7 +88,7 @@ class FunctionEmitter(FunctionState):
 
     def pause(self, why: Value | int, restored: Iterable[Register], site: int = 0) -> None:
         self.resume_labels.append(self.ir.new_label())
-        self.shell.leave(why, resume_at=site << 16 | len(self.resume_labels))
+        self.convention.leave(why, resume_at=site << 16 | len(self.resume_labels))
         self.ir.begin(self.resume_labels[-1])
         for register in sorted(restored, key=lambda register: register.name):
             self.write(
@@ -100,7 +102,7 @@ class FunctionEmitter(FunctionState):
             self.ir.compare("ne", outcome, status("READY")), leaving, staying, is_rare=True
         )
         self.ir.begin(leaving)
-        self.shell.leave(outcome)
+        self.convention.leave(outcome)
         self.ir.begin(staying)
 
     def unreachable(self) -> None:
@@ -114,7 +116,7 @@ class FunctionEmitter(FunctionState):
 
     def _slot(self, register: Register) -> int:
         nbytes = max(1, bits_of(register.type) // 8)
-        return self.shell.saved.slot(register, nbytes, min(nbytes, 8))
+        return self.convention.saved.slot(register, nbytes, min(nbytes, 8))
 
     def convert(self, value: Value, wanted: str, signed: bool) -> Value:
         if value.type == wanted:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ....compiler.ptx.syntax import is_type
 
 
-class Slot(NamedTuple):
+class ModifierSlot(NamedTuple):
     """One position in a form, and the modifiers that can fill it."""
 
     choices: tuple[str, ...]
@@ -25,14 +25,17 @@ class Form(NamedTuple):
     """A pattern of opcodes: their names, and a slot for each modifier."""
 
     names: tuple[str, ...]
-    slots: tuple[Slot, ...]
+    slots: tuple[ModifierSlot, ...]
 
     @classmethod
     def parse(cls, text: str) -> Form:
         names, *slots = text.split()
         return cls(
             tuple(names.split("|")),
-            tuple(Slot(tuple(slot.rstrip("?").split("|")), slot.endswith("?")) for slot in slots),
+            tuple(
+                ModifierSlot(tuple(slot.rstrip("?").split("|")), slot.endswith("?"))
+                for slot in slots
+            ),
         )
 
     def accepts(self, modifiers: Sequence[str]) -> bool:

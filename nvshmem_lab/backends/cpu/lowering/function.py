@@ -5,20 +5,20 @@ from __future__ import annotations
 from ....compiler.ptx.syntax import Function, Operand
 from ..layout import C
 from .addresses import Addresses
+from .analysis import ModuleAnalysis
 from .builder import Value
 from .emitter import FunctionEmitter
-from .latches import Latches
-from .plan import Plan
-from .refused import Refused
+from .failures import CannotLower
+from .latches import LoopLatches
 
 
 class FunctionLowering(FunctionEmitter):
     """A function's emitter, together with its addresses and its loops."""
 
-    def __init__(self, source: Function, plan: Plan) -> None:
-        super().__init__(source, plan)
+    def __init__(self, source: Function, analysis: ModuleAnalysis) -> None:
+        super().__init__(source, analysis)
         self.addresses = Addresses(self)
-        self.latches = Latches(self, self.addresses)
+        self.latches = LoopLatches(self, self.addresses)
 
     def read(self, operand: Operand, ptx_type: str) -> Value:
         return self.addresses.read(operand, ptx_type)
@@ -30,11 +30,11 @@ class FunctionLowering(FunctionEmitter):
         if why == C.SYNC and self.source.is_kernel and self.site < 1 << 16:
             self.pause(why, live, self.site)
         else:
-            self.introduce()
+            self.publish_position()
             self.pause(why, live)
         self.latches.note_resumption()
 
     def label_of(self, name: str) -> str:
         if name not in self.flow.labels:
-            raise Refused(f"to {name}, which is no label")
+            raise CannotLower(f"to {name}, which is no label")
         return self.latches.edge(self.block, self.flow.labels[name])

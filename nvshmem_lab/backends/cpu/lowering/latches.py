@@ -22,13 +22,13 @@ _TURNS_PER_YIELD = 16
 _MIXER = 0x9E3779B97F4A7C15
 
 
-class Latches:
+class LoopLatches:
     """The latch of each loop of a function: the block that its back edges go through."""
 
     def __init__(self, function: FunctionEmitter, addresses: Addresses) -> None:
         self._function, self._ir = function, function.ir
         self._addresses = addresses
-        loops = function.plan.loops[function.source.name]
+        loops = function.analysis.loops[function.source.name]
         self._by_header = {loop.header: loop for loop in loops}
         self._polling = {block for loop in loops if loop.is_polling for block in loop.blocks}
         self._after_polling = {
@@ -40,7 +40,7 @@ class Latches:
         """Whether the present instruction may be inside a polling loop, its callers' included."""
         function = self._function
         is_called = not function.source.is_kernel
-        return function.block in self._polling or (is_called and function.plan.has_polling)
+        return function.block in self._polling or (is_called and function.analysis.has_polling)
 
     def polls_with(self, instruction: Instruction) -> bool:
         return any(loop.poll is instruction for loop in self._by_header.values())
@@ -57,8 +57,8 @@ class Latches:
 
     def note_resumption(self) -> None:
         """Count getting past a wait as progress, unless the thread may come round to it again."""
-        if not self.may_be_polling and not self._function.plan.is_trusted:
-            self._function.shell.note_progress()
+        if not self.may_be_polling and not self._function.analysis.is_runtime:
+            self._function.convention.note_progress()
 
     def finish(self) -> None:
         function = self._function
@@ -77,9 +77,9 @@ class Latches:
     def _compute(self, loop: Loop) -> None:
         function, stop = self._function, self._ir.new_label()
         if any(
-            function.plan.suspends(each) for block in loop.blocks for each in block.instructions
+            function.analysis.suspends(each) for block in loop.blocks for each in block.instructions
         ):
-            function.shell.note_progress()
+            function.convention.note_progress()
         if loop.always_waits:  # so the scheduler gets to look
             self._ir.jump(f"block{loop.header.number}")
             return
@@ -113,8 +113,8 @@ class Latches:
     def _describe(self, loop: Loop) -> None:
         """Leave the address that is polled, for the report. An NVSHMEM call has done so itself."""
         function, poll = self._function, loop.poll
-        function.introduce()
-        function.context.tell("request", C.SPINNING)
+        function.publish_position()
+        function.context.set_thread_field("request", C.SPINNING)
         if poll and poll.name == "call":
             return
         operand = (
@@ -122,11 +122,11 @@ class Latches:
             if poll
             else None
         )
-        function.context.tell(
+        function.context.set_thread_field(
             "a", self._addresses.generic(operand, poll) if poll and operand else 0
         )
         ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
-        function.context.tell("c", ord("u") << 8 | bits_of(ptx_type) // 8)
+        function.context.set_thread_field("c", ord("u") << 8 | bits_of(ptx_type) // 8)
 
 
 def digest(ir: Builder, values: Iterable[Value]) -> Value:

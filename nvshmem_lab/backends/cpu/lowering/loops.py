@@ -28,10 +28,10 @@ class Loop:
     poll: Instruction | None = None
 
 
-Test = Callable[[Instruction], bool]
+InstructionTest = Callable[[Instruction], bool]
 
 
-def find_loops(flow: Flow, observes: Test, reads_clock: Test) -> list[Loop]:
+def find_loops(flow: Flow, observes: InstructionTest, reads_clock: InstructionTest) -> list[Loop]:
     """A function's loops, outer ones first. The tests are those of `effects`, extended to calls."""
     loops = list(_nest(set(flow.blocks), None))
     for loop in loops:
@@ -78,7 +78,7 @@ def _postorder(root: Block, edges: dict[Block, list[Block]], seen: set[Block]) -
 class _Slicer:
     """Follows what a loop's exits and effects depend on, within the loop."""
 
-    def __init__(self, loop: Loop, flow: Flow, observes: Test) -> None:
+    def __init__(self, loop: Loop, flow: Flow, observes: InstructionTest) -> None:
         self._loop, self._flow, self._observes = loop, flow, observes
         ordered = sorted(loop.blocks, key=lambda block: block.number)
         self._block_of = {each: block for block in ordered for each in block.instructions}
@@ -98,7 +98,7 @@ class _Slicer:
         ]
         self._avoidable: dict[Block, bool] = {}
 
-    def classify(self, reads_clock: Test) -> None:
+    def classify(self, reads_clock: InstructionTest) -> None:
         loop, deciding = self._loop, self._slice(self._exits)
         waits = [each for each in self._block_of if effects.waits_for_threads(each)]
         loop.always_waits = any(

@@ -12,12 +12,12 @@ from .. import instructions
 from ..code import KernelCode
 from ..layout import size_of
 from . import frames
+from .analysis import RUNTIME_STACK, ModuleAnalysis, reachable
 from .body import lower_body
 from .context import BLOCK, FRAME, THREAD
+from .conventions import entry_name, native_export
+from .failures import CannotLower
 from .function import FunctionLowering
-from .plan import RUNTIME_STACK, Plan, reachable
-from .refused import Refused
-from .shells import entry_name, native_export
 
 __all__ = ["ModuleLowering", "instructions"]
 
@@ -26,7 +26,7 @@ _RECURSION_BYTES = 64 << 10
 _MAX_STACK = 1 << 20
 
 
-class Refusal(NamedTuple):
+class LoweringFailure(NamedTuple):
     """An instruction that could not be lowered, and its line."""
 
     what: str
@@ -39,48 +39,48 @@ class ModuleLowering:
     A function that cannot be lowered only keeps the kernels that reach it from running.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.refusals: dict[str, Refusal] = {}
+    def __init__(self, analysis: ModuleAnalysis) -> None:
+        self.analysis = analysis
+        self.failures: dict[str, LoweringFailure] = {}
         self.frames: dict[str, int] = {}
         self._saved: dict[str, int] = {}
         self._depths: dict[str, int] = {}
-        definitions = [self._lower(function) for function in plan.functions.values()]
+        definitions = [self._lower(function) for function in analysis.functions.values()]
         natives = [
             f
-            for name, f in plan.functions.items()
-            if plan.is_trusted and name.startswith("native_")
+            for name, f in analysis.functions.items()
+            if analysis.is_runtime and name.startswith("native_")
         ]
         definitions += [native_export(function) for function in natives]
         declarations = [
-            text for name, text in plan.declarations.items() if name not in plan.functions
+            text for name, text in analysis.declarations.items() if name not in analysis.functions
         ]
-        self.text = "\n".join([*plan.variables.declarations(), *declarations, *definitions, ""])
+        self.text = "\n".join([*analysis.variables.declarations(), *declarations, *definitions, ""])
 
     def depth(self, name: str) -> int:
         """The bytes of stack that a call to a function can take."""
-        if name not in self.plan.functions:
-            return 0 if self.plan.is_trusted else RUNTIME_STACK
+        if name not in self.analysis.functions:
+            return 0 if self.analysis.is_runtime else RUNTIME_STACK
         if name not in self._depths:
             self._depths[name] = 0  # in a cycle of calls, `_RECURSION_BYTES` stands for the rest
-            uses_hosts_stack = self.plan.is_trusted and name not in self.plan.suspending
-            callees = [] if uses_hosts_stack else map(self.depth, self.plan.callees[name])
+            uses_hosts_stack = self.analysis.is_runtime and name not in self.analysis.suspending
+            callees = [] if uses_hosts_stack else map(self.depth, self.analysis.callees[name])
             self._depths[name] = self.frames[name] + max(callees, default=0)
         return self._depths[name]
 
-    def kernel(self, function: Function, spell: Callable[[Place], str]) -> KernelCode:
-        plan, name = self.plan, function.name
-        called = reachable([name], lambda each: plan.callees.get(each, ()))
+    def kernel(self, function: Function, describe_place: Callable[[Place], str]) -> KernelCode:
+        analysis, name = self.analysis, function.name
+        called = reachable([name], lambda each: analysis.callees.get(each, ()))
         stack = size_of("Thread") + self.depth(name)
-        if plan.recursive:
-            stack += plan.stack_reserve
-        if called & plan.recursive:
+        if analysis.recursive:
+            stack += analysis.stack_reserve
+        if called & analysis.recursive:
             stack += _RECURSION_BYTES
-        static_shared = plan.shared_size(name)
+        static_shared = analysis.shared_size(name)
         problem = ""
-        if refusal := self._first_refusal(name, None, set()):
-            where = f"{spell(refusal.place)}: " if refusal.place else ""
-            problem = f"{where}the CPU backend cannot run {refusal.what}. It needs a GPU."
+        if failure := self._first_failure(name, None, set()):
+            where = f"{describe_place(failure.place)}: " if failure.place else ""
+            problem = f"{where}the CPU backend cannot run {failure.what}. It needs a GPU."
         elif static_shared > MAX_STATIC_SHARED or stack > _MAX_STACK:
             problem = (
                 f"it needs {static_shared} bytes of static shared memory and {stack} of stack. The "
@@ -92,32 +92,34 @@ class ModuleLowering:
             # An odd number of cache lines spreads the stacks over the cache's sets.
             stack_size=round_up(stack, 128) + 64,
             saved_size=self._saved[name],
-            suspends=name in plan.suspending,
+            suspends=name in analysis.suspending,
             max_threads=min(1024, function.max_threads),
             static_shared=static_shared,
             problem=problem,
         )
 
     def _lower(self, function: Function) -> str:
-        lowering = FunctionLowering(function, self.plan)
+        lowering = FunctionLowering(function, self.analysis)
         try:
             return lower_body(lowering)
-        except Refused as reason:
+        except CannotLower as reason:
             what = f"`{lowering.instruction.opcode}` {reason}".strip()
-            self.refusals[function.name] = Refusal(what, lowering.instruction.place)
+            self.failures[function.name] = LoweringFailure(what, lowering.instruction.place)
             signature = f'@"{function.name}"({BLOCK}, {THREAD}, {FRAME})'
             return f"define internal i32 {signature} {{ unreachable }}"
         finally:
             self.frames[function.name] = lowering.frame.size
-            self._saved[function.name] = lowering.shell.saved.size
+            self._saved[function.name] = lowering.convention.saved.size
 
-    def _first_refusal(self, name: str, caller: Place | None, seen: set[str]) -> Refusal | None:
-        if refusal := self.refusals.get(name):
-            return refusal._replace(place=refusal.place or caller)
+    def _first_failure(
+        self, name: str, caller: Place | None, seen: set[str]
+    ) -> LoweringFailure | None:
+        if failure := self.failures.get(name):
+            return failure._replace(place=failure.place or caller)
         seen.add(name)
         found = (
-            self._first_refusal(callee, place or caller, seen)
-            for callee, place in self.plan.callees.get(name, {}).items()
+            self._first_failure(callee, place or caller, seen)
+            for callee, place in self.analysis.callees.get(name, {}).items()
             if callee not in seen
         )
         return next(filter(None, found), None)

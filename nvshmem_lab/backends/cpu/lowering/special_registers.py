@@ -6,46 +6,46 @@ from collections.abc import Callable
 
 from ..layout import C, slot_base
 from .builder import Value, constant
-from .shells import Shell
+from .conventions import CallingConvention
 
-Reader = Callable[[Shell], Value]
+Reader = Callable[[CallingConvention], Value]
 
 
-def special_register(shell: Shell, name: str) -> Value | None:
+def special_register(convention: CallingConvention, name: str) -> Value | None:
     reader = _READERS.get(name)
-    return reader(shell) if reader else None
+    return reader(convention) if reader else None
 
 
 def _fixed(value: int) -> Reader:
-    return lambda shell: constant("i64", value)
+    return lambda convention: constant("i64", value)
 
 
 def _field(path: str, axis: int = 0) -> Reader:
-    return lambda shell: shell.function.context.field(path, "i32", axis)
+    return lambda convention: convention.function.context.field(path, "i32", axis)
 
 
 def _thread_id(axis: int) -> Reader:
-    return lambda shell: shell.thread_id(axis)
+    return lambda convention: convention.thread_id(axis)
 
 
-def _lane(shell: Shell) -> Value:
-    return shell.function.ir.binary("and", shell.index(), 31)
+def _lane(convention: CallingConvention) -> Value:
+    return convention.function.ir.binary("and", convention.index(), 31)
 
 
 def _lanes_from(distance: int, is_inverted: bool) -> Reader:
-    def read(shell: Shell) -> Value:
-        upper = shell.function.ir.binary("shl", -1 << distance, _lane(shell))
-        return shell.function.ir.binary("xor", upper, -1 if is_inverted else 0)
+    def read(convention: CallingConvention) -> Value:
+        upper = convention.function.ir.binary("shl", -1 << distance, _lane(convention))
+        return convention.function.ir.binary("xor", upper, -1 if is_inverted else 0)
 
     return read
 
 
-def _clock(shell: Shell) -> Value:
-    return shell.function.context.native("clock", "i64")
+def _clock(convention: CallingConvention) -> Value:
+    return convention.function.context.native("clock", "i64")
 
 
-def _clock_high(shell: Shell) -> Value:
-    return shell.function.ir.binary("lshr", _clock(shell), 32)
+def _clock_high(convention: CallingConvention) -> Value:
+    return convention.function.ir.binary("lshr", _clock(convention), 32)
 
 
 _GRID_WORKSPACE = slot_base(C.GRID_SLOT)
@@ -53,9 +53,9 @@ _GRID_WORKSPACE = slot_base(C.GRID_SLOT)
 # It is one multiprocessor at 1 GHz, on which every block is a cluster by itself.
 _READERS: dict[str, Reader] = {
     "%laneid": _lane,
-    "%warpid": lambda shell: shell.function.ir.binary("lshr", shell.index(), 5),
+    "%warpid": lambda convention: convention.function.ir.binary("lshr", convention.index(), 5),
     "%nwarpid": _fixed(64),
-    "%lanemask_eq": lambda shell: shell.function.ir.binary("shl", 1, _lane(shell)),
+    "%lanemask_eq": lambda convention: convention.function.ir.binary("shl", 1, _lane(convention)),
     "%lanemask_ge": _lanes_from(0, False),
     "%lanemask_gt": _lanes_from(1, False),
     "%lanemask_lt": _lanes_from(0, True),

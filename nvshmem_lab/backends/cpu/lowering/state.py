@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ....compiler.ptx.syntax import Function, Instruction
+from .analysis import ModuleAnalysis
 from .builder import Builder
-from .context import Context
-from .plan import Plan
+from .context import RuntimeContext
 
 
 class FunctionState:
@@ -14,12 +14,12 @@ class FunctionState:
     `ir` holds the body. `head` holds what runs once, before any thread.
     """
 
-    def __init__(self, source: Function, plan: Plan) -> None:
-        self.source, self.plan = source, plan
-        self.flow = plan.flows[source.name]
-        self.ir = Builder(plan.declarations)
-        self.head = Builder(plan.declarations, "h")
-        self.context = Context(self.ir, self.head)
+    def __init__(self, source: Function, analysis: ModuleAnalysis) -> None:
+        self.source, self.analysis = source, analysis
+        self.flow = analysis.flows[source.name]
+        self.ir = Builder(analysis.declarations)
+        self.head = Builder(analysis.declarations, "h")
+        self.context = RuntimeContext(self.ir, self.head)
         self.resume_labels: list[str] = []
         self.block = self.flow.blocks[0]
         self.instruction = Instruction("", (), ())
@@ -27,8 +27,8 @@ class FunctionState:
 
     @property
     def suspends(self) -> bool:
-        return self.source.name in self.plan.suspending
+        return self.source.name in self.analysis.suspending
 
     @property
     def site(self) -> int:
-        return self.plan.site(self.instruction.place)
+        return self.analysis.site(self.instruction.place)

@@ -3,39 +3,39 @@
 from __future__ import annotations
 
 from ...lowering.builder import Builder, Value, constant
-from ...lowering.step import Step, handles
+from ...lowering.handlers import InstructionContext, handles
 from .words import has_top_bit, is_signed, low_ones, magnitude, shift
 
 
 @handles("popc b32|b64")
-def count_ones(step: Step) -> None:
-    step.write(step.ir.resize(step.ir.intrinsic("ctpop", step.read(1)), 32))
+def count_ones(inst: InstructionContext) -> None:
+    inst.write(inst.ir.resize(inst.ir.intrinsic("ctpop", inst.read(1)), 32))
 
 
 @handles("clz b32|b64")
-def count_leading_zeros(step: Step) -> None:
-    step.write(_leading_zeros(step.ir, step.read(1)))
+def count_leading_zeros(inst: InstructionContext) -> None:
+    inst.write(_leading_zeros(inst.ir, inst.read(1)))
 
 
 @handles("brev b32|b64")
-def reverse(step: Step) -> None:
-    step.write(step.ir.intrinsic("bitreverse", step.read(1)))
+def reverse(inst: InstructionContext) -> None:
+    inst.write(inst.ir.intrinsic("bitreverse", inst.read(1)))
 
 
 @handles("bfind shiftamt? s32|s64|u32|u64")
-def find_highest(step: Step) -> None:
-    ir, a = step.ir, step.read(1)
-    if is_signed(step.type):
+def find_highest(inst: InstructionContext) -> None:
+    ir, a = inst.ir, inst.read(1)
+    if is_signed(inst.type):
         a = ir.binary("xor", a, ir.binary("ashr", a, a.bits - 1))
     zeros = _leading_zeros(ir, a)
-    found = zeros if step.has("shiftamt") else ir.binary("sub", a.bits - 1, zeros)
-    step.write(ir.select(ir.compare("eq", a, 0), -1, found))
+    found = zeros if inst.has("shiftamt") else ir.binary("sub", a.bits - 1, zeros)
+    inst.write(ir.select(ir.compare("eq", a, 0), -1, found))
 
 
 @handles("fns b32")
-def find_nth(step: Step) -> None:
+def find_nth(inst: InstructionContext) -> None:
     """A search downwards is a search upwards in the mirror image."""
-    ir, (mask, base, offset) = step.ir, step.sources()
+    ir, (mask, base, offset) = inst.ir, inst.sources()
     is_down = has_top_bit(ir, offset)
     mirror = ir.select(is_down, constant("i32", 31), 0)
     mask = ir.select(is_down, ir.intrinsic("bitreverse", mask), mask)
@@ -43,47 +43,47 @@ def find_nth(step: Step) -> None:
     mask = ir.binary("and", mask, shift(ir, "shl", reach, ir.binary("xor", base, mirror)))
     nth = ir.intrinsic("umax", magnitude(ir, offset), 1)
     found = ir.binary("xor", _position_of_one(ir, mask, nth), mirror)
-    step.write(ir.select(ir.compare("ult", ir.intrinsic("ctpop", mask), nth), -1, found))
+    inst.write(ir.select(ir.compare("ult", ir.intrinsic("ctpop", mask), nth), -1, found))
 
 
 @handles("bfe s32|s64|u32|u64")
-def extract(step: Step) -> None:
-    ir, signed = step.ir, is_signed(step.type)
-    start, length = _field(step, 2)
-    lowered = shift(ir, "ashr" if signed else "lshr", step.read(1), start)
-    step.write(_extend(ir, lowered, length, signed))
+def extract(inst: InstructionContext) -> None:
+    ir, signed = inst.ir, is_signed(inst.type)
+    start, length = _field(inst, 2)
+    lowered = shift(ir, "ashr" if signed else "lshr", inst.read(1), start)
+    inst.write(_extend(ir, lowered, length, signed))
 
 
 @handles("bfi b32|b64")
-def insert(step: Step) -> None:
-    ir, a, b = step.ir, step.read(1), step.read(2)
-    start, length = _field(step, 3)
+def insert(inst: InstructionContext) -> None:
+    ir, a, b = inst.ir, inst.read(1), inst.read(2)
+    start, length = _field(inst, 3)
     mask = shift(ir, "shl", low_ones(ir, a.type, length), start)
     changes = ir.binary("xor", shift(ir, "shl", a, start), b)
-    step.write(ir.binary("xor", b, ir.binary("and", changes, mask)))
+    inst.write(ir.binary("xor", b, ir.binary("and", changes, mask)))
 
 
 @handles("szext clamp|wrap s32|u32")
-def extend(step: Step) -> None:
-    step.write(_extend(step.ir, step.read(1), bit_count(step, 2), is_signed(step.type)))
+def extend(inst: InstructionContext) -> None:
+    inst.write(_extend(inst.ir, inst.read(1), bit_count(inst, 2), is_signed(inst.type)))
 
 
 @handles("bmsk clamp|wrap b32")
-def make_mask(step: Step) -> None:
-    ones = low_ones(step.ir, "i32", bit_count(step, 2))
-    step.write(shift(step.ir, "shl", ones, bit_count(step, 1)))
+def make_mask(inst: InstructionContext) -> None:
+    ones = low_ones(inst.ir, "i32", bit_count(inst, 2))
+    inst.write(shift(inst.ir, "shl", ones, bit_count(inst, 1)))
 
 
-def bit_count(step: Step, position: int) -> Value:
+def bit_count(inst: InstructionContext, position: int) -> Value:
     """An operand from 0 to 32, as .clamp or .wrap makes it."""
-    ir, count = step.ir, step.read(position, "u32")
-    return ir.binary("and", count, 31) if step.has("wrap") else ir.intrinsic("umin", count, 32)
+    ir, count = inst.ir, inst.read(position, "u32")
+    return ir.binary("and", count, 31) if inst.has("wrap") else ir.intrinsic("umin", count, 32)
 
 
-def _field(step: Step, position: int) -> list[Value]:
+def _field(inst: InstructionContext, position: int) -> list[Value]:
     """The start and the length of a field. Past 255, only the 32-bit forms wrap on a GPU."""
-    numbers = [step.read(n, "u32") for n in (position, position + 1)]
-    return numbers if "64" in step.type else [step.ir.binary("and", n, 0xFF) for n in numbers]
+    numbers = [inst.read(n, "u32") for n in (position, position + 1)]
+    return numbers if "64" in inst.type else [inst.ir.binary("and", n, 0xFF) for n in numbers]
 
 
 def _leading_zeros(ir: Builder, value: Value) -> Value:

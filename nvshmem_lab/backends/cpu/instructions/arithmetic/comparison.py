@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Value, constant
-from ...lowering.step import Step, handles
+from ...lowering.handlers import InstructionContext, handles
 from .formats import FORMATS
 from .modifiers import flush, read_lanes
 from .words import INTEGERS, SIGNED, UNSIGNED, UNTYPED, invert, is_signed, join, lane_type
@@ -23,21 +23,21 @@ _ON_BITS, _ON_SIGNED, _ON_UNSIGNED, _ON_FLOATS = (
 _ANY = f"{UNTYPED}|{INTEGERS}|f32|f64"
 
 
-def _compare(step: Step) -> list[Value]:
+def _compare(inst: InstructionContext) -> list[Value]:
     """One outcome for each lane."""
-    ir = step.ir
-    if lane_type(step.type) not in FORMATS:
-        conditions = _SIGNED if is_signed(step.type) else _UNSIGNED
-        return [ir.compare(conditions[step.pick(*conditions)], step.read(1), step.read(2))]
-    pairs = zip(read_lanes(step, 1), read_lanes(step, 2), strict=True)
+    ir = inst.ir
+    if lane_type(inst.type) not in FORMATS:
+        conditions = _SIGNED if is_signed(inst.type) else _UNSIGNED
+        return [ir.compare(conditions[inst.pick(*conditions)], inst.read(1), inst.read(2))]
+    pairs = zip(read_lanes(inst, 1), read_lanes(inst, 2), strict=True)
     return [
-        ir.compare(_FLOAT[step.pick(*_FLOAT)], flush(step, a), flush(step, b)) for a, b in pairs
+        ir.compare(_FLOAT[inst.pick(*_FLOAT)], flush(inst, a), flush(inst, b)) for a, b in pairs
     ]
 
 
-def _combine(step: Step, outcomes: list[Value]) -> list[Value]:
-    if operator := step.pick("and", "or", "xor"):
-        return [step.ir.binary(operator, outcome, step.read(3, "pred")) for outcome in outcomes]
+def _combine(inst: InstructionContext, outcomes: list[Value]) -> list[Value]:
+    if operator := inst.pick("and", "or", "xor"):
+        return [inst.ir.binary(operator, outcome, inst.read(3, "pred")) for outcome in outcomes]
     return outcomes
 
 
@@ -48,13 +48,13 @@ def _combine(step: Step, outcomes: list[Value]) -> list[Value]:
     f"setp {_ON_FLOATS} ftz? f32|f16|f16x2",
     f"setp {_ON_FLOATS} f64|bf16|bf16x2",
 )
-def set_predicate(step: Step) -> None:
+def set_predicate(inst: InstructionContext) -> None:
     """The second of a pair gets the upper lane's outcome, or else the opposite of the first's."""
-    outcomes, targets = _compare(step), step.parts(0)
+    outcomes, targets = _compare(inst), inst.parts(0)
     if len(targets) > len(outcomes):
-        outcomes.append(invert(step.ir, outcomes[0]))
-    for target, outcome in zip(targets, _combine(step, outcomes), strict=False):
-        step.write(outcome, target)
+        outcomes.append(invert(inst.ir, outcomes[0]))
+    for target, outcome in zip(targets, _combine(inst, outcomes), strict=False):
+        inst.write(outcome, target)
 
 
 @handles(
@@ -69,22 +69,22 @@ def set_predicate(step: Step) -> None:
     f"set {_ON_FLOATS} u16|s16|u32|s32|bf16 bf16",
     f"set {_ON_FLOATS} u32|s32|bf16x2 bf16x2",
 )
-def set_value(step: Step) -> None:
+def set_value(inst: InstructionContext) -> None:
     """True is 1.0 in a floating-point type, and all ones in an integer."""
-    ir, outcomes = step.ir, _combine(step, _compare(step))
-    layout = FORMATS.get(lane_type(step.types[0]))
-    bits = bits_of(step.types[0]) // len(outcomes)
+    ir, outcomes = inst.ir, _combine(inst, _compare(inst))
+    layout = FORMATS.get(lane_type(inst.types[0]))
+    bits = bits_of(inst.types[0]) // len(outcomes)
     true = constant(f"i{bits}", layout.bias << layout.fraction_bits if layout else -1)
-    step.write(join(ir, [ir.select(outcome, true, 0) for outcome in outcomes]))
+    inst.write(join(ir, [ir.select(outcome, true, 0) for outcome in outcomes]))
 
 
 @handles(f"selp {_ANY}")
-def select(step: Step) -> None:
-    step.write(step.ir.select(step.read(3, "pred"), step.read(1), step.read(2)))
+def select(inst: InstructionContext) -> None:
+    inst.write(inst.ir.select(inst.read(3, "pred"), inst.read(1), inst.read(2)))
 
 
 @handles(f"slct {_ANY} s32", f"slct ftz? {_ANY} f32")
-def select_by_sign(step: Step) -> None:
-    ir, (a, b) = step.ir, (step.read(n, step.types[0]) for n in (1, 2))
-    takes_a = ir.compare("sge" if step.type == "s32" else "oge", flush(step, step.read(3)), 0)
-    step.write(ir.select(takes_a, a, b))
+def select_by_sign(inst: InstructionContext) -> None:
+    ir, (a, b) = inst.ir, (inst.read(n, inst.types[0]) for n in (1, 2))
+    takes_a = ir.compare("sge" if inst.type == "s32" else "oge", flush(inst, inst.read(3)), 0)
+    inst.write(ir.select(takes_a, a, b))

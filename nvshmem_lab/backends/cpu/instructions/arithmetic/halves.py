@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...lowering.builder import Builder, Value
-from ...lowering.step import Step, handles
+from ...lowering.handlers import InstructionContext, handles
 from .floats import transcendental
 from .formats import FORMATS, decode, encode
 from .modifiers import extreme, flush, flush_rounded, limit, modified_extreme, read_lanes
@@ -31,39 +31,39 @@ def combine_floats(ir: Builder, operation: str, ptx_type: str, a: Value, b: Valu
     return by_lane(ir, layout.bits, combine, a, b)
 
 
-def _write_lanes(step: Step, compute: Callable[..., Value]) -> None:
-    lanes = zip(*(read_lanes(step, n) for n in range(1, len(step.operands))), strict=True)
-    results = [compute(*(flush(step, value) for value in operands)) for operands in lanes]
-    step.write(join(step.ir, [_round(step, result) for result in results]))
+def _write_lanes(inst: InstructionContext, compute: Callable[..., Value]) -> None:
+    lanes = zip(*(read_lanes(inst, n) for n in range(1, len(inst.operands))), strict=True)
+    results = [compute(*(flush(inst, value) for value in operands)) for operands in lanes]
+    inst.write(join(inst.ir, [_round(inst, result) for result in results]))
 
 
-def _round(step: Step, value: Value) -> Value:
-    ir, layout = step.ir, FORMATS[lane_type(step.type)]
-    if step.has("ftz"):
+def _round(inst: InstructionContext, value: Value) -> Value:
+    ir, layout = inst.ir, FORMATS[lane_type(inst.type)]
+    if inst.has("ftz"):
         value = flush_rounded(
-            step, layout, lambda x: decode(ir, encode(ir, x, layout), layout), value
+            inst, layout, lambda x: decode(ir, encode(ir, x, layout), layout), value
         )
-    return encode(ir, limit(step, value), layout)
+    return encode(ir, limit(inst, value), layout)
 
 
 @handles(f"add|sub|mul rn? ftz? sat? {HALVES}", f"add|sub|mul rn? {BFLOATS}")
-def basic(step: Step) -> None:
-    _write_lanes(step, lambda a, b: step.ir.binary(f"f{step.name}", a, b))
+def basic(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a, b: inst.ir.binary(f"f{inst.name}", a, b))
 
 
 @handles(f"fma rn ftz? sat|relu? {HALVES}", f"fma rn relu? {BFLOATS}")
-def multiply_add(step: Step) -> None:
-    _write_lanes(step, lambda a, b, c: exact_fma(step.ir, a, b, c).sticky(step.ir))
+def multiply_add(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a, b, c: exact_fma(inst.ir, a, b, c).sticky(inst.ir))
 
 
 @handles(f"neg ftz? {HALVES}", f"neg {BFLOATS}")
-def negative(step: Step) -> None:
-    _write_lanes(step, lambda a: negate(step.ir, a))
+def negative(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a: negate(inst.ir, a))
 
 
 @handles(f"abs ftz? {HALVES}", f"abs {BFLOATS}")
-def absolute(step: Step) -> None:
-    _write_lanes(step, lambda a: step.ir.intrinsic("fabs", a))
+def absolute(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a: inst.ir.intrinsic("fabs", a))
 
 
 @handles(
@@ -72,10 +72,10 @@ def absolute(step: Step) -> None:
     f"min|max NaN? {BFLOATS}",
     f"min|max NaN? xorsign abs {BFLOATS}",
 )
-def choose(step: Step) -> None:
-    _write_lanes(step, lambda a, b: modified_extreme(step, a, b))
+def choose(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a, b: modified_extreme(inst, a, b))
 
 
 @handles(f"tanh approx {HALVES}|{BFLOATS}", f"ex2 approx {HALVES}", f"ex2 approx ftz {BFLOATS}")
-def approximate(step: Step) -> None:
-    _write_lanes(step, lambda a: transcendental(step, a))
+def approximate(inst: InstructionContext) -> None:
+    _write_lanes(inst, lambda a: transcendental(inst, a))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from .....compiler.ptx.syntax import Constant
 from ...lowering.builder import Builder, Value, constant
-from ...lowering.refused import Refused
-from ...lowering.step import Step, handles
+from ...lowering.failures import CannotLower
+from ...lowering.handlers import InstructionContext, handles
 from .bit_fields import bit_count
 from .words import INTEGERS, UNTYPED, invert, is_signed, join, shift, split
 
@@ -21,31 +21,31 @@ _SELECTORS = {
 
 
 @handles(f"and|or|xor pred|{UNTYPED}")
-def bitwise(step: Step) -> None:
-    step.write(step.ir.binary(step.name, *step.sources()))
+def bitwise(inst: InstructionContext) -> None:
+    inst.write(inst.ir.binary(inst.name, *inst.sources()))
 
 
 @handles(f"not pred|{UNTYPED}")
-def complement(step: Step) -> None:
-    step.write(invert(step.ir, step.read(1)))
+def complement(inst: InstructionContext) -> None:
+    inst.write(invert(inst.ir, inst.read(1)))
 
 
 @handles(f"cnot {UNTYPED}")
-def is_zero(step: Step) -> None:
-    a = step.read(1)
-    step.write(step.ir.resize(step.ir.compare("eq", a, 0), a.bits))
+def is_zero(inst: InstructionContext) -> None:
+    a = inst.read(1)
+    inst.write(inst.ir.resize(inst.ir.compare("eq", a, 0), a.bits))
 
 
 @handles("lop3 and|or? b32")
-def truth_table(step: Step) -> None:
-    ir, table = step.ir, step.operands[4]
+def truth_table(inst: InstructionContext) -> None:
+    ir, table = inst.ir, inst.operands[4]
     if not isinstance(table, Constant):
-        raise Refused("its truth table is not a number")
-    result = _look_up(ir, int(table.value) & 0xFF, [step.read(n) for n in (1, 2, 3)])
-    if operator := step.pick("and", "or"):
-        flag = ir.binary(operator, ir.compare("ne", result, 0), step.read(5, "pred"))
-        step.write(flag, step.parts(0)[1])
-    step.write(result, step.parts(0)[0])
+        raise CannotLower("its truth table is not a number")
+    result = _look_up(ir, int(table.value) & 0xFF, [inst.read(n) for n in (1, 2, 3)])
+    if operator := inst.pick("and", "or"):
+        flag = ir.binary(operator, ir.compare("ne", result, 0), inst.read(5, "pred"))
+        inst.write(flag, inst.parts(0)[1])
+    inst.write(result, inst.parts(0)[0])
 
 
 def _look_up(ir: Builder, table: int, inputs: list[Value]) -> Value:
@@ -60,30 +60,30 @@ def _look_up(ir: Builder, table: int, inputs: list[Value]) -> Value:
 
 
 @handles(f"shl {UNTYPED}", f"shr {UNTYPED}|{INTEGERS}")
-def plain_shift(step: Step) -> None:
-    ir, a, count = step.ir, step.read(1), step.operands[2]
-    operator = "shl" if step.name == "shl" else "ashr" if is_signed(step.type) else "lshr"
+def plain_shift(inst: InstructionContext) -> None:
+    ir, a, count = inst.ir, inst.read(1), inst.operands[2]
+    operator = "shl" if inst.name == "shl" else "ashr" if is_signed(inst.type) else "lshr"
     if isinstance(count, Constant) and 0 <= count.value < a.bits:
-        step.write(ir.binary(operator, a, count.value))
+        inst.write(ir.binary(operator, a, count.value))
     else:
-        step.write(shift(ir, operator, a, step.read(count, "u32")))
+        inst.write(shift(ir, operator, a, inst.read(count, "u32")))
 
 
 @handles("shf l|r clamp|wrap b32")
-def funnel_shift(step: Step) -> None:
-    ir, is_left = step.ir, step.has("l")
-    both, count = join(ir, [step.read(1), step.read(2)]), ir.resize(bit_count(step, 3), 64)
-    step.write(split(ir, ir.binary("shl" if is_left else "lshr", both, count), 32)[is_left])
+def funnel_shift(inst: InstructionContext) -> None:
+    ir, is_left = inst.ir, inst.has("l")
+    both, count = join(ir, [inst.read(1), inst.read(2)]), ir.resize(bit_count(inst, 3), 64)
+    inst.write(split(ir, ir.binary("shl" if is_left else "lshr", both, count), 32)[is_left])
 
 
 @handles(f"prmt b32 {'|'.join(_SELECTORS)}?")
-def permute(step: Step) -> None:
-    ir, (a, b, selector) = step.ir, step.sources()
-    if mode := step.pick(*_SELECTORS):
+def permute(inst: InstructionContext) -> None:
+    ir, (a, b, selector) = inst.ir, inst.sources()
+    if mode := inst.pick(*_SELECTORS):
         start = ir.resize(ir.binary("shl", ir.binary("and", selector, 3), 4), 64)
         selector = ir.binary("lshr", constant("i64", _SELECTORS[mode]), start)
     both, nibbles = join(ir, [a, b]), split(ir, ir.resize(selector, 16), 4)
-    step.write(join(ir, [_select_byte(ir, both, nibble) for nibble in nibbles]))
+    inst.write(join(ir, [_select_byte(ir, both, nibble) for nibble in nibbles]))
 
 
 def _select_byte(ir: Builder, both: Value, nibble: Value) -> Value:

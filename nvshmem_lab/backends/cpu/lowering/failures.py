@@ -1,5 +1,5 @@
 """The error that lowering raises for PTX that the CPU cannot run."""
 
 
-class Refused(Exception):
+class CannotLower(Exception):
     """An instruction that cannot be lowered. The message, if any, says which part of it."""

@@ -11,18 +11,18 @@ from ....compiler.ptx.syntax import Function, Instruction, PtxModule, Symbol
 from ....compiler.ptx.variables import variable_name
 from ....support.places import Place
 from .externals import SLEEP, External, external
-from .loops import Loop, Test, find_loops
+from .loops import InstructionTest, Loop, find_loops
 from .variables import ModuleAddresses
 
 # The most that any call into the runtime takes. Building the runtime checks it.
 RUNTIME_STACK = 1024
 
 
-class Plan:
+class ModuleAnalysis:
     """A module's reachable functions, with their calls, loops and suspension points.
 
-    `is_trusted` is set for the runtime itself: its addresses are the host's, and it says when it
-    waits. With `trusts_shared`, a check looks for no races in shared memory.
+    `is_runtime` is set for the runtime itself: its addresses are the host's, and it says when it
+    waits. With `ignores_shared_races`, a check looks for no races in shared memory.
     """
 
     def __init__(
@@ -30,15 +30,15 @@ class Plan:
         module: PtxModule,
         roots: Iterable[str],
         pointers: set[str],
-        is_trusted: bool,
+        is_runtime: bool,
         is_checked: bool,
-        trusts_shared: bool = False,
+        ignores_shared_races: bool = False,
     ) -> None:
         self.module = module
         self.pointers = pointers
-        self.is_trusted = is_trusted
+        self.is_runtime = is_runtime
         self.is_checked = is_checked
-        self.trusts_shared = trusts_shared
+        self.ignores_shared_races = ignores_shared_races
         self.declarations: dict[str, str] = {}
         self.sites: dict[Place, int] = {}
 
@@ -46,15 +46,15 @@ class Plan:
         own = [
             name
             for name, variable in module.variables.items()
-            if variable.space != "shared" and not is_trusted and variable_name(name)
+            if variable.space != "shared" and not is_runtime and variable_name(name)
         ]
         names = reachable([*roots, *own], functools.cache(self._mentions))
         self.functions = {
             n: f for n, f in module.functions.items() if n in names and f.body is not None
         }
-        self.pointed_to = self._pointed_to(names)
+        self.address_taken = self._address_taken(names)
         used = [variable for name, variable in module.variables.items() if name in names]
-        self.variables = ModuleAddresses(used, self.pointed_to)
+        self.variables = ModuleAddresses(used, self.address_taken)
         self.callees = {name: self._callees(function) for name, function in self.functions.items()}
         self.recursive = {
             name
@@ -70,12 +70,12 @@ class Plan:
         )
         reads_clock = self._through_calls(effects.reads_clock)
         self.loops: dict[str, list[Loop]] = {
-            name: [] if is_trusted else find_loops(flow, observes, reads_clock)
+            name: [] if is_runtime else find_loops(flow, observes, reads_clock)
             for name, flow in self.flows.items()
         }
         polling = {name for name, loops in self.loops.items() if any(x.is_polling for x in loops)}
         self.has_polling = bool(polling)
-        self.suspends = self._through_calls(_gives_way, polling)
+        self.suspends = self._through_calls(_may_suspend, polling)
         self.suspending = polling | {
             n for n, f in self.functions.items() if any(map(self.suspends, f.instructions))
         }
@@ -95,7 +95,7 @@ class Plan:
 
     def targets(self, call: Instruction) -> list[str]:
         callee = effects.callee(call)
-        return [callee.name] if isinstance(callee, Symbol) else self.pointed_to
+        return [callee.name] if isinstance(callee, Symbol) else self.address_taken
 
     def shared_size(self, kernel: str) -> int:
         """How much static shared memory a kernel uses."""
@@ -114,7 +114,7 @@ class Plan:
             else set()
         )
 
-    def _pointed_to(self, names: set[str]) -> list[str]:
+    def _address_taken(self, names: set[str]) -> list[str]:
         taken = {n for name in names & self.module.variables.keys() for n in self._mentions(name)}
         for function in self.functions.values():
             taken.update(
@@ -134,7 +134,7 @@ class Plan:
             found[SLEEP.entry] = None
         return found
 
-    def _through_calls(self, test: Test, known: Iterable[str] = ()) -> Test:
+    def _through_calls(self, test: InstructionTest, known: Iterable[str] = ()) -> InstructionTest:
         """A test that also holds for a call to a `known` function, or to one that can pass it."""
         found = {*known, *(n for n, f in self.functions.items() if any(map(test, f.instructions)))}
         while more := {n for n in self.functions.keys() - found if found & self.callees[n].keys()}:
@@ -151,7 +151,7 @@ def _externals(instruction: Instruction) -> list[External]:
     return [callee for name in effects.symbols(instruction) if (callee := external(name))]
 
 
-def _gives_way(instruction: Instruction) -> bool:
+def _may_suspend(instruction: Instruction) -> bool:
     is_yield = instruction.name == "call" and "nvlab_yield" in effects.symbols(instruction)
     calls_suspending = any(callee.suspends for callee in _externals(instruction))
     return is_yield or calls_suspending or effects.waits_for_threads(instruction)

@@ -14,7 +14,7 @@ HOST_FRAME = 512
 ATTRIBUTES = 'nounwind "frame-pointer"="none"'
 
 
-class Shell:
+class CallingConvention:
     """The prologue and epilogue of a function, and where its thread's index is kept."""
 
     returned: int
@@ -57,7 +57,7 @@ class Shell:
         self._ir.statement(f"{NEXT_FRAME.ref} = getelementptr i8, {FRAME}, i64 {size}")
 
 
-class DeviceShell(Shell):
+class DeviceConvention(CallingConvention):
     """The calling convention of a device function.
 
     `status f(block, thread, frame)`. To resume it, call it again with the same frame.
@@ -87,12 +87,12 @@ class DeviceShell(Shell):
         function, ir = self.function, self._ir
         ir.begin("start")
         ir.statement(f"{SAVED.ref} = bitcast {FRAME} to ptr")
-        if function.plan.is_trusted and not function.suspends:
+        if function.analysis.is_runtime and not function.suspends:
             # Nothing here outlasts a suspension, so the host's stack will do, and LLVM can inline.
             self._head.statement(f"{NEXT_FRAME.ref} = alloca [{HOST_FRAME} x i8], align 16")
         else:
             self._find_next_frame()
-        if function.plan.recursive and not function.plan.is_trusted:
+        if function.analysis.recursive and not function.analysis.is_runtime:
             self._check_stack()
         if function.suspends:
             self._dispatch(ir.load("i32", FRAME, frames.RESUME))
@@ -100,7 +100,7 @@ class DeviceShell(Shell):
             ir.jump("body")
         linkage = (
             ""
-            if function.plan.is_trusted and function.source.name.startswith("call_")
+            if function.analysis.is_runtime and function.source.name.startswith("call_")
             else "internal "
         )
         return self._define(
@@ -112,7 +112,7 @@ class DeviceShell(Shell):
         ir, function = self._ir, self.function
         used = ir.binary("sub", ir.as_integer(NEXT_FRAME), ir.as_integer(THREAD))
         room = ir.binary(
-            "sub", self._context.field("Pe.stack_size", "i64"), function.plan.stack_reserve
+            "sub", self._context.field("Pe.stack_size", "i64"), function.analysis.stack_reserve
         )
         ir.branch(ir.compare("sgt", used, room), "overflow", "fits", is_rare=True)
         ir.begin("overflow")
@@ -121,7 +121,7 @@ class DeviceShell(Shell):
         ir.begin("fits")
 
 
-class KernelShell(Shell):
+class KernelConvention(CallingConvention):
     """The calling convention of a kernel.
 
     `has_stopped f(block)`, which gives a turn to each thread of the block that can run.
@@ -143,7 +143,7 @@ class KernelShell(Shell):
         return self._ir.load("i32", self._axes[axis])
 
     def publish_index(self) -> None:
-        self._context.tell("index", self.index())
+        self._context.set_thread_field("index", self.index())
 
     def note_progress(self) -> None:
         self._ir.store(constant("i32", 1), self._progress)  # stored once, after the last thread

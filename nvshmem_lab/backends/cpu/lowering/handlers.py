@@ -12,7 +12,7 @@ from .forms import Form
 from .function import FunctionLowering
 
 
-class Step:
+class InstructionContext:
     """An instruction that is being lowered, with access to its operands.
 
     Operands are given by position, with the destination at 0, or as themselves.
@@ -71,7 +71,7 @@ class Step:
         return self.operands[operand] if isinstance(operand, int) else operand
 
 
-Handler = Callable[[Step], None]
+Handler = Callable[[InstructionContext], None]
 
 HANDLERS: dict[str, list[tuple[Form, Handler]]] = defaultdict(list)
 
