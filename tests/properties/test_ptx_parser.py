@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nvshmem_lab.compiler.ptx.declarations import variables
 from nvshmem_lab.compiler.ptx.literals import bits_in, literal, split_commas
 from nvshmem_lab.compiler.ptx.parser import parse
-from nvshmem_lab.compiler.ptx.syntax import Address, Constant, Group, Register, Symbol
+from nvshmem_lab.compiler.ptx.syntax import Address, Constant, OperandGroup, Register, Symbol
 
 words = st.integers(0, 2**64 - 1)
 spellings = st.sampled_from(["{}", "{}U", "{:#x}", "0X{:X}U", "0{:o}", "{:#b}"])
@@ -68,7 +68,7 @@ operands = st.one_of(
     st.sampled_from(["%tid.x", "%r12", "$L__BB0_1", "_"]).map(lambda name: (name, Symbol(name))),
     st.builds(lambda r, n: (f"[{r[0]}+{n}]", Address(r[1], n)), registers, st.integers(-99, 99)),
     st.lists(registers, min_size=1, max_size=4).map(
-        lambda rs: (f"{{{', '.join(r[0] for r in rs)}}}", Group(tuple(r[1] for r in rs)))
+        lambda rs: (f"{{{', '.join(r[0] for r in rs)}}}", OperandGroup(tuple(r[1] for r in rs)))
     ),
 )
 opcodes = st.sampled_from(["add.s32", "ld.global.L1::no_allocate.v2.b32", "ret", "mov.b64"])

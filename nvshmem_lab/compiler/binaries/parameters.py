@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType, library_type
-from ..frontend.demangle import demangle, split_function
 from ..frontend.signatures import Kernels, Parameter, Signature, is_users_kernel, told_apart
+from ..ptx.demangle import demangle, split_function
 
 _DTYPES = {
     "bool": "bool",

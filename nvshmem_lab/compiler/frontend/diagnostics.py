@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ...errors import CompileError, Diagnostic
 from ..ptx import ptx_text
-from .demangle import demangle
+from ..ptx.demangle import demangle
 from .hints import hint_for
 from .source_warnings import warnings_about
 from .unit import Unit

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...errors import UnknownName
 from ...support.wording import did_you_mean, listed
+from ..ptx.demangle import demangle, split_function
 from .c_types import (
     ADDRESS,
     ArrayType,
@@ -24,7 +25,6 @@ from .c_types import (
     library_type,
     plain_bytes,
 )
-from .demangle import demangle, split_function
 
 _LAYOUT = struct.Struct("<4Q")
 _PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")

@@ -16,12 +16,12 @@ from ...support.paths import current_folder
 from ..nvshmem import device_api, real_headers
 from ..nvshmem.slim_header import HEADER_NAMES, MARKER, slim_header
 from ..ptx import ptx_text
+from ..ptx.demangle import demangle, split_function
 from ..toolchain import installation
 from ..toolchain.cache import cache_key, user_cache
 from ..toolchain.compilers import CompileJob, Compiler, ToolOutput, compiler_named
 from ..toolchain.steps import run_step
 from . import diagnostics
-from .demangle import demangle, split_function
 from .options import Options
 from .signatures import (
     Kernels,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .syntax import CARRY, Address, Group, Instruction, Operand, Register, Symbol, leaves
+from .syntax import CARRY, Address, Instruction, Operand, OperandGroup, Register, Symbol, leaves
 
 _NO_RESULT = {"bra", "brx", "call", "nanosleep", "bar", "barrier"}
 _WITH_OTHER_THREADS = {"bar", "barrier", "shfl", "vote", "match", "redux", "activemask", "elect"}
@@ -32,7 +32,7 @@ def symbols(instruction: Instruction) -> list[str]:
 
 def callee(call: Instruction) -> Operand:
     """A function's symbol, or a register that points to one."""
-    return next(operand for operand in call.operands if not isinstance(operand, Group))
+    return next(operand for operand in call.operands if not isinstance(operand, OperandGroup))
 
 
 def waits_for_threads(instruction: Instruction) -> bool:

@@ -20,11 +20,11 @@ from .syntax import (
     Address,
     Constant,
     Function,
-    Group,
     Instruction,
     Label,
     Negated,
     Operand,
+    OperandGroup,
     PtxModule,
     PtxVariable,
     Register,
@@ -184,7 +184,7 @@ class _Parser:
 
     def _operand(self, text: str, in_call: bool = False) -> Operand:
         if text[:1] == "{" or (in_call and text[:1] == "("):
-            return Group(tuple(map(self._operand, split_commas(text[1:-1]))))
+            return OperandGroup(tuple(map(self._operand, split_commas(text[1:-1]))))
         if text[:1] == "[":
             inner = self._operand(text[1:-1].strip())
             if isinstance(inner, Symbol):
@@ -197,7 +197,7 @@ class _Parser:
         if (value := literal(text)) is not None:
             return value
         if "|" in text:
-            return Group(tuple(self._operand(part.strip()) for part in text.split("|")))
+            return OperandGroup(tuple(self._operand(part.strip()) for part in text.split("|")))
         return Symbol(text)
 
     def _named(self, text: str, name: str, offset: str | None) -> Operand:

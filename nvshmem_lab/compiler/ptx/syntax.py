@@ -64,13 +64,13 @@ class Negated:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class OperandGroup:
     """A vector {a, b}, a pair a|b, or a call's list (a, b)."""
 
     items: tuple[Operand, ...]
 
 
-Operand = Register | Constant | FloatBits | Symbol | Address | Negated | Group
+Operand = Register | Constant | FloatBits | Symbol | Address | Negated | OperandGroup
 
 CARRY = Register("%carry", "pred")
 
@@ -136,7 +136,7 @@ class PtxModule:
 
 def leaves(operand: Operand) -> Iterator[Operand]:
     """The registers, symbols and constants in an operand."""
-    if isinstance(operand, Group):
+    if isinstance(operand, OperandGroup):
         for item in operand.items:
             yield from leaves(item)
     elif isinstance(operand, Address):

@@ -10,8 +10,8 @@ import io
 import re
 from typing import NamedTuple
 
-from ..frontend.demangle import demangle
 from . import ptx_text
+from .demangle import demangle
 
 # Holds the address of each `__device__` variable, in a build that does not use its own copies.
 ADDRESS_TABLE = "nvlab_variable_addresses"

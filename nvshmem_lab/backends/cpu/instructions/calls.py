@@ -5,9 +5,9 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 
-from ....compiler.frontend.demangle import demangle
 from ....compiler.ptx import effects
-from ....compiler.ptx.syntax import Group, Operand, Symbol
+from ....compiler.ptx.demangle import demangle
+from ....compiler.ptx.syntax import Operand, OperandGroup, Symbol
 from ..layout import C
 from ..lowering import frames
 from ..lowering.addresses import copy_bytes
@@ -26,7 +26,7 @@ class _CallLowering:
         self.inst, self.ir, self.function = inst, inst.ir, inst.function
         self.callee = effects.callee(inst.instruction)
         position = inst.operands.index(self.callee)
-        lists = [each.items for each in inst.operands[position:] if isinstance(each, Group)]
+        lists = [each.items for each in inst.operands[position:] if isinstance(each, OperandGroup)]
         self.results = inst.parts(0) if position else ()
         self.arguments = lists[0] if lists else ()
 

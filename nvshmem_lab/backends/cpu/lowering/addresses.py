@@ -161,7 +161,7 @@ class Addresses:
     def pointer(
         self, operand: Operand, instruction: Instruction, nbytes: int, access: int
     ) -> Value:
-        """The host pointer for an access. The range is in bounds and aligned, or else the thread has stopped."""
+        """The host pointer for an access. The thread stops if it is out of bounds or misaligned."""
         if not isinstance(operand, Address):
             raise CannotLower("with an address of this kind")
         ir, address = self._ir, self.generic(operand, instruction)

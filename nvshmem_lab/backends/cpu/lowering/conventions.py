@@ -18,8 +18,8 @@ class CallingConvention:
     """The prologue and epilogue of a function, and where its thread's index is kept."""
 
     returned: int
-    frame: frames.Frame
-    saved: frames.Frame
+    frame: frames.FrameLayout
+    saved: frames.FrameLayout
 
     def __init__(self, function: FunctionState) -> None:
         self.function = function
@@ -67,7 +67,7 @@ class DeviceConvention(CallingConvention):
 
     def __init__(self, function: FunctionState) -> None:
         super().__init__(function)
-        self.frame = self.saved = frames.Frame(device_parameter_offsets(function.source)[-1])
+        self.frame = self.saved = frames.FrameLayout(device_parameter_offsets(function.source)[-1])
 
     def index(self) -> Value:
         return self._ir.load("i32", THREAD, offset_of("Thread.index"))
@@ -131,7 +131,7 @@ class KernelConvention(CallingConvention):
 
     def __init__(self, function: FunctionState) -> None:
         super().__init__(function)
-        self.frame, self.saved = frames.Frame(0), frames.Frame(0)
+        self.frame, self.saved = frames.FrameLayout(0), frames.FrameLayout(0)
         self._progress, self._index, *self._axes = (
             self._head.emit("ptr", "alloca i32") for _ in range(5)
         )

@@ -58,9 +58,8 @@ class FunctionEmitter(FunctionState):
 
     def write(self, operand: Operand, value: Value, signed: bool = False) -> None:
         if isinstance(operand, Register):
-            self.ir.statement(
-                f"store {self.convert(value, llvm_type(operand.type), signed)}, {self._storage(operand)}"
-            )
+            converted = self.convert(value, llvm_type(operand.type), signed)
+            self.ir.statement(f"store {converted}, {self._storage(operand)}")
         elif operand != Symbol("_"):
             raise CannotLower("with a destination of this kind")
 

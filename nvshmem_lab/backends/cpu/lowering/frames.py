@@ -32,7 +32,7 @@ def kernel_parameter_offsets(parameters: Sequence[PtxVariable]) -> list[int]:
     return offsets
 
 
-class Frame:
+class FrameLayout:
     """The layout of a frame, which grows as slots are asked for."""
 
     def __init__(self, start: int) -> None:

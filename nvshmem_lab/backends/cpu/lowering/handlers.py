@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable
 
-from ....compiler.ptx.syntax import CARRY, Group, Instruction, Operand, is_type
+from ....compiler.ptx.syntax import CARRY, Instruction, Operand, OperandGroup, is_type
 from .builder import Builder, Value
 from .forms import Form
 from .function import FunctionLowering
@@ -45,7 +45,7 @@ class InstructionContext:
     def parts(self, position: int) -> tuple[Operand, ...]:
         """The members of a vector {a, b} or a pair a|b, or else the operand alone."""
         operand = self.operands[position]
-        return operand.items if isinstance(operand, Group) else (operand,)
+        return operand.items if isinstance(operand, OperandGroup) else (operand,)
 
     def read(self, operand: int | Operand, ptx_type: str = "") -> Value:
         """A register that is wider than the type gives its low bits."""

@@ -23,7 +23,7 @@ _WHOLE_WARP = "0xffffffff"
 
 
 def without_matrix_moves(ptx: str) -> str:
-    """The PTX with each ldmatrix and stmatrix expanded. Other variants stay, and are refused by name."""
+    """The PTX with each ldmatrix and stmatrix expanded. Other variants are refused later."""
     return _MOVE.sub(_expanded, without_comments(ptx)) if "matrix." in ptx else ptx
 
 

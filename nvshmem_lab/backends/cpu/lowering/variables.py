@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
-from ....compiler.frontend.demangle import demangle
+from ....compiler.ptx.demangle import demangle
 from ....compiler.ptx.syntax import PtxVariable
 from ....compiler.ptx.variables import variable_name
 from ....support.sizes import round_up
