@@ -6,6 +6,8 @@ VENV := .venv-$(CUDA)
 # The tests also run against the oldest releases that are supported.
 OLDEST := .venv-oldest
 OLDEST_PINS := 'nvidia-nvshmem-cu13==3.4.5' 'cuda-toolkit[nvcc,nvvm,curand]==13.0.*' 'cuda-python==13.0.*'
+# cuda.core 1.3 refuses to import with that cuda-python, and pip cannot tell.
+OLDEST_PINS += 'cuda-core==1.2.*'
 # And against a bare install, with no NVSHMEM, the newest CUDA, and the oldest IPython and ipywidgets.
 BARE := .venv-bare
 BARE_PINS := 'ipython==7.34.*' 'ipykernel==6.17.*' 'numpy==1.26.*; python_version < "3.13"' 'tree-sitter==0.25.*'
