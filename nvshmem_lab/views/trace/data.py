@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -42,7 +43,8 @@ class CallSite(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}" if self.file else str(self.line or "?")
+        line = str(self.line or "?")
+        return f"{self.file}:{line}" if self.file else line
 
     @property
     def is_transfer(self) -> bool:
@@ -86,6 +88,20 @@ class TraceData:
     @property
     def pes(self) -> int:
         return int(self.calls.shape[1])
+
+    @functools.cached_property
+    def streams(self) -> list[int]:
+        """Those that have a step, in order. A single launch is on stream 0."""
+        return sorted({step.stream for step in self.steps}) or [0]
+
+    def streams_of(self, events: Events) -> Counts:
+        """The stream of each event's launch."""
+        if not self.steps:
+            return np.zeros(len(events), np.int64)
+        by_step = np.zeros(max(step.number for step in self.steps) + 1, np.int64)
+        for step in self.steps:
+            by_step[step.number] = step.stream
+        return np.asarray(by_step[events["step"]])
 
     @property
     def matrix(self) -> Counts:

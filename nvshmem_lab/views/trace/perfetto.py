@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .data import CallSite, TraceData
+from .data import CallSite, StepSpans, TraceData
 
 Record = dict[str, Any]
 
@@ -13,13 +13,15 @@ _FIRST_TID = 1000  # above every pid, or a track would pass for its process's ma
 
 
 def perfetto_json(data: TraceData) -> Record:
-    """A process for each PE, a track for each thread, and a flow for each transfer."""
-    writer = _Writer()
-    records = [
-        record
-        for number, event in enumerate(data.events.tolist())
-        for record in writer.records(number, data.sites[event[1]], event)
-    ]
+    """A process for each PE, a track for each stream and thread, and a flow for each transfer."""
+    writer = _PerfettoWriter()
+    records: list[Record] = []
+    for step in sorted(data.steps, key=lambda step: step.stream):  # tracks show in this order
+        records += writer.step_records(step)
+    streams = data.streams_of(data.events).tolist()
+    for number, event in enumerate(data.events.tolist()):
+        stream = streams[number] if data.steps else None
+        records += writer.call_records(number, data.sites[event[1]], event, stream)
     return {
         "traceEvents": [*_process_names(data.pes), *writer.track_names(), *records],
         "displayTimeUnit": "ns",
@@ -36,7 +38,9 @@ def _pid(pe: int) -> int:
     return pe + 1  # viewers take 0 for the idle process
 
 
-class _Writer:
+class _PerfettoWriter:
+    """Turns steps and calls into records, and numbers the tracks that they lie on."""
+
     def __init__(self) -> None:
         self._tracks: dict[tuple[int, str], Record] = {}
         self._busy_until: dict[int, int] = {}
@@ -45,13 +49,28 @@ class _Writer:
         for (_, name), track in self._tracks.items():
             yield {"ph": "M", "name": "thread_name", **track, "args": {"name": name}}
 
-    def records(self, number: int, site: CallSite, event: tuple[Any, ...]) -> Iterator[Record]:
-        pe, _, block, thread, start, end, peer, nbytes, repeats = event
+    def step_records(self, step: StepSpans) -> Iterator[Record]:
+        what = {"name": step.label, "cat": step.kind, "args": {"step": step.number}}
+        times = zip(step.start_us.tolist(), step.end_us.tolist(), strict=True)
+        for pe, (start, end) in enumerate(times):
+            place, duration = self._slice(self._track(pe, f"stream {step.stream}"), start, end)
+            yield {"ph": "X", **what, **place, "dur": duration}
+
+    def call_records(
+        self, number: int, site: CallSite, event: tuple[Any, ...], stream: int | None
+    ) -> Iterator[Record]:
+        """`stream` is None for a single launch."""
+        pe, _, block, thread, start, end, peer, nbytes, repeats, step = event
         details = {"line": site.place, "source": site.source, "bytes": nbytes}
-        details |= {"peer": peer} if peer >= 0 else {}
-        details |= {"repeats": repeats} if repeats > 1 else {}
+        if peer >= 0:
+            details["peer"] = peer
+        if repeats > 1:
+            details["repeats"] = repeats
+        track = f"block {block}, thread {thread}"
+        if stream is not None:  # kernels on two streams have threads of the same numbers at once
+            details["step"], track = step, f"stream {stream}, {track}"
         what = {"name": site.call, "cat": site.kind}
-        own, duration = self._slice(self._track(pe, f"block {block}, thread {thread}"), start, end)
+        own, duration = self._slice(self._track(pe, track), start, end)
         yield {"ph": "X", **what, **own, "dur": duration, "args": details}
         if not site.is_transfer:
             return
@@ -68,7 +87,7 @@ class _Writer:
         return self._tracks.setdefault((pe, name), new)
 
     def _slice(self, track: Record, start_us: float, end_us: float) -> tuple[Record, float]:
-        """A thread's slices may not overlap, although a coarse clock gives them equal times."""
+        """A track's slices may not overlap, although a coarse clock gives them equal times."""
         start = max(round(1000 * start_us), self._busy_until.get(track["tid"], 0))
         end = self._busy_until[track["tid"]] = max(round(1000 * end_us), start + 1)
         return {**track, "ts": start / 1000}, (end - start) / 1000

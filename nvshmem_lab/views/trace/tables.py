@@ -52,7 +52,10 @@ def shortened(source: str) -> str:
 
 def _headline(data: TraceData) -> str:
     calls = count(int(data.calls.sum()), "NVSHMEM call")
-    return f"on {count(data.pes, 'PE')}: {calls}, {byte_size(int(data.traffic.sum()))} moved"
+    pes, moved = count(data.pes, "PE"), byte_size(int(data.traffic.sum()))
+    if data.steps:  # its barriers, fills and copies are not counted
+        return f"on {pes}: its kernels made {calls}, which moved {moved}"
+    return f"on {pes}: {calls}, {moved} moved"
 
 
 def _notes(data: TraceData) -> list[str]:

@@ -11,6 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...errors import ArgumentError
 from ...support.wording import name_pes
 from .data import TraceData
@@ -23,9 +25,10 @@ _LEAST_SPAN_US, _MARGIN = 0.001, 0.01
 
 
 class Timeline:
-    """A picture with a lane for each PE. Its text holds no times, since notebook tests compare it.
+    """A picture of a trace, with a lane for each PE, and in a sequence for each of its streams.
 
-    It displays as a PNG, which those tests skip and an untrusted notebook keeps, unlike an SVG.
+    Its text holds no times, since notebook tests compare it. It displays as a PNG, which those
+    tests skip and an untrusted notebook keeps, unlike an SVG.
     """
 
     def __init__(
@@ -37,7 +40,7 @@ class Timeline:
     ) -> None:
         self._data = data
         self.start_us, self.end_us = _time_range(data, start_us, end_us)
-        self.pes = _lanes(data, pes)
+        self.pes = _chosen_pes(data, pes)
 
     def svg(self) -> str:
         """Each bar and arrow has a title, which a browser shows on hover."""
@@ -61,7 +64,7 @@ class Timeline:
 
     @functools.cached_property
     def _drawing(self) -> Drawing:
-        from .timeline_layout import lay_out  # Pillow takes a while to load
+        from .timeline_layout import lay_out  # Matplotlib and Pillow take a while to load
 
         return lay_out(self._data, self.start_us, self.end_us, self.pes)
 
@@ -71,16 +74,19 @@ def _time_range(data: TraceData, start: float | None, end: float | None) -> tupl
         if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
             raise ArgumentError(f"{name} must be a number of microseconds, not {value!r}")
     if end is None:
-        last = float(data.events["end_us"].max(initial=0))
+        ends = [data.events["end_us"], *(step.end_us for step in data.steps)]
+        last = float(np.concatenate(ends).max(initial=0))
         end = max(last * (1 + _MARGIN), (start or 0) + _LEAST_SPAN_US)
     if end <= (start := start or 0):
         raise ArgumentError(f"end_us must come after start_us, and {end:g} is not after {start:g}")
     return start, end
 
 
-def _lanes(data: TraceData, pes: Iterable[int] | None) -> tuple[int, ...]:
+def _chosen_pes(data: TraceData, pes: Iterable[int] | None) -> tuple[int, ...]:
     known = range(data.pes)
-    chosen = known if pes is None else list(pes) if isinstance(pes, Iterable) else []
+    if pes is None:
+        return tuple(known)
+    chosen = list(pes) if isinstance(pes, Iterable) else []
     if not chosen or not all(pe in known for pe in chosen):
         raise ArgumentError(f"pes must list some of the PEs 0 to {data.pes - 1}, not {pes!r}")
     return tuple(dict.fromkeys(map(int, chosen)))

@@ -13,24 +13,35 @@ _MOST_BARS = 2000
 _MOST_ARROWS = 400
 _ARROW_SPACING = 4  # pixels
 
-Pixels = NDArray[np.float64]
+Positions = NDArray[np.float64]  # in pixels from the left
+
+
+class PlacedEvents(NamedTuple):
+    """Events, with the lane of each and where it begins and ends."""
+
+    events: Events
+    lanes: NDArray[np.int64]
+    left: Positions
+    right: Positions
 
 
 class Mark(NamedTuple):
-    """It stands for `calls` events, of which `event` is the first."""
+    """A bar or an arrow. It stands for `calls` events, of which `event` is the first."""
 
     event: np.void
+    lane: int
     left: float
     right: float
     calls: int
 
 
-def bars(events: Events, left: Pixels, right: Pixels) -> list[Mark]:
-    """A PE's calls at one site are one bar where they touch. The longest come first."""
+def bars(placed: PlacedEvents) -> list[Mark]:
+    """A lane's calls at one site are one bar where they touch. The longest come first."""
+    events, lanes, left, right = placed
     if not len(events):
         return []
     # Each row is moved past the end of the one before, so one running maximum serves them all.
-    row = events["site"].astype(np.int64) * (events["pe"].max() + 1) + events["pe"]
+    row = events["site"].astype(np.int64) * (lanes.max() + 1) + lanes
     order, span = np.argsort(row, kind="stable"), right.max() + 1
     offset, left, right = 4 * span * row[order], left[order], right[order]
     gaps = (left + offset)[1:] - np.maximum.accumulate(right + offset)[:-1]
@@ -39,20 +50,21 @@ def bars(events: Events, left: Pixels, right: Pixels) -> list[Mark]:
         least_gap *= 2
     firsts = np.flatnonzero(np.append(True, gaps > least_gap))
     ends, sizes = np.maximum.reduceat(right, firsts), np.diff(firsts, append=len(events))
-    marks = map(Mark, events[order[firsts]], left[firsts], ends, sizes)
+    marks = map(Mark, events[order[firsts]], lanes[order[firsts]], left[firsts], ends, sizes)
     return sorted(marks, key=lambda mark: mark.left - mark.right)
 
 
-def arrows(events: Events, left: Pixels, right: Pixels) -> list[Mark]:
+def arrows(placed: PlacedEvents) -> list[Mark]:
     """Those that would coincide are one. Of too many, each site shows a sample."""
+    events, lanes, left, right = placed
     if not len(events):
         return []
-    columns = [events["site"], events["pe"], events["peer"], (left // _ARROW_SPACING).astype(int)]
+    columns = [events["site"], lanes, events["peer"], (left // _ARROW_SPACING).astype(int)]
     keys = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
     _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
     shown = _sample(events["site"][firsts])
     firsts, sizes = firsts[shown], sizes[shown]
-    return list(map(Mark, events[firsts], left[firsts], right[firsts], sizes))
+    return list(map(Mark, events[firsts], lanes[firsts], left[firsts], right[firsts], sizes))
 
 
 def _sample(sites: NDArray[np.int32]) -> NDArray[np.intp]:

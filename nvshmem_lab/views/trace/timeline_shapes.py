@@ -88,6 +88,11 @@ class Drawing(NamedTuple):
         return file.getvalue()
 
 
+def text_width(text: str) -> float:
+    """In the PNG's font, which is as wide as any that a browser is likely to pick."""
+    return _font(_FONT_SIZE).getlength(text)
+
+
 def _escaped(text: str) -> str:
     return escape(_NOT_XML.sub("\ufffd", text))
 
