@@ -13,7 +13,7 @@ from ..api.per_pe import PerPE
 from ..api.timing import Timing
 from ..errors import ArgumentError, LabError, Unsupported
 from ..support.wording import count, listed
-from ..views.common.live import progress_bar
+from ..views.common.progress import progress_bar
 from ..views.common.tables import Table, duration
 from .trial import Launchable, Trial, worked_out
 
@@ -134,12 +134,13 @@ def sweep(kernel: Launchable, /, *arguments: Any, **named: Any) -> Sweep:
         )
     choices = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     points = []
-    with progress_bar(len(choices)) as advance:
-        for done, chosen in enumerate(choices):
-            advance(done, f"{trial.kernel.name}: {_spelled(chosen)}")
+    with progress_bar(len(choices), "point") as bar:
+        for chosen in choices:
+            bar.set_description_str(f"{trial.kernel.name}: {_spelled(chosen)}")
             values = trial.settled(chosen)
             size = _size(values.get("nbytes", nbytes), values)
             points.append(Point(chosen, _timed(trial, values, chosen), size))
+            bar.update()
     return Sweep(trial.kernel.name, points)
 
 

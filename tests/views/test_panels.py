@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -42,6 +44,32 @@ def test_a_heat_map_has_a_row_a_pe_and_a_strip_of_differences():
         [2, 40],
     ]
     assert np.flatnonzero(strip[0, :, 3] == 255).tolist() == [40]
+
+
+def test_a_heat_map_has_the_colours_of_a_plot():
+    rows = np.linspace(0, 1, 100)[None].copy()
+    rows[0, 50] = np.inf
+    heat, _ = images_in(panel(rows))
+    image = nl.plot(rows).figure.axes[0].images[0]
+    assert np.array_equal(heat, image.to_rgba(image.get_array(), bytes=True)[..., :3])
+    assert heat[0, 50].tolist() == [230, 40, 140]
+
+
+def test_tables_and_small_arrays_do_not_load_matplotlib():
+    script = """
+import sys, numpy as np
+from IPython import InteractiveShell
+InteractiveShell.instance().run_line_magic("load_ext", "nvshmem_lab")
+import nvshmem_lab.api.result, nvshmem_lab.api.trace
+from nvshmem_lab.views.arrays.summary import Column, pe_table
+from nvshmem_lab.views.arrays.widgets import array_widget
+small, large = (Column.of("x", np.zeros((2, n))) for n in (4, 400))
+pe_table("k", "", [small, large]).forms(), array_widget(small.source())
+print("matplotlib" in sys.modules)
+array_widget(large.source())
+print("matplotlib" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"True"]
 
 
 def test_one_odd_element_among_thousands_is_marked():

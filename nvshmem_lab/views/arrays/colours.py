@@ -3,33 +3,48 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
 from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+if TYPE_CHECKING:
+    from matplotlib.colors import Colormap
+
 Pixels = NDArray[np.uint8]
 
-# It gets lighter all the way, so it reads in grey too, and neither end is a page's background.
-_RAMP = np.array([(48, 38, 122), (36, 104, 160), (32, 164, 140), (140, 208, 76), (252, 228, 60)])
-NOT_FINITE_COLOUR = (230, 40, 140)
-ODD_COLOUR = (255, 150, 0, 255)
-_USUAL = (128, 128, 128, 50)
+_NOT_FINITE_COLOUR = (230, 40, 140)
+DIFFERS_COLOUR = (255, 150, 0, 255)
+_SAME_COLOUR = (128, 128, 128, 50)
+_GRADIENT_STOPS = 9
 
-GRADIENT = f"linear-gradient(to right,{','.join(f'rgb({r},{g},{b})' for r, g, b in _RAMP)})"
+
+@functools.cache
+def colour_map() -> Colormap:
+    """Viridis, which reads in grey too and on any page, with pink for NaN."""
+    import matplotlib  # it takes a while to load, and a small array needs no colours
+
+    red, green, blue = (channel / 255 for channel in _NOT_FINITE_COLOUR)
+    return matplotlib.colormaps["viridis"].with_extremes(bad=(red, green, blue))
 
 
 def value_pixels(fractions: NDArray[np.float64]) -> Pixels:
     """The colours of places on the scale, from 0 to 1. NaN has its own."""
-    stops = np.linspace(0, 1, len(_RAMP))
-    colours = np.stack([np.interp(fractions, stops, channel) for channel in _RAMP.T], axis=-1)
-    return np.where(np.isnan(fractions)[..., None], NOT_FINITE_COLOUR, colours).astype(np.uint8)
+    return np.asarray(colour_map()(fractions, bytes=True))[..., :3]
+
+
+@functools.cache
+def css_gradient() -> str:
+    stops = value_pixels(np.linspace(0, 1, _GRADIENT_STOPS))
+    return f"linear-gradient(to right,{','.join(f'rgb({r},{g},{b})' for r, g, b in stops)})"
 
 
 def mask_pixels(differs: NDArray[np.bool_]) -> Pixels:
-    return np.where(differs[..., None], ODD_COLOUR, _USUAL).astype(np.uint8)
+    return np.where(differs[..., None], DIFFERS_COLOUR, _SAME_COLOUR).astype(np.uint8)
 
 
 def image_html(pixels: Pixels, width: str, height: str, description: str) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..common.html import FAINT, MONO, element, grid, text
 from .captions import picture_caption, table_caption
-from .colours import GRADIENT, Pixels, image_html, mask_pixels, value_pixels
+from .colours import Pixels, css_gradient, image_html, mask_pixels, value_pixels
 from .fields import comparable_bits
 from .numbers import number_texts
 from .overview import Layer, Overview
@@ -127,7 +127,8 @@ def _legend(layer: Layer) -> str:
     parts = [text("b", style, layer.name)] if layer.name else []
     if layer.labels:
         low, high = (text("span", style, label) for label in layer.labels)
-        parts += [low, element("span", f"width:120px;height:8px;background:{GRADIENT}"), high]
+        scale = element("span", f"width:120px;height:8px;background:{css_gradient()}")
+        parts += [low, scale, high]
     if not layer.is_finite:
         parts.append(text("span", _SMALL, "NaN and infinity are pink."))
     return element("div", "display:flex;align-items:center;gap:6px;margin-top:4px", *parts)

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from ...errors import ArgumentError
 from ...support.sizes import round_up
 from .captions import picture_caption
-from .colours import NOT_FINITE_COLOUR, ODD_COLOUR
+from .colours import DIFFERS_COLOUR, colour_map
 from .overview import Layer, Overview
 from .window import Source, Window
 
@@ -97,9 +97,7 @@ def _draw_layer(
     figure: Figure, axes: list[Axes], overview: Overview, layer: Layer, name: str
 ) -> None:
     numbers, low, high = _plotted(layer)
-    pink = tuple(np.divide(NOT_FINITE_COLOUR, 255))
-    colours = matplotlib.colormaps["viridis"].with_extremes(bad=pink)
-    style = {"cmap": colours, "norm": matplotlib.colors.Normalize(low, high)}
+    style = {"cmap": colour_map(), "norm": matplotlib.colors.Normalize(low, high)}
     rows, columns = overview.window.rows, overview.window.columns
     tile_rows, tile_columns = overview.tile
     across = _edges(columns, tile_columns)
@@ -166,7 +164,7 @@ def _mark_differences(axes: Axes, differs: NDArray[np.bool_]) -> None:
         bars += [((1.02, 1 - (y + 1) / down), 0.05, 1 / down) for y in marked]
     marks = PatchCollection(
         [Rectangle(*bar) for bar in bars],
-        facecolor=np.divide(ODD_COLOUR, 255),
+        facecolor=np.divide(DIFFERS_COLOUR, 255),
         transform=axes.transAxes,
         clip_on=False,
     )

@@ -5,17 +5,13 @@ from __future__ import annotations
 import contextlib
 import html
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
-
-from ...support.notices import status_line
 
 if TYPE_CHECKING:
     import ipywidgets
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-_BAR_DELAY_SECONDS = 0.2
 
 
 def has_widgets() -> bool:
@@ -42,37 +38,15 @@ def widget_line() -> Iterator[Callable[[str], None]]:
             import ipywidgets
 
             if not shown:
-                shown.append(stack.enter_context(_for_a_while(ipywidgets.HTML())))
+                shown.append(stack.enter_context(shown_temporarily(ipywidgets.HTML())))
             shown[0].value = html.escape(text)
 
         yield show
 
 
 @contextlib.contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function that takes how many steps are done, and what the next one is."""
-    if not has_widgets():
-        due = time.monotonic() + _BAR_DELAY_SECONDS
-        with status_line() as show:
-            yield (
-                lambda done, text: (
-                    show(f"{done}/{total} {text}") if time.monotonic() > due else None
-                )
-            )
-        return
-    import ipywidgets
-
-    bar, label = ipywidgets.IntProgress(max=total), ipywidgets.HTML()
-
-    def advance(done: int, text: str) -> None:
-        bar.value, label.value = done, html.escape(text)
-
-    with _for_a_while(ipywidgets.HBox([bar, label])):
-        yield advance
-
-
-@contextlib.contextmanager
-def _for_a_while(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
+def shown_temporarily(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
+    """Shows the widget, and closes it when the block ends."""
     from ..arrays.widgets import close_widget
 
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class _TensorHead(ctypes.Structure):
-    """How DLPack's DLTensor begins."""
+    """The first fields of DLPack's DLTensor."""
 
     _fields_ = [
         ("data", ctypes.c_void_p),
@@ -29,7 +30,7 @@ class _TensorHead(ctypes.Structure):
 
 
 class DeviceArray:
-    """This PE's own memory. `torch.from_dlpack(x)` and `cupy.asarray(x)` make no copy."""
+    """An array in this PE's GPU memory. `torch.from_dlpack` and `cupy.asarray` make no copy."""
 
     def __init__(
         self,
@@ -60,9 +61,10 @@ class DeviceArray:
         if copy:
             raise BufferError("a symmetric array is only exported in place")
         # NumPy makes the capsule and frees it. It never reads the data, so we can relabel that.
+        # cuda.core exports bfloat16 only from 1.3, which does not import with CUDA 13.0's bindings.
         is_bfloat = self.dtype.name == "bfloat16"
         interface = self._interface(np.dtype(np.uint16) if is_bfloat else self.dtype)
-        capsule = np.asarray(type("Address", (), {"__array_interface__": interface})()).__dlpack__()
+        capsule = np.asarray(SimpleNamespace(__array_interface__=interface)).__dlpack__()
         head = _TensorHead.from_address(_capsule_pointer(capsule, b"dltensor"))
         head.device_type, head.device_id = self.__dlpack_device__()
         if is_bfloat:
