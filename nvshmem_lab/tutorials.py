@@ -10,7 +10,7 @@ from .errors import ArgumentError, Unsupported
 
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a clone beside it.
-_HOMES = (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks")
+_FOLDERS = (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks")
 _PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "triton": "triton"}
 
 
@@ -35,10 +35,10 @@ def require(need: str) -> None:
 
 
 def notebooks() -> list[Path]:
-    for home in _HOMES:
-        if found := sorted(home.glob("*.ipynb")):
+    for folder in _FOLDERS:
+        if found := sorted(folder.glob("*.ipynb")):
             return found
-    raise Unsupported(f"there are no notebooks in {_HOMES[0]}. Install nvshmem_lab again.")
+    raise Unsupported(f"there are no notebooks in {_FOLDERS[0]}. Install nvshmem_lab again.")
 
 
 def copy_to(folder: Path) -> Iterator[tuple[Path, str]]:

@@ -25,7 +25,7 @@ _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
-class _Group(NamedTuple):
+class _TileGroup(NamedTuple):
     """Tiles side by side: their `place` among all tiles, and the `blocks` of scalars in them.
 
     In each block, the tiles begin at the columns `starts`.
@@ -97,7 +97,7 @@ def _bits_in(tiling: Tiling, buffer: Any) -> Bits:
     return np.ndarray(shape, f"u{size}", buffer, tiling.start, strides)
 
 
-def _groups(tiling: Tiling) -> Iterator[_Group]:
+def _groups(tiling: Tiling) -> Iterator[_TileGroup]:
     """Small tiles share a block, and a large one has several."""
     most = max(1, _BLOCK_BYTES // tiling.column_stride)
     width = max(1, most // tiling.tile_columns) * tiling.tile_columns
@@ -105,34 +105,34 @@ def _groups(tiling: Tiling) -> Iterator[_Group]:
     for left in range(0, tiling.columns, width):
         right, first = min(left + width, tiling.columns), left // tiling.tile_columns
         starts = np.arange(0, right - left, tiling.tile_columns)
-        spans = _cut(left, right, most)
-        for row, rows in enumerate(_cut(0, tiling.rows, tiling.tile_rows)):
-            blocks = list(itertools.product(_cut(rows.start, rows.stop, height), spans))
-            yield _Group((row, slice(first, first + len(starts))), blocks, starts)
+        spans = _slices(left, right, most)
+        for row, rows in enumerate(_slices(0, tiling.rows, tiling.tile_rows)):
+            blocks = list(itertools.product(_slices(rows.start, rows.stop, height), spans))
+            yield _TileGroup((row, slice(first, first + len(starts))), blocks, starts)
 
 
-def _cut(start: int, stop: int, most: int) -> list[slice]:
+def _slices(start: int, stop: int, most: int) -> list[slice]:
     return [slice(at, min(at + most, stop)) for at in range(start, stop, most)]
 
 
-def _differences(bits: Bits, others: Bits, group: _Group) -> NDArray[np.bool_]:
+def _differences(bits: Bits, others: Bits, group: _TileGroup) -> NDArray[np.bool_]:
     differs = np.zeros(len(group.starts), bool)
     for block in group.blocks:
-        if not _is_plainly_equal(bits[block], others[block]):
+        if not _is_bytewise_equal(bits[block], others[block]):
             differs |= _by_tile(np.logical_or, bits[block] != others[block], group.starts)
             if differs.all():
                 break
     return differs
 
 
-def _is_plainly_equal(block: Bits, other: Bits) -> bool:
+def _is_bytewise_equal(block: Bits, other: Bits) -> bool:
     """Whether they are close-packed and equal, gaps included. It is quicker than NumPy's test."""
     last = sum((size - 1) * stride for size, stride in zip(block.shape, block.strides, strict=True))
     nbytes = last + block.itemsize
     return nbytes <= 4 * block.nbytes and not _memcmp(block.ctypes.data, other.ctypes.data, nbytes)
 
 
-def _candidates(tiling: Tiling, bits: Bits, groups: Sequence[_Group]) -> Bits:
+def _candidates(tiling: Tiling, bits: Bits, groups: Sequence[_TileGroup]) -> Bits:
     """Three scalars of each tile, among which are those with the least and the greatest key.
 
     They come from integer reductions, which are the quickest, and tell -0 from 0.
@@ -154,7 +154,7 @@ def _candidates(tiling: Tiling, bits: Bits, groups: Sequence[_Group]) -> Bits:
     return found
 
 
-def _extremes(encoding: Encoding, bits: Bits, group: _Group) -> tuple[Bits, Bits, Bits]:
+def _extremes(encoding: Encoding, bits: Bits, group: _TileGroup) -> tuple[Bits, Bits, Bits]:
     """Each tile's least and greatest finite key, and whether it has any that is not finite."""
     lows, highs, not_finite, word = [], [], [], bits.dtype.type
     for block in group.blocks:

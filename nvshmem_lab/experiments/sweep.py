@@ -48,7 +48,7 @@ class Sweep:
 
         first = self.points[0]
         can_plot = ["latency"] + ["bandwidth"] * (first.nbytes is not None)
-        y, x = y or can_plot[-1], x or max(first.values, key=self._variety)
+        y, x = y or can_plot[-1], x or max(first.values, key=self._distinct_values)
         if y not in can_plot:
             advice = " For bandwidth, give sweep nbytes=." * (y == "bandwidth")
             raise ArgumentError(
@@ -59,7 +59,9 @@ class Sweep:
         is_numeric = all(isinstance(point.values[x], numbers.Real) for point in self.points)
         lines: dict[str, list[tuple[Any, float]]] = {}
         for point in self.points:
-            others = _spelled({name: value for name, value in point.values.items() if name != x})
+            others = _values_text(
+                {name: value for name, value in point.values.items() if name != x}
+            )
             height = point.timing.median_ms / 1e3 if y == "latency" else (point.gb_per_s or 0) * 1e9
             place = point.values[x] if is_numeric else str(point.values[x])
             lines.setdefault(others, []).append((place, height))
@@ -93,7 +95,7 @@ class Sweep:
 
         display(self.plot(), self._table())
 
-    def _variety(self, name: str) -> int:
+    def _distinct_values(self, name: str) -> int:
         return len({str(point.values[name]) for point in self.points})
 
     def _table(self) -> Table:
@@ -136,7 +138,7 @@ def sweep(kernel: Launchable, /, *arguments: Any, **named: Any) -> Sweep:
     points = []
     with progress_bar(len(choices), "point") as bar:
         for chosen in choices:
-            bar.set_description_str(f"{trial.kernel.name}: {_spelled(chosen)}")
+            bar.set_description_str(f"{trial.kernel.name}: {_values_text(chosen)}")
             values = trial.settled(chosen)
             size = _size(values.get("nbytes", nbytes), values)
             points.append(Point(chosen, _timed(trial, values, chosen), size))
@@ -165,7 +167,7 @@ def _timed(trial: Trial, values: dict[str, Any], chosen: dict[str, Any]) -> Timi
         launcher, arguments = trial.prepared(values)
         return launcher.time(**arguments)
     except LabError as error:
-        error.args = (f"with {_spelled(chosen)}: {error}",)
+        error.args = (f"with {_values_text(chosen)}: {error}",)
         raise
 
 
@@ -173,5 +175,5 @@ def _spread(timing: Timing) -> float:
     return float(timing.spread_ms[timing.slowest_pe])
 
 
-def _spelled(values: dict[str, Any]) -> str:
+def _values_text(values: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())

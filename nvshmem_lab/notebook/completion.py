@@ -28,11 +28,11 @@ def completing(shell: Any) -> Iterator[None]:
 def _match(context: completer.CompletionContext) -> completer.SimpleMatcherResult:
     if not any(magic in context.full_text for magic in _MAGICS):
         return {"completions": []}
-    from .completion_cursor import offer  # on first use, so that the extension loads at once
+    from .completion_cursor import completions_at  # here, so that the extension loads at once
 
     above = context.full_text.split("\n")[: context.cursor_line]
     cursor = sum(len(line) + 1 for line in above) + context.cursor_position
-    fragment, choices = offer(context.full_text, cursor)
+    fragment, choices = completions_at(context.full_text, cursor)
     # Front ends show only a type beside each choice, so the note goes there. JupyterLab would
     # wrap it at ordinary spaces, over the rows below.
     completions = [

@@ -19,7 +19,7 @@ _ON_PES_SO_FAR = re.compile(r"\s*%%on_pes(?P<line> .*)\Z")
 _LAST_WORDS = re.compile(r"(?P<previous>[^\s=]*)(?:\s+|=)(?P<fragment>[^\s=]*)\Z")
 
 
-class Offer(NamedTuple):
+class Completions(NamedTuple):
     """The text before the cursor that each of `choices` would replace, and a note on each."""
 
     fragment: str
@@ -34,17 +34,19 @@ class _MagicLine(NamedTuple):
     words: Mapping[str, str]
 
 
-def offer(cell: str, cursor: int) -> Offer:
+def completions_at(cell: str, cursor: int) -> Completions:
     if (source := _source_before(cell, cursor)) is not None:
         fragment = re.split(r"\W", source)[-1]
-        return Offer(fragment, completion_api.choices(fragment))
+        return Completions(fragment, completion_api.choices(fragment))
     line = _magic_line(cell, cursor)
     last = line and _LAST_WORDS.search(line.text)
     if not line or not last:
-        return Offer("", {})
+        return Completions("", {})
     choices = _choices_after(last["previous"], line).items()
     fragment = last["fragment"]
-    return Offer(fragment, {text: note for text, note in choices if text.startswith(fragment)})
+    return Completions(
+        fragment, {text: note for text, note in choices if text.startswith(fragment)}
+    )
 
 
 def explain(cell: str, cursor: int) -> str | None:

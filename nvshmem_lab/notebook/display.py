@@ -24,7 +24,7 @@ class Page:
     def add_live_view(self, value: Result | SymmetricArray | Trace, cell: str | None) -> None:
         if not has_widgets():
             return
-        from ..views.arrays.widgets import close_widget
+        from ..views.common.widgets import close_widget
 
         # A cell that runs again replaces its output, and the old view would only leak.
         old = self._views.pop(cell, None)

@@ -72,7 +72,7 @@ class Channel:
         if sizes:
             return pickle.loads(body, buffers=self._pieces(sizes))
         is_cached = may_repeat and len(body) <= _CACHED_BYTES
-        return _remembered(bytes(body)) if is_cached else pickle.loads(body)
+        return _unpickle_cached(bytes(body)) if is_cached else pickle.loads(body)
 
     def send_packet(self, packet: Packet) -> None:
         frame, pieces = packet
@@ -98,13 +98,13 @@ class Channel:
 
     def _receive_frame(self) -> tuple[tuple[int, ...], memoryview]:
         # No second message can be on its way, so one read usually takes this one whole.
-        frame = self._completed(self._socket.recv(_FIRST_READ_BYTES), _HEADER.size)
+        frame = self._read_up_to(self._socket.recv(_FIRST_READ_BYTES), _HEADER.size)
         size, count = _HEADER.unpack_from(frame)
-        frame = self._completed(frame, size)
+        frame = self._read_up_to(frame, size)
         sizes = struct.unpack_from(f"<{count}Q", frame, _HEADER.size) if count else ()
         return sizes, memoryview(frame)[_HEADER.size + 8 * count :]
 
-    def _completed(self, data: bytes, size: int) -> bytes:
+    def _read_up_to(self, data: bytes, size: int) -> bytes:
         while len(data) < size:
             if not (more := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
                 raise EOFError
@@ -130,7 +130,7 @@ def pack(message: object) -> Packet:
 
 
 @functools.lru_cache(64)
-def _remembered(body: bytes) -> Any:
+def _unpickle_cached(body: bytes) -> Any:
     return pickle.loads(body)
 
 
@@ -144,7 +144,7 @@ def chunks(nbytes: int) -> Iterator[tuple[int, int]]:
     return ((start, min(WINDOW_BYTES, nbytes - start)) for start in range(0, nbytes, WINDOW_BYTES))
 
 
-def arrived(channels: Sequence[Channel], seconds: float | None) -> list[tuple[int, Packet]]:
+def receive_any(channels: Sequence[Channel], seconds: float | None) -> list[tuple[int, Packet]]:
     """Wait until any of them has a packet. Each packet comes with its channel's number."""
     poll = select.poll()
     for channel in channels:

@@ -62,8 +62,8 @@ class PythonCall(NamedTuple):
         try:
             with interpreter.running():
                 function, arguments, named = _Unpickler(self, device).load()
-                wanted = _wanted(function, arguments, named, self.identity)
-                value = cloudpickle.dumps(function(*arguments, **named, **wanted))
+                identity = _identity_arguments(function, arguments, named, self.identity)
+                value = cloudpickle.dumps(function(*arguments, **named, **identity))
         except BaseException as error:
             failure = _failure(error)
         device.settle()
@@ -97,7 +97,7 @@ class Interpreter:
     def __init__(self) -> None:
         self.is_running = False
         self._names: dict[str, Any] = {"__name__": "__main__"}
-        self._borrowed: dict[str, Any] = {}
+        self._notebook_variables: dict[str, Any] = {}
         self._cells = 0
 
     @contextlib.contextmanager
@@ -117,10 +117,13 @@ class Interpreter:
 
     def execute(self, source: str, variables: Mapping[str, Any]) -> str | None:
         """Returns the last expression, as text. The cell's own names last until the next."""
-        for name, value in self._borrowed.items():  # the notebook may have freed them since
+        for (
+            name,
+            value,
+        ) in self._notebook_variables.items():  # the notebook may have freed them since
             if self._names.get(name) is value:
                 del self._names[name]
-        self._borrowed = dict(variables)
+        self._notebook_variables = dict(variables)
         self._names.update(variables)
         self._cells += 1
         file = f"<on_pes cell {self._cells}>"
@@ -144,7 +147,7 @@ def run_cell(source: str, variables: Mapping[str, Any]) -> str | None:
     return interpreter.execute(source, variables)
 
 
-def _wanted(
+def _identity_arguments(
     function: Callable[..., Any],
     arguments: Sequence[Any],
     named: Mapping[str, Any],

@@ -8,7 +8,7 @@ import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.views.arrays.browser import ArrayBrowser
-from nvshmem_lab.views.arrays.panels import odd_ones_out, panel_html
+from nvshmem_lab.views.arrays.panels import differs_from_majority, panel_html
 from nvshmem_lab.views.arrays.window import Source, Window
 from nvshmem_lab.views.common.html import MARKED
 from nvshmem_lab.views.common.tables import duration
@@ -29,7 +29,11 @@ def test_a_table_marks_the_pe_that_differs():
 
 def test_with_no_majority_every_pe_is_marked():
     values = np.array([[1, np.nan, 5], [2, np.nan, 5], [2, np.nan, 5], [1, np.nan, 6]])
-    assert odd_ones_out(values).T.tolist() == [[True] * 4, [False] * 4, [False] * 3 + [True]]
+    assert differs_from_majority(values).T.tolist() == [
+        [True] * 4,
+        [False] * 4,
+        [False] * 3 + [True],
+    ]
 
 
 def test_a_heat_map_has_a_row_a_pe_and_a_strip_of_differences():

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from nvshmem_lab.api.trace import Trace
-from nvshmem_lab.views.arrays.widgets import close_widget
+from nvshmem_lab.views.common.widgets import close_widget
 from nvshmem_lab.views.trace.data import EVENT, CallSite, StepSpans, TraceData
 
 PUT, WAIT, GET = range(3)

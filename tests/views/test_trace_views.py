@@ -13,7 +13,7 @@ from PIL import Image
 import nvshmem_lab as nl
 from nvshmem_lab.api.trace import Trace
 from nvshmem_lab.runtime.launch.trace_log import RAW_EVENT, _origins
-from nvshmem_lab.views.arrays.widgets import close_widget
+from nvshmem_lab.views.common.widgets import close_widget
 from nvshmem_lab.views.trace.data import EVENT, CallSite, TraceData
 
 MARKUP = "<script>alert(1)</script> & \x0c"

@@ -10,7 +10,7 @@ import ipywidgets
 
 from ...errors import LabError
 from ..common.html import FAINT, MONO, text
-from ..common.styles import look_of, styled
+from ..common.widgets import shared_style, styled
 from .panels import panel_html
 from .window import Source, Window
 
@@ -42,11 +42,11 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
             str(self._window),
             continuous_update=False,
             tooltip="Indices and slices, as in NumPy",
-            **look_of(ipywidgets.Text, width="160px"),
+            **shared_style(ipywidgets.Text, width="160px"),
         )
         self.index.observe(self._on_index, "value")
-        look = look_of(ipywidgets.Button, width="34px")
-        buttons = [ipywidgets.Button(icon=icon, tooltip=tip, **look) for icon, tip, _ in _MOVES]
+        style = shared_style(ipywidgets.Button, width="34px")
+        buttons = [ipywidgets.Button(icon=icon, tooltip=tip, **style) for icon, tip, _ in _MOVES]
         for button, (*_, move) in zip(buttons, _MOVES, strict=True):
             button.on_click(functools.partial(self._on_click, move))
         return [self.index, *buttons]

@@ -13,16 +13,16 @@ from .window import Source, Window
 _WHOLE_ARRAY_PIXELS = 256
 
 
-def table_caption(source: Source, window: Window, is_odd: NDArray[np.bool_]) -> list[str]:
-    return _caption(source, window, _differing_indices(np.asarray(is_odd.any(axis=0))))
+def table_caption(source: Source, window: Window, is_different: NDArray[np.bool_]) -> list[str]:
+    return _caption(source, window, _differing_indices(np.asarray(is_different.any(axis=0))))
 
 
 def picture_caption(source: Source, overview: Overview) -> list[str]:
-    behind = math.prod(overview.tile)
-    if behind == 1:
+    per_pixel = math.prod(overview.tile)
+    if per_pixel == 1:
         return _caption(source, overview.window, _differing_indices(overview.differs))
     where = f"within [{overview.differing_part()}]" if overview.differs.any() else ""
-    pixels = f"A pixel shows the most extreme of up to {behind:,} elements."
+    pixels = f"A pixel shows the most extreme of up to {per_pixel:,} elements."
     return [pixels, *_caption(source, overview.window, where)]
 
 

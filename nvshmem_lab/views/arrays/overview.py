@@ -93,7 +93,7 @@ def _layer(field: Field, tiles: NDArray[np.uint64]) -> Layer:
     ends = np.array([low[has_finite].min(), high[has_finite].max()])
     keys = np.where(has_finite, [low, high], ends[0])
     fractions = _fractions(field, keys, ends)
-    is_high = _is_high_further_out(fractions)
+    is_high = _is_high_more_extreme(fractions)
     shown = np.where(tiles[..., NOT_FINITE], np.nan, np.where(is_high, fractions[1], fractions[0]))
     values = field.values(np.where(is_high, keys[1], keys[0]))
     return Layer(field.name, field.values(ends), values, shown)
@@ -111,7 +111,7 @@ def _fractions(field: Field, keys: NDArray[np.uint64], ends: NDArray[np.uint64])
     return np.asarray((keys - ends[0]) / float(ends[1] - ends[0] or 1))
 
 
-def _is_high_further_out(fractions: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _is_high_more_extreme(fractions: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Whether a pixel's greatest value is further than its least from what is usual nearby."""
     low, high = fractions
     if np.array_equal(low, high):

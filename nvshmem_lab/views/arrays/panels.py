@@ -30,8 +30,11 @@ _WRAPPED = "display:flex;flex-wrap:wrap;gap:4px 12px"
 def panel_html(source: Source, window: Window) -> str:
     if window.is_readable:
         values = window.read_from(source)
-        is_odd = odd_ones_out(values)
-        body, caption = _tables(values, is_odd, window), table_caption(source, window, is_odd)
+        is_different = differs_from_majority(values)
+        body, caption = (
+            _tables(values, is_different, window),
+            table_caption(source, window, is_different),
+        )
     else:
         if len(window.rows) == 1:
             overview = Overview.of(source, window, 1, _MAP_COLUMNS)
@@ -46,27 +49,33 @@ def panel_html(source: Source, window: Window) -> str:
     return element("div", "line-height:1.4", scrolled, footer)
 
 
-def odd_ones_out(values: NDArray[Any]) -> NDArray[np.bool_]:
+def differs_from_majority(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which PEs differ from what most hold at each index. With no majority, they all do."""
     bits = comparable_bits(values)
-    is_odd: NDArray[np.bool_] = bits != np.sort(bits, axis=0)[len(bits) // 2]
-    is_odd |= 2 * is_odd.sum(axis=0) >= len(bits)
-    return is_odd
+    is_different: NDArray[np.bool_] = bits != np.sort(bits, axis=0)[len(bits) // 2]
+    is_different |= 2 * is_different.sum(axis=0) >= len(bits)
+    return is_different
 
 
-def _tables(values: NDArray[Any], is_odd: NDArray[np.bool_], window: Window) -> str:
+def _tables(values: NDArray[Any], is_different: NDArray[np.bool_], window: Window) -> str:
     texts, pes = number_texts(values), range(len(values))
     if len(window.rows) == 1:
-        return _table("PE", pes, window.columns, [rows[0] for rows in texts], is_odd[:, 0])
-    tables = [_table(f"PE {pe}", window.rows, window.columns, texts[pe], is_odd[pe]) for pe in pes]
+        return _table("PE", pes, window.columns, [rows[0] for rows in texts], is_different[:, 0])
+    tables = [
+        _table(f"PE {pe}", window.rows, window.columns, texts[pe], is_different[pe]) for pe in pes
+    ]
     return element("div", _WRAPPED, *tables)
 
 
 def _table(
-    corner: str, names: range, columns: range, texts: list[list[str]], is_odd: NDArray[np.bool_]
+    corner: str,
+    names: range,
+    columns: range,
+    texts: list[list[str]],
+    is_different: NDArray[np.bool_],
 ) -> str:
     rows = [[str(name), *row] for name, row in zip(names, texts, strict=True)]
-    marked = {(y, x) for y, x in np.argwhere(is_odd).tolist()}
+    marked = {(y, x) for y, x in np.argwhere(is_different).tolist()}
     return grid([corner, *(f"[{column}]" for column in columns)], rows, marked)
 
 

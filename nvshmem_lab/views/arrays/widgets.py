@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import ipywidgets
 
-from ..common.styles import is_shared, styled
+from ..common.widgets import close_widget as close_widget
+from ..common.widgets import styled
 from .browser import ArrayBrowser
 from .cards import cards_html
 from .summary import Summary
@@ -36,16 +37,3 @@ def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidg
 def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
     widget.add_class(_CLASS)
     return widget
-
-
-def close_widget(widget: ipywidgets.Widget) -> None:
-    """ipywidgets keeps a widget alive until it is closed, and its `close` skips the parts."""
-    parts = [
-        *getattr(widget, "children", ()),
-        getattr(widget, "layout", None),
-        getattr(widget, "style", None),
-    ]
-    widget.close()
-    for part in filter(None, parts):
-        if not is_shared(part):
-            close_widget(part)

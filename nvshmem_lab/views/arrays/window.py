@@ -134,7 +134,7 @@ class Window:
         return replace(self, axes=tuple(axes))
 
     def __str__(self) -> str:
-        return ", ".join(map(_spelled, self.axes))
+        return ", ".join(map(_slice_text, self.axes))
 
 
 def _range(text: str, size: int) -> range:
@@ -158,7 +158,7 @@ def _moved(axis: range, start: int, size: int) -> range:
     return range(start, start + extent, axis.step)
 
 
-def _spelled(axis: range) -> str:
+def _slice_text(axis: range) -> str:
     if len(axis) == 1:
         return str(axis[0])
     return f"{axis[0]}:{axis[-1] + 1}" + (f":{axis.step}" if axis.step > 1 else "")

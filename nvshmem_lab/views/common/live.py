@@ -47,7 +47,7 @@ def widget_line() -> Iterator[Callable[[str], None]]:
 @contextlib.contextmanager
 def shown_temporarily(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
     """Shows the widget, and closes it when the block ends."""
-    from ..arrays.widgets import close_widget
+    from .widgets import close_widget
 
     try:
         yield show_live(widget)

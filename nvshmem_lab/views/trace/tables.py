@@ -115,7 +115,7 @@ def _shaded_text(matrix: Counts) -> list[str]:
     return [f"{_CORNER}  {ruler}", *rows, f"{'':7}  {_SHADES[-1]} is up to {matrix.max():,} bytes"]
 
 
-def _tint(nbytes: int, most: int, strongest: float) -> str:
+def _background(nbytes: int, most: int, strongest: float) -> str:
     """Even one byte shows."""
     alpha = 0.15 + (strongest - 0.15) * nbytes / most
     return f";background:rgba(47,126,216,{alpha:.2f})" if nbytes else ""
@@ -134,7 +134,7 @@ def _numbered_html(matrix: Counts) -> str:
     head += "".join(text("th", heading, f"to {pe}") for pe in range(len(matrix)))
     rows = [
         text("th", heading, f"from {pe}")
-        + "".join(text("td", cell + _tint(each, most, 0.55), _number(each)) for each in row)
+        + "".join(text("td", cell + _background(each, most, 0.55), _number(each)) for each in row)
         for pe, row in enumerate(matrix.tolist())
     ]
     return _table(head, rows)
@@ -150,7 +150,7 @@ def _shaded_html(matrix: Counts) -> str:
         if not nbytes:
             return element("td", f"{square};background:rgba(128,128,128,0.08)")
         title = f"{pe} to {peer}: {nbytes:,} bytes"
-        return f'<td style="{square}{_tint(nbytes, most, 1)}" title="{title}"></td>'
+        return f'<td style="{square}{_background(nbytes, most, 1)}" title="{title}"></td>'
 
     def row(pe: int, sent: list[int]) -> str:
         name = f'<th rowspan="{min(step, pes - pe)}" style="{heading}">from {pe}</th>'

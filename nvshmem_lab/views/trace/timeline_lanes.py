@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...support.wording import listed
 from .data import TraceData
-from .timeline_shapes import INK, Box, Shape, TextShape
+from .timeline_shapes import GREY, Box, Shape, TextShape
 
 TOP, RIGHT = 26, 836
 TEXT_HEIGHT = 12
@@ -46,7 +46,7 @@ class LaunchLanes:
 
     def shapes(self) -> Iterator[Shape]:
         for n, (pe, row) in enumerate(self._rows.items()):
-            yield Box(self.left, row.top, RIGHT - self.left, row.height, INK, 0.12)
+            yield Box(self.left, row.top, RIGHT - self.left, row.height, GREY, 0.12)
             if n % _pes_per_name(self._pitch) == 0:
                 yield TextShape(self.left - 8, row.middle, f"PE {pe}", "r")
 
@@ -92,7 +92,7 @@ class SequenceLanes:
 
     def shapes(self) -> Iterator[Shape]:
         for n, (pe, top) in enumerate(self._tops.items()):
-            yield Box(self.left, top, RIGHT - self.left, self._pe_height, INK, 0.12)
+            yield Box(self.left, top, RIGHT - self.left, self._pe_height, GREY, 0.12)
             first = self.step_row(self.lane(pe, self._streams[0]))
             if n % _pes_per_name(self._pe_pitch) == 0:
                 yield TextShape(2, first.middle, f"PE {pe}")

@@ -14,7 +14,7 @@ from .data import Events, TraceData
 from .tables import shortened
 from .timeline_lanes import RIGHT, TEXT_HEIGHT, TOP, LaunchLanes, SequenceLanes
 from .timeline_marks import Mark, PlacedEvents, Positions
-from .timeline_shapes import INK, Arrow, Box, Drawing, Shape, TextShape
+from .timeline_shapes import GREY, Arrow, Box, Drawing, Shape, TextShape
 from .timeline_steps import StepBars
 
 _WIDTH, _LINE_HEIGHT = 860, 18
@@ -97,7 +97,7 @@ class _TimelineLayout:
         slack = step * 1e-9  # for rounding, at a tick that lies on an end
         ticks = ticks[(ticks >= self._start - slack) & (ticks <= self._end + slack)]
         for tick, x in zip(ticks, self._x(ticks), strict=True):
-            yield Box(x - 0.5, TOP, 1, bottom - TOP + 3, INK, 0.2)
+            yield Box(x - 0.5, TOP, 1, bottom - TOP + 3, GREY, 0.2)
             yield TextShape(x, bottom + 12, f"{tick / divisor:.10g} {unit}", "m")
 
     def _bar(self, mark: Mark) -> Iterator[Shape]:

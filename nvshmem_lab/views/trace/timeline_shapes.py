@@ -14,7 +14,7 @@ import matplotlib
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 # The background is the page's, so whatever is drawn has to read on white and on black.
-INK = "#808080"
+GREY = "#808080"
 PNG_SCALE = 2
 _FONT_SIZE = 12
 _SVG_ANCHORS = {"l": "start", "m": "middle", "r": "end"}
@@ -43,9 +43,9 @@ class Arrow(NamedTuple):
     @property
     def head(self) -> list[Point]:
         (x, y), angle = self.tip, math.atan2(self.tail[1] - self.tip[1], self.tail[0] - self.tip[0])
-        barbs = (angle - 0.4, angle + 0.4)
+        sides = (angle - 0.4, angle + 0.4)
         length = self.head_length
-        return [self.tip, *((x + length * math.cos(a), y + length * math.sin(a)) for a in barbs)]
+        return [self.tip, *((x + length * math.cos(a), y + length * math.sin(a)) for a in sides)]
 
     @property
     def thickness(self) -> float:
@@ -59,7 +59,7 @@ class TextShape(NamedTuple):
     y: float
     text: str
     anchor: Literal["l", "m", "r"] = "l"
-    colour: str = INK
+    colour: str = GREY
 
 
 Shape = Box | Arrow | TextShape
@@ -99,7 +99,7 @@ def _escaped(text: str) -> str:
 
 def _as_svg(shape: Shape) -> str:
     if isinstance(shape, TextShape):
-        colour = "currentColor" if shape.colour == INK else shape.colour
+        colour = "currentColor" if shape.colour == GREY else shape.colour
         return (
             f'<text x="{shape.x:.1f}" y="{shape.y:.1f}" dy="0.35em" fill="{colour}" '
             f'text-anchor="{_SVG_ANCHORS[shape.anchor]}" pointer-events="none">'

@@ -10,10 +10,10 @@ from ..arrays.widgets import ours
 from .data import TraceData
 from .timeline import Timeline
 
-_STEPS = 1000
+_SLIDER_STEPS = 1000
 
 
-class _Frame(ipywidgets.VBox):  # type: ignore[misc]
+class _TimelineBox(ipywidgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         # The usual text, which a notebook saves and nbval compares, would hold the whole picture.
         return "<Timeline widget>"
@@ -35,16 +35,16 @@ def timeline_widget(data: TraceData) -> ipywidgets.Widget:
         start, end = slider.value
         picture.value = Timeline(data, start, max(end, start + slider.step)).svg()
 
-    def span(start: float, end: float) -> None:
-        step = max((end - start) / _STEPS, 1 / _STEPS**2)
+    def set_range(start: float, end: float) -> None:
+        step = max((end - start) / _SLIDER_STEPS, 1 / _SLIDER_STEPS**2)
         with slider.hold_trait_notifications():
             slider.min, slider.max, slider.step = start, max(end, start + step), step
             slider.readout_format = f".{min(3, max(0, -math.floor(math.log10(step))))}f"
             slider.value = (slider.min, slider.max)
 
-    span(whole.start_us, whole.end_us)
+    set_range(whole.start_us, whole.end_us)
     slider.observe(redraw, "value")
-    zoom_in.on_click(lambda _: span(*slider.value))
-    show_all.on_click(lambda _: span(whole.start_us, whole.end_us))
+    zoom_in.on_click(lambda _: set_range(*slider.value))
+    show_all.on_click(lambda _: set_range(whole.start_us, whole.end_us))
     controls = ipywidgets.Box([slider, zoom_in, show_all], layout={"flex_flow": "row wrap"})
-    return ours(_Frame([controls, picture]))
+    return ours(_TimelineBox([controls, picture]))

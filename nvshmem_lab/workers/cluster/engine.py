@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...backends.contract import Backend, WorkerSpec
 from ...errors import LabError, PoolError
-from ..channel import Packet, arrived
+from ..channel import Packet, receive_any
 from ..process import WorkerProcess
 
 _LEASE_POLL_SECONDS = 0.2
@@ -25,7 +25,7 @@ class Lease(NamedTuple):
     seconds: float
 
 
-class Relayed(NamedTuple):
+class RelayResult(NamedTuple):
     """Each packet has its channel's number. An `exit_error` means that the worker has gone."""
 
     packets: list[tuple[int, Packet]]
@@ -38,13 +38,13 @@ class EngineAgent:
 
     def __init__(self, name: str, lease: Lease) -> None:
         self.lock = threading.RLock()
-        self.heard_at = time.monotonic()
+        self.last_call_time = time.monotonic()
         self._name, self._lease = name, lease
         self._host_side = contextlib.ExitStack()
         self._backend: Backend | None = None
         self._worker: WorkerProcess | None = None
-        self._is_over = threading.Event()
-        threading.Thread(target=self._end_when_abandoned, daemon=True).start()
+        self._has_left = threading.Event()
+        threading.Thread(target=self._end_when_lease_expires, daemon=True).start()
 
     def begin(self, open_backend: Callable[[], Backend]) -> WorkerSpec:
         self._backend = backend = open_backend()
@@ -66,17 +66,17 @@ class EngineAgent:
         assert self._backend
         self._backend.watch(pids)
 
-    def relay(self, packets: Sequence[tuple[int, Packet]], seconds: float) -> Relayed:
+    def relay(self, packets: Sequence[tuple[int, Packet]], seconds: float) -> RelayResult:
         """Pass these on, and wait a little for any answer. The engine does one thing at a time."""
         assert self._worker
         channels = [self._worker.channel, self._worker.side_channel]
         try:
             for number, packet in packets:
                 channels[number].send_packet(packet)
-            answers = arrived(channels, seconds)
+            answers = receive_any(channels, seconds)
         except (EOFError, ConnectionError):
-            return Relayed([], "", self._worker.exit_error())
-        return Relayed(answers, self._worker.last_output())
+            return RelayResult([], "", self._worker.exit_error())
+        return RelayResult(answers, self._worker.last_output())
 
     def disconnect(self, seconds: float) -> None:
         if self._worker:
@@ -89,7 +89,7 @@ class EngineAgent:
 
     def leave(self) -> None:
         _agents.pop(self._name, None)
-        self._is_over.set()
+        self._has_left.set()
         worker, self._worker = self._worker, None
         try:
             self.end()
@@ -98,10 +98,10 @@ class EngineAgent:
                 worker.kill()
                 worker.reap()
 
-    def _end_when_abandoned(self) -> None:
-        while not self._is_over.wait(_LEASE_POLL_SECONDS):
+    def _end_when_lease_expires(self) -> None:
+        while not self._has_left.wait(_LEASE_POLL_SECONDS):
             with self.lock:
-                if not self._is_abandoned():
+                if not self._has_lease_expired():
                     continue
                 self.end()
             if self._worker and not self._worker.spec.die_with_parent:
@@ -109,9 +109,9 @@ class EngineAgent:
             with self.lock:
                 self.leave()
 
-    def _is_abandoned(self) -> bool:
+    def _has_lease_expired(self) -> bool:
         if self._lease.pid is None:
-            return time.monotonic() - self.heard_at > self._lease.seconds
+            return time.monotonic() - self.last_call_time > self._lease.seconds
         try:
             with open(f"/proc/{self._lease.pid}/stat") as status:
                 return status.read().rpartition(")")[2].split()[0] == "Z"
@@ -134,7 +134,7 @@ def call_agent(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return method(agent, *arguments)
         finally:
-            agent.heard_at = time.monotonic()
+            agent.last_call_time = time.monotonic()
 
 
 def serve(request: bytes) -> bytes:

@@ -30,7 +30,7 @@ _DEFAULT_ENGINES = 2
 _QUEUE_SECONDS = 3600  # a scheduler may keep a job waiting
 
 
-class Answer:
+class PendingCall:
     def __init__(self, client: Any, number: int, result: Any) -> None:
         self._client, self._number, self._result = client, number, result
 
@@ -48,7 +48,7 @@ class Answer:
         try:
             value = pickle.loads(self._result.result())
         except Exception as error:
-            raise _explained(self._number, error) from None
+            raise _engine_error(self._number, error) from None
         if isinstance(value, LabError):
             raise value
         return value
@@ -76,7 +76,7 @@ class Engines:
                     f"a profile, not {type(cluster).__name__}"
                 )
             self._client = cluster
-            self._await(wanted or max(1, self._expected()))
+            self._wait_for_engines(wanted or max(1, self._expected()))
             self._undo = undo.pop_all()
 
     def numbers(self, wanted: int | None = None) -> list[int]:
@@ -85,10 +85,10 @@ class Engines:
         if wanted and missing > 0:
             if self._client.cluster:
                 self._client.cluster.start_engines_sync(missing)
-            self._await(wanted)
+            self._wait_for_engines(wanted)
         return sorted(self._client.ids)[:wanted]
 
-    def ask(self, number: int, function: Callable[..., Any], *arguments: Any) -> Answer:
+    def ask(self, number: int, function: Callable[..., Any], *arguments: Any) -> PendingCall:
         request, result = pickle.dumps((function, arguments), protocol=5), None
         with (
             self._lock,
@@ -96,7 +96,7 @@ class Engines:
         ):
             result = self._client[number].apply_async(self._ipp.Reference(_SERVE), request)
             self._client.history.remove(result.msg_ids[0])  # or it would grow without end
-        return Answer(self._client, number, result)
+        return PendingCall(self._client, number, result)
 
     def close(self) -> None:
         self._undo.close()
@@ -151,7 +151,7 @@ class Engines:
         launchers = list(cluster.engines.values()) if cluster else []
         return sum(int(launcher.n or 0) for launcher in launchers if launcher.running)
 
-    def _await(self, wanted: int) -> None:
+    def _wait_for_engines(self, wanted: int) -> None:
         deadline = time.monotonic() + _QUEUE_SECONDS
         with status_line() as show:
             while (present := len(self._client.ids)) < wanted:
@@ -174,7 +174,7 @@ def _ipyparallel() -> Any:
     return ipyparallel
 
 
-def _explained(number: int, error: Exception) -> LabError:
+def _engine_error(number: int, error: Exception) -> LabError:
     name, text = getattr(error, "ename", type(error).__name__), getattr(error, "evalue", error)
     if name == "EngineError":
         return PoolError(f"engine {number} was lost")

@@ -9,9 +9,9 @@ from typing import Any
 
 from ...backends.contract import WorkerSpec
 from ...errors import LabError, PoolError
-from ..channel import Channel, arrived
+from ..channel import Channel, receive_any
 from ..process import blamed
-from .engine import EngineAgent, Relayed, call_agent
+from .engine import EngineAgent, RelayResult, call_agent
 from .engines import Engines
 
 # How long a question on the side channel may have to wait behind a poll of the main one.
@@ -50,17 +50,17 @@ class RemoteWorker:
         self.pe, self.spec, self.pid, self._proxy = pe, spec, pid, proxy
         self._last_output = ""
         self._exit_error = PoolError("its engine stopped answering")
-        self._is_leaving = False
+        self._is_disconnected = False
         pairs = [Channel.open() for _ in range(2)]
         self.channel, self.side_channel = (ours for ours, _ in pairs)
-        far_ends = [Channel(*theirs) for _, theirs in pairs]
+        relay_ends = [Channel(*theirs) for _, theirs in pairs]
         self._relay = threading.Thread(
-            target=self._run_relay, args=(far_ends, heartbeat_seconds), daemon=True
+            target=self._run_relay, args=(relay_ends, heartbeat_seconds), daemon=True
         )
         self._relay.start()
 
     def disconnect(self) -> None:
-        self._is_leaving = True
+        self._is_disconnected = True
         self.channel.close()
         self.side_channel.close()
 
@@ -92,16 +92,16 @@ class RemoteWorker:
                 channel.close()
 
     def _relay_between(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
-        owed = 0
-        while not self._is_leaving:
-            sent = arrived(channels, 0 if owed else heartbeat_seconds)
-            owed += len(sent)
-            relayed: Relayed = self._proxy.call(
-                EngineAgent.relay, sent, _RELAY_SECONDS if owed else 0
+        unanswered = 0
+        while not self._is_disconnected:
+            sent = receive_any(channels, 0 if unanswered else heartbeat_seconds)
+            unanswered += len(sent)
+            relayed: RelayResult = self._proxy.call(
+                EngineAgent.relay, sent, _RELAY_SECONDS if unanswered else 0
             )
             if relayed.exit_error:
                 self._exit_error = relayed.exit_error
                 return
-            self._last_output, owed = relayed.last_output, owed - len(relayed.packets)
+            self._last_output, unanswered = relayed.last_output, unanswered - len(relayed.packets)
             for number, packet in relayed.packets:
                 channels[number].send_packet(packet)

@@ -20,10 +20,10 @@ from collections.abc import Iterator
 
 CONTROL = "nvidia-cuda-mps-control"
 PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
-def ask(command: str) -> str | None:
+def query_daemon(command: str) -> str | None:
     """The daemon's answer, or None if there is no daemon."""
     try:
         done = subprocess.run(
@@ -31,7 +31,7 @@ def ask(command: str) -> str | None:
             input=command + "\n",
             capture_output=True,
             text=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             check=False,
         )
     except subprocess.TimeoutExpired:
@@ -42,7 +42,7 @@ def ask(command: str) -> str | None:
 @contextlib.contextmanager
 def _daemon() -> Iterator[str]:
     """The pipe folder of the daemon that the environment names, or else of a new one."""
-    if PIPE_VARIABLE in os.environ and ask("get_server_list") is not None:
+    if PIPE_VARIABLE in os.environ and query_daemon("get_server_list") is not None:
         yield os.environ[PIPE_VARIABLE]
         return
     folder = tempfile.mkdtemp(prefix="nvlab-mps-")
@@ -50,21 +50,21 @@ def _daemon() -> Iterator[str]:
     quiet = subprocess.DEVNULL
     daemon = subprocess.Popen([CONTROL, "-f"], stdin=quiet, stdout=quiet, stderr=quiet)
     try:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while ask("get_server_list") is None:
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while query_daemon("get_server_list") is None:
             if daemon.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"{CONTROL} did not start")
             time.sleep(0.005)
         yield folder
     finally:
-        ask("quit")
+        query_daemon("quit")
         with contextlib.suppress(subprocess.TimeoutExpired):
-            daemon.wait(_PATIENCE_SECONDS)
+            daemon.wait(_TIMEOUT_SECONDS)
         daemon.kill()
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _pids_until_released(parent_pid: int) -> set[str]:
+def _read_pids(parent_pid: int) -> set[str]:
     # A fork of the notebook would keep our input open, so watch the parent as well.
     received = b""
     while not received.endswith(b"end\n"):
@@ -78,9 +78,9 @@ def _pids_until_released(parent_pid: int) -> set[str]:
 
 
 def _end_clients(pids: set[str]) -> None:
-    for server in (ask("get_server_list") or "").split():
-        for client in pids.intersection((ask(f"get_client_list {server}") or "").split()):
-            ask(f"terminate_client {server} {client}")
+    for server in (query_daemon("get_server_list") or "").split():
+        for client in pids.intersection((query_daemon(f"get_client_list {server}") or "").split()):
+            query_daemon(f"terminate_client {server} {client}")
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(pid), signal.SIGKILL)
@@ -92,7 +92,7 @@ def main(parent_pid: int) -> None:
         signal.signal(number, lambda *_: None)
     with _daemon() as folder:
         print(folder, flush=True)
-        _end_clients(_pids_until_released(parent_pid))
+        _end_clients(_read_pids(parent_pid))
 
 
 if __name__ == "__main__":

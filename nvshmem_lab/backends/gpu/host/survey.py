@@ -55,7 +55,7 @@ def _survey(visible: str | None) -> Survey:
     return Survey(gpus, "" if gpus else f"{done.stderr.strip() or 'no GPU is visible'}{setting}")
 
 
-def _ask_driver() -> list[Gpu]:
+def _query_driver() -> list[Gpu]:
     driver = ctypes.CDLL("libcuda.so.1")
 
     def call(function: str, *arguments: object) -> None:
@@ -84,4 +84,4 @@ def _ask_driver() -> list[Gpu]:
 
 
 if __name__ == "__main__":
-    json.dump(_ask_driver(), sys.stdout)
+    json.dump(_query_driver(), sys.stdout)

@@ -18,13 +18,13 @@ _PACKAGE = "nvshmem.core"
 class HostApi:
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
-        self._waiting: dict[int, int] = {}
+        self._pending: dict[int, int] = {}
         self._resource: Any = None
         sys.meta_path.insert(0, self)
 
     def introduce(self, address: int, nbytes: int) -> None:
         if self._resource is None:
-            self._waiting[address] = nbytes
+            self._pending[address] = nbytes
             return
         from cuda.core import Buffer
 
@@ -40,14 +40,14 @@ class HostApi:
         spec: Any = importlib.util.find_spec(name)
         execute = spec.loader.exec_module
 
-        def execute_and_adopt(module: ModuleType) -> None:
+        def execute_and_initialise(module: ModuleType) -> None:
             execute(module)
-            self._adopt()
+            self._mark_initialised()
 
-        spec.loader.exec_module = execute_and_adopt
+        spec.loader.exec_module = execute_and_initialise
         return spec  # type: ignore[no-any-return]
 
-    def _adopt(self) -> None:
+    def _mark_initialised(self) -> None:
         from cuda.core import Device
         from nvshmem.core import _internal_tracking as records
         from nvshmem.core.nvshmem_types import NvshmemResource
@@ -56,5 +56,5 @@ class HostApi:
         device.set_current()
         records._is_initialized["status"] = records.InternalInitStatus.INITIALIZED
         self._resource = records._mr_references[self._ordinal] = NvshmemResource(device)
-        while self._waiting:
-            self.introduce(*self._waiting.popitem())
+        while self._pending:
+            self.introduce(*self._pending.popitem())

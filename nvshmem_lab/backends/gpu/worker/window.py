@@ -15,16 +15,16 @@ class PinnedWindow:
         self._has_tried = False
 
     def prepare_for(self, nbytes: int) -> None:
-        if self._suits(nbytes) and not self._has_tried:
+        if self._fits(nbytes) and not self._has_tried:
             self._has_tried = True
             # A sandbox may refuse, and then the driver stages each copy.
-            (refusal,) = cuda.cuMemHostRegister(self._memory, len(self._memory), 0)
-            self.is_pinned = not refusal
+            (error,) = cuda.cuMemHostRegister(self._memory, len(self._memory), 0)
+            self.is_pinned = not error
 
     def room_for(self, nbytes: int) -> bytearray | memoryview:
         """Where a read of this size goes."""
         self.prepare_for(nbytes)
-        return self._memory[:nbytes] if self._suits(nbytes) else bytearray(nbytes)
+        return self._memory[:nbytes] if self._fits(nbytes) else bytearray(nbytes)
 
-    def _suits(self, nbytes: int) -> bool:
+    def _fits(self, nbytes: int) -> bool:
         return LONE_BYTES <= nbytes <= len(self._memory)

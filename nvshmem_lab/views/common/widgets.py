@@ -1,0 +1,43 @@
+"""Making and closing widgets. They share layouts and styles, each of which costs a message."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import ipywidgets
+
+_shared: dict[Hashable, ipywidgets.Widget] = {}
+
+
+def styled(kind: type[ipywidgets.Widget], *arguments: Any, **layout: str) -> ipywidgets.Widget:
+    """A widget for inside one of our views, whose style nobody changes."""
+    return kind(*arguments, **shared_style(kind, **layout))
+
+
+def shared_style(kind: type[ipywidgets.Widget], **layout: str) -> dict[str, ipywidgets.Widget]:
+    """The `layout` and `style` keywords for a widget of this class."""
+    keywords = {"layout": _shared_widget(ipywidgets.Layout, **layout)}
+    if style := getattr(kind, "style", None):
+        keywords["style"] = _shared_widget(style.klass)
+    return keywords
+
+
+def _shared_widget(kind: type[ipywidgets.Widget], **settings: str) -> ipywidgets.Widget:
+    key = (kind, *settings.items())
+    if key not in _shared or _shared[key].comm is None:  # as after Widget.close_all()
+        _shared[key] = kind(**settings)
+    return _shared[key]
+
+
+def close_widget(widget: ipywidgets.Widget) -> None:
+    """Close it and its parts, which ipywidgets would keep alive."""
+    parts = [
+        *getattr(widget, "children", ()),
+        getattr(widget, "layout", None),
+        getattr(widget, "style", None),
+    ]
+    widget.close()
+    for part in filter(None, parts):
+        if part not in _shared.values():
+            close_widget(part)
