@@ -18,6 +18,8 @@ from .errors import LabError, Unsupported
 
 
 class Requirement(NamedTuple):
+    """One thing that the package uses, and what was found of it or how to get it."""
+
     name: str
     is_ok: bool
     text: str

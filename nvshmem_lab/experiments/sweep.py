@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class Point(NamedTuple):
-    """`values` are the swept ones, and `nbytes` is what one PE moves, if that is known."""
+    """One measurement of a sweep.
+
+    `values` are the swept ones, and `nbytes` is what one PE moves, if that is known.
+    """
 
     values: dict[str, Any]
     timing: Timing
@@ -36,21 +39,24 @@ class Point(NamedTuple):
 
 
 class Sweep:
-    """It displays as a plot and a table. Its `points` are in the order in which they ran."""
+    """A kernel's timings over a range of values.
+
+    It displays as a plot and a table. Its `points` are in the order in which they ran.
+    """
 
     def __init__(self, kernel: str, points: Sequence[Point]) -> None:
         self.kernel = kernel
         self.points = points
 
     def plot(self, y: str | None = None, x: str | None = None) -> Picture:
-        """`y` is "latency" or "bandwidth". Each choice of the values other than `x` is a line."""
+        """Plot "latency" or "bandwidth" against `x`, with a line for each choice of the rest."""
         from ..views.arrays.pictures import line_picture
 
         first = self.points[0]
-        can_plot = ["latency"] + ["bandwidth"] * (first.nbytes is not None)
+        can_plot = ["latency"] if first.nbytes is None else ["latency", "bandwidth"]
         y, x = y or can_plot[-1], x or max(first.values, key=self._distinct_values)
         if y not in can_plot:
-            advice = " For bandwidth, give sweep nbytes=." * (y == "bandwidth")
+            advice = " For bandwidth, give sweep nbytes=." if y == "bandwidth" else ""
             raise ArgumentError(
                 f"y must be {listed(map(repr, can_plot), 'or')}, not {y!r}.{advice}"
             )
@@ -70,12 +76,7 @@ class Sweep:
 
     def records(self) -> list[dict[str, Any]]:
         """A dict for each point. The spread is the slowest PE's."""
-        return [
-            point.values
-            | {"median_ms": point.timing.median_ms, "spread_ms": _spread(point.timing)}
-            | ({} if point.nbytes is None else {"nbytes": point.nbytes, "gb_per_s": point.gb_per_s})
-            for point in self.points
-        ]
+        return [_record(point) for point in self.points]
 
     def to_pandas(self) -> pandas.DataFrame:
         try:
@@ -100,16 +101,10 @@ class Sweep:
 
     def _table(self) -> Table:
         first = self.points[0]
-        headings = [*first.values, "median", "spread"] + ["bandwidth"] * (first.nbytes is not None)
-        rows = [
-            [
-                *map(str, point.values.values()),
-                duration(point.timing.median_ms),
-                duration(_spread(point.timing)),
-            ]
-            + ([] if point.nbytes is None else [f"{point.gb_per_s:.3g} GB/s"])
-            for point in self.points
-        ]
+        headings = [*first.values, "median", "spread"]
+        if first.nbytes is not None:
+            headings.append("bandwidth")
+        rows = [_row(point) for point in self.points]
         pes = count(len(first.timing.samples_ms), "PE")
         return Table(self.kernel, f"on the slowest of {pes}", headings, rows, [first.timing.label])
 
@@ -169,6 +164,21 @@ def _timed(trial: Trial, values: dict[str, Any], chosen: dict[str, Any]) -> Timi
     except LabError as error:
         error.args = (f"with {_values_text(chosen)}: {error}",)
         raise
+
+
+def _record(point: Point) -> dict[str, Any]:
+    times = {"median_ms": point.timing.median_ms, "spread_ms": _spread(point.timing)}
+    if point.nbytes is None:
+        return point.values | times
+    return point.values | times | {"nbytes": point.nbytes, "gb_per_s": point.gb_per_s}
+
+
+def _row(point: Point) -> list[str]:
+    cells = [str(value) for value in point.values.values()]
+    cells += [duration(point.timing.median_ms), duration(_spread(point.timing))]
+    if point.nbytes is not None:
+        cells.append(f"{point.gb_per_s:.3g} GB/s")
+    return cells
 
 
 def _spread(timing: Timing) -> float:

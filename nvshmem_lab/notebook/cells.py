@@ -10,6 +10,8 @@ from typing import Any
 
 
 class RunningCell:
+    """The text and id of the cell that is running, kept up to date by IPython's events."""
+
     def __init__(self) -> None:
         self.identity: str | None = None
         self._text = ""

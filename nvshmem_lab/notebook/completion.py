@@ -49,7 +49,7 @@ def _match(context: completer.CompletionContext) -> completer.SimpleMatcherResul
 
 @contextlib.contextmanager
 def _inspecting(kernel: Any) -> Iterator[None]:
-    """IPython looks up a bare Python name, so this goes in front, where the cell can be seen."""
+    """Answers Shift-Tab in the kernel, which sees the cell. IPython sees only a Python name."""
     previous, was_wrapped = kernel.do_inspect, "do_inspect" in vars(kernel)
 
     @functools.wraps(previous)

@@ -102,4 +102,4 @@ def _remarks(call: Call) -> Iterator[str]:
     if call.scope != "thread":
         yield f"Every thread of the {call.scope} calls it, with the same arguments."
     if call.family.is_collective:
-        yield f"Every PE{' of the team' * bool(call.parameters)} calls it."
+        yield "Every PE of the team calls it." if call.parameters else "Every PE calls it."

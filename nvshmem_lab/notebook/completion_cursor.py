@@ -20,14 +20,14 @@ _LAST_WORDS = re.compile(r"(?P<previous>[^\s=]*)(?:\s+|=)(?P<fragment>[^\s=]*)\Z
 
 
 class Completions(NamedTuple):
-    """The text before the cursor that each of `choices` would replace, and a note on each."""
+    """What Tab offers: `choices` with a note on each, and the `fragment` that they replace."""
 
     fragment: str
     choices: Mapping[str, str]
 
 
 class _MagicLine(NamedTuple):
-    """The flags that stand before the cursor, and the other words that the magic would take."""
+    """A magic's line up to the cursor, with the flags and other words that the magic takes."""
 
     text: str
     flags: Flags

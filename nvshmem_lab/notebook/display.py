@@ -18,6 +18,8 @@ _UNNAMED_VIEWS = 12  # where the front end does not say which cell ran, most are
 
 
 class Page:
+    """The live views of a notebook, of which the oldest are closed."""
+
     def __init__(self) -> None:
         self._views: dict[object, ipywidgets.Widget] = {}
 

@@ -41,6 +41,6 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    """The pool, its arrays, the kernels and the headers stay."""
+    """Remove the magics. The pool, its arrays, the kernels and the headers stay."""
     if undo := _installed.pop(shell, None):
         undo.close()

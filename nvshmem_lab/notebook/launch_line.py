@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError, LabError
@@ -17,6 +17,8 @@ _NAME_AT_END = re.compile(r"(?:^|(?<=\s))(?:::)?[^\W\d]\w*(?:::[^\W\d]\w*)*$")
 
 
 class LaunchLine(NamedTuple):
+    """A launch as it was written: the kernel's name, and two pieces of Python."""
+
     kernel: str
     configuration: str
     arguments: str
@@ -42,21 +44,26 @@ def split_launch(line: str) -> tuple[LaunchLine | None, str]:
     if opening is None or opening["comment"]:
         return None, line
     before, kernel = _split_name(line[: opening.start()].rstrip())
-    rest = line[opening.end() :]
-    for configuration, tail in _python_until(">>>", rest):
-        call = _as_call(configuration)
-        if not call or call.keywords or not (2 <= len(call.args) <= 3 or "*" in configuration):
-            break
-        if not tail.lstrip().startswith("("):
-            return LaunchLine(kernel, configuration, ""), f"{before} {tail}"
-        for arguments, after in _python_until(")", tail.lstrip()[1:]):
-            return LaunchLine(
-                kernel, configuration, arguments
-            ), f"{before} {after.removeprefix(';')}"
+    parts = _split_python(">>>", line[opening.end() :])
+    if parts is None or not _is_configuration(parts[0]):
+        raise ArgumentError(
+            f"expected {FORM}, with Python between the brackets, and found: {line.strip()}"
+        )
+    configuration, tail = parts
+    if not tail.lstrip().startswith("("):
+        return LaunchLine(kernel, configuration, ""), f"{before} {tail}"
+    parts = _split_python(")", tail.lstrip()[1:])
+    if parts is None:
         raise ArgumentError(f"the arguments of {kernel} are not a Python call: {tail.strip()}")
-    raise ArgumentError(
-        f"expected {FORM}, with Python between the brackets, and found: {line.strip()}"
-    )
+    arguments, after = parts
+    return LaunchLine(kernel, configuration, arguments), f"{before} {after.removeprefix(';')}"
+
+
+def _is_configuration(text: str) -> bool:
+    call = _as_call(text)
+    if call is None or call.keywords:
+        return False
+    return 2 <= len(call.args) <= 3 or "*" in text
 
 
 def _split_name(text: str) -> tuple[str, str]:
@@ -78,11 +85,12 @@ def _without_operators(text: str) -> str:
     return text.replace("<<", "  ")
 
 
-def _python_until(closer: str, text: str) -> Iterator[tuple[str, str]]:
-    """Each way to cut the text at `closer` that leaves an argument list on the left."""
+def _split_python(closer: str, text: str) -> tuple[str, str] | None:
+    """The text either side of the first `closer` that has an argument list on its left."""
     for found in re.finditer(f"(?={re.escape(closer)})", text):
         if _as_call(text[: found.start()]):
-            yield text[: found.start()], text[found.start() + len(closer) :]
+            return text[: found.start()], text[found.start() + len(closer) :]
+    return None
 
 
 def _as_call(arguments: str) -> ast.Call | None:

@@ -14,7 +14,10 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 class TrimmedTracebacks:
-    """IPython has room for one custom handler, so this one passes on what is not ours."""
+    """An exception handler for IPython that leaves out the package's frames.
+
+    IPython has room for one custom handler, so this one passes on what is not ours.
+    """
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell

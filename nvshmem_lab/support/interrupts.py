@@ -9,7 +9,10 @@ from typing import Any
 
 
 class HeldInterrupt:
-    """Notes an interrupt in `arrived`, and raises it on exit unless an error is on its way out."""
+    """A context manager that delays Ctrl-C.
+
+    Notes an interrupt in `arrived`, and raises it on exit unless an error is on its way out.
+    """
 
     def __init__(self) -> None:
         self.arrived = False

@@ -10,7 +10,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 def available_memory() -> int:
-    """In bytes, and within a container's limit if there is one."""
+    """The bytes that are free, within a container's limit if there is one."""
     available = _field(Path("/proc/meminfo"), "MemAvailable:") << 10
     with contextlib.suppress(OSError, ValueError):  # no such controller, or a limit of "max"
         limit, used = (int((_CGROUP / f"memory.{name}").read_text()) for name in ("max", "current"))

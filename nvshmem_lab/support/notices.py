@@ -1,4 +1,4 @@
-"""How the package speaks to its user outside of results and errors."""
+"""Messages to the user other than results and errors: warnings and status lines."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def status_line() -> StatusLine:
 
 
 def silence_this_thread() -> None:
-    """Work in the background must not show its progress under whichever cell is running."""
+    """Hide this thread's status lines, which would show under whichever cell is running."""
     _thread.is_silent = True
 
 

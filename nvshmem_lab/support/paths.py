@@ -14,7 +14,7 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 
 def current_folder() -> Path | None:
-    """None if it has been deleted."""
+    """The current folder, or None if it has been deleted."""
     try:
         return Path.cwd()
     except FileNotFoundError:

@@ -44,9 +44,9 @@ def die_with_parent(parent_pid: int) -> None:
 
 
 def leave_no_core() -> None:
-    """A dump would hold the whole heap, and nobody would hear of the crash until it was written."""
+    """Turn core dumps off. One would hold the whole heap, and delay the report of the crash."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    with contextlib.suppress(OSError):  # the limit does not bind a system that pipes its dumps
+    with contextlib.suppress(OSError):  # the limit does not apply to a system that pipes its dumps
         Path("/proc/self/coredump_filter").write_text("0")
 
 

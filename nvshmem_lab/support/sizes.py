@@ -11,5 +11,5 @@ def round_up(nbytes: int, multiple: int) -> int:
 
 
 def strides_of(shape: Sequence[int]) -> tuple[int, ...]:
-    """In elements. Every array here is contiguous."""
+    """The strides in elements. Every array here is contiguous."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -41,6 +41,8 @@ class CachedMessage(list[Any]):
 
 
 class Channel:
+    """One end of a link between two processes: a socket, and a window of shared memory."""
+
     def __init__(self, socket_descriptor: int, window_descriptor: int) -> None:
         """Takes over both descriptors."""
         self._socket = socket.socket(fileno=socket_descriptor)
@@ -113,7 +115,7 @@ class Channel:
 
 
 def pack(message: object) -> Packet:
-    """One packet can go to many workers."""
+    """The message as a packet, which can go to many workers."""
     if type(message) is CachedMessage:
         return message.packet
     pieces: list[bytes | memoryview] = []

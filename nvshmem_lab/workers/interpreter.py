@@ -25,19 +25,26 @@ from .output import take_output
 
 
 class ArrayPlace(NamedTuple):
+    """A symmetric array's offset in the heap, with its shape and dtype."""
+
     offset: int
     shape: tuple[int, ...]
     dtype: Any
 
 
 class Failure(NamedTuple):
-    """A frame is its file, line number, function and text. The notebook may know a missing text."""
+    """An exception of the user's Python, as text.
+
+    A frame is its file, line number, function and text. The notebook may know a missing text.
+    """
 
     frames: tuple[tuple[str, int, str, str], ...]
     message: str
 
 
 class CallResult(NamedTuple):
+    """What a `PythonCall` gave: its pickled value or its failure, and its output."""
+
     value: bytes
     failure: Failure | None
     stdout: str
@@ -81,6 +88,8 @@ class PythonCall(NamedTuple):
 
 
 class _Unpickler(pickle.Unpickler):
+    """The loader of a call, which gives it this PE's own arrays."""
+
     def __init__(self, call: PythonCall, device: Device) -> None:
         super().__init__(io.BytesIO(call.function_call))
         self._lent, self._device = call.lent, device
@@ -92,7 +101,10 @@ class _Unpickler(pickle.Unpickler):
 
 
 class Interpreter:
-    """There is one in a process, as there is one main thread to interrupt."""
+    """The state of the user's Python in a worker: its names, and whether it is running.
+
+    There is one in a process, as there is one main thread to interrupt.
+    """
 
     def __init__(self) -> None:
         self.is_running = False
@@ -110,7 +122,7 @@ class Interpreter:
             self.is_running = False
 
     def interrupt(self) -> bool:
-        """From another thread. False if no Python is running."""
+        """Interrupt the user's Python from another thread. False if none is running."""
         if is_running := self.is_running:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         return is_running
@@ -131,7 +143,9 @@ class Interpreter:
         tree = ast.parse(source, file)
         last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         exec(compile(tree, file, "exec", dont_inherit=True), self._names)
-        value = last and eval(compile(ast.Expression(last.value), file, "eval"), self._names)
+        if last is None:
+            return None
+        value = eval(compile(ast.Expression(last.value), file, "eval"), self._names)
         return None if value is None or source.rstrip().endswith(";") else repr(value)
 
     def _on_interrupt(self, *_: object) -> None:
@@ -159,7 +173,8 @@ def _identity_arguments(
         given = signature.bind_partial(*arguments, **named).arguments
     except (TypeError, ValueError):  # it has no signature, or the call will say what is wrong
         return {}
-    return {n: value for n, value in identity.items() if n in signature.parameters.keys() - given}
+    missing = signature.parameters.keys() - given
+    return {name: value for name, value in identity.items() if name in missing}
 
 
 def _failure(error: BaseException) -> Failure:

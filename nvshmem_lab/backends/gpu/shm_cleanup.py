@@ -27,7 +27,7 @@ def sole_use() -> Iterator[None]:
 
 
 def unlink_mapped() -> None:
-    """For a worker to call once every PE has opened them. The mappings stay."""
+    """Unlink this worker's files, once every PE has opened them. The mappings stay."""
     maps = Path("/proc/self/maps").read_text()
     for name in set(re.findall(rf"{_SHARED}/(mps_shm\w*)$", maps, re.MULTILINE)):
         (_SHARED / name).unlink(missing_ok=True)

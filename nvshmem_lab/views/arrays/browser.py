@@ -23,7 +23,10 @@ _MOVES: list[tuple[str, str, Callable[[Window], Window]]] = [
 
 
 class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
-    """Setting `index.value` to a slice such as "8:24" shows that part."""
+    """A widget that shows one array of every PE, with controls to page and zoom.
+
+    Setting `index.value` to a slice such as "8:24" shows that part.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source, self._window = source, Window.parse(source.shape)

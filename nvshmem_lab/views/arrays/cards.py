@@ -12,7 +12,7 @@ _FEW_PES = 8
 
 
 def cards_html(summary: Summary) -> list[str]:
-    """Arrays are left to their browsers, unless they have one element."""
+    """A card for each PE. Arrays are left to their browsers, unless they have one element."""
     singles = {c.name: c.cells() for c in summary.columns if math.prod(c.shape) == 1}
     return [
         _card(summary, pe, [f"{name} = {cells[pe].strip()}" for name, cells in singles.items()])

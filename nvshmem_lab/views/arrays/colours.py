@@ -48,7 +48,7 @@ def mask_pixels(differs: NDArray[np.bool_]) -> Pixels:
 
 
 def image_html(pixels: Pixels, width: str, height: str, description: str) -> str:
-    """The browser enlarges it. It must not have to shrink it, which would drop pixels."""
+    """An <img> that the browser enlarges. To shrink it would drop pixels."""
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG", compress_level=1)
     style = f"display:block;width:{width};height:{height};max-width:none;image-rendering:pixelated"

@@ -16,7 +16,10 @@ from ...backends.tiling import Encoding
 
 
 class Field(NamedTuple):
-    """`lanes` real scalars in a row, `offset` bytes into an element. A real number has no name."""
+    """A run of real scalars in an element: `lanes` of them, `offset` bytes in.
+
+    The only field of a real number has no name.
+    """
 
     name: str
     offset: int
@@ -39,7 +42,7 @@ class Field(NamedTuple):
 
 
 def fields_of(dtype: np.dtype[Any]) -> list[Field]:
-    """They cover all of an element but a record's padding."""
+    """The fields of a dtype, which cover all of an element but a record's padding."""
     return list(_fields(dtype, "", 0)) or [Field("padding", 0, np.dtype("u1"), dtype.itemsize)]
 
 

@@ -22,7 +22,7 @@ def number_texts(values: NDArray[Any]) -> list[Any]:
 
 
 def _texts(values: NDArray[Any]) -> list[str]:
-    """One for each index of the first axis."""
+    """A text for each index of the first axis."""
     dtype = values.dtype
     if not len(values):
         return []
@@ -48,7 +48,7 @@ def _texts(values: NDArray[Any]) -> list[str]:
 
 
 def _float_texts(values: NDArray[Any]) -> list[str]:
-    """Each machine has its own usual NaN, so bits are given only to tell one NaN from another."""
+    """Floats as text. Machines differ in their usual NaN, so bits only tell two NaNs apart."""
     texts = [_float_text(value) for value in values]
     nans = {n: values[n : n + 1].tobytes() for n, text in enumerate(texts) if text == "nan"}
     if len(set(nans.values())) > 1:
@@ -70,7 +70,7 @@ def _float_text(value: Any) -> str:
 
 
 def _rest(row: NDArray[Any]) -> str:
-    """A checksum stands for what is left out."""
+    """A checksum of what is left out, if anything is."""
     if len(row) <= _SHOWN_LANES:
         return ""
     rest = comparable_bits(row[_SHOWN_LANES:]).tobytes()

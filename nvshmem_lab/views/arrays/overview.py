@@ -41,7 +41,10 @@ class Layer(NamedTuple):
 
 
 class Overview(NamedTuple):
-    """A pixel stands for a `tile` of rows and columns. `differs` marks those where PEs differ."""
+    """A window of an array as pixels, with a layer for each field.
+
+    A pixel stands for a `tile` of rows and columns. `differs` marks those where PEs differ.
+    """
 
     window: Window
     tile: tuple[int, int]
@@ -50,7 +53,7 @@ class Overview(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, window: Window, most_rows: int, most_columns: int) -> Overview:
-        """With at most this many pixels down and across."""
+        """An overview with at most this many pixels down and across."""
         rows, columns = len(window.rows), len(window.columns)
         tile = math.ceil(rows / most_rows), math.ceil(columns / most_columns)
         layers, differences = [], []

@@ -80,7 +80,7 @@ def _table(
 
 
 def _heat_maps(overview: Overview) -> str:
-    """One for each field, of PE by index."""
+    """A heat map of PE by index for each field."""
     pes, width = len(overview.layers[0].fractions), f"{_MAP_WIDTH}px"
     lane = max(3, min(_LANE_HEIGHT, _MAP_HEIGHT // pes))
     step = 1 << max(0, math.ceil(math.log2(_LABEL_HEIGHT / lane)))
@@ -107,7 +107,7 @@ def _heat_maps(overview: Overview) -> str:
 
 
 def _image_size(pes: int, window: Window) -> tuple[int, int]:
-    """Its width and height on the page."""
+    """An image's width and height on the page."""
     side = 144 if pes <= _FEW_PES else 72
     spans = [axis[-1] - axis[0] + 1 for axis in (window.columns, window.rows)]
     width, height = (max(side // 4, side * span // max(spans)) for span in spans)
@@ -115,7 +115,7 @@ def _image_size(pes: int, window: Window) -> tuple[int, int]:
 
 
 def _images(overview: Overview, width: int, height: int) -> str:
-    """For each field, one of each PE."""
+    """An image for each field and PE."""
 
     def figure(name: str, pixels: Pixels) -> str:
         image = image_html(pixels, f"{width}px", f"{height}px", name)

@@ -178,7 +178,7 @@ def line_picture(
     unit: str,
     lines: Mapping[str, Sequence[tuple[Any, float]]],
 ) -> Picture:
-    """An axis that spans orders of magnitude is logarithmic."""
+    """A line plot. An axis that spans orders of magnitude is logarithmic."""
     with _drawing(f"{y_label} by {x_label}", 3.2) as picture:
         axes = picture.figure.subplots()
         for name, points in lines.items():

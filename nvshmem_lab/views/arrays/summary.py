@@ -23,7 +23,10 @@ _SHOWN_CHARACTERS = 4000
 
 
 class Column:
-    """`rows` has a row a PE. With a `reader` for the rest, it has only the first and last few."""
+    """One array of a result, as a column of its table.
+
+    `rows` has a row a PE. With a `reader` for the rest, it has only the first and last few.
+    """
 
     def __init__(
         self, name: str, shape: tuple[int, ...], rows: NDArray[Any], reader: Reader | None = None
@@ -32,7 +35,7 @@ class Column:
 
     @classmethod
     def of(cls, name: str, rows: NDArray[Any]) -> Column:
-        """For rows that the user gets too, and may change."""
+        """A column of rows that the user gets too, and may change."""
         column = cls(name, rows.shape[1:], rows)
         column.shown = column.shown.copy()
         return column
@@ -46,7 +49,9 @@ class Column:
 
     @property
     def heading(self) -> str:
-        return self.name + "".join(f"[{size}]" for size in self.shape if math.prod(self.shape) != 1)
+        if math.prod(self.shape) == 1:
+            return self.name
+        return self.name + "".join(f"[{size}]" for size in self.shape)
 
     def source(self) -> Source:
         if math.prod(self.shape) <= SHOWN_WHOLE:
@@ -56,7 +61,7 @@ class Column:
         return Source.of(self.name, self._rows.reshape(len(self._rows), *self.shape))
 
     def cells(self) -> list[str]:
-        """One for each PE, with elements lined up from one PE to the next."""
+        """A text for each PE, with elements lined up from one PE to the next."""
         texts = number_texts(self.shown)
         widths = [max(map(len, same)) for same in zip(*texts, strict=True)]
         rows = [list(map(str.rjust, row, widths)) for row in texts]
@@ -66,7 +71,10 @@ class Column:
 
 
 class Summary(NamedTuple):
-    """Times and devices are for live views only, so that the static ones are the same anywhere."""
+    """What the views of a launch are made from.
+
+    Times and devices are for live views only, so that the static ones are the same anywhere.
+    """
 
     launch: str
     uses_nvshmem: bool
@@ -82,7 +90,8 @@ class Summary(NamedTuple):
 
     @property
     def setting(self) -> str:
-        return f"on {count(self.pes, 'PE')}, {'NVSHMEM, ' * self.uses_nvshmem}{self.format}"
+        nvshmem = "NVSHMEM, " if self.uses_nvshmem else ""
+        return f"on {count(self.pes, 'PE')}, {nvshmem}{self.format}"
 
     def table(self) -> Table:
         printed = [f"[PE {pe}] {line}" for pe in range(self.pes) for line in self.printed(pe)]
@@ -92,14 +101,15 @@ class Summary(NamedTuple):
         """The first lines of a PE's output."""
         text = self.stdout[pe]
         lines = text[:_SHOWN_CHARACTERS].splitlines()
-        is_cut = len(lines) > _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS
-        return lines[:_SHOWN_LINES] + [f"... the rest is in result.stdout[{pe}]"] * is_cut
+        if len(lines) > _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS:
+            return [*lines[:_SHOWN_LINES], f"... the rest is in result.stdout[{pe}]"]
+        return lines
 
 
 def pe_table(
     title: str, subtitle: str, columns: Sequence[Column], notes: Sequence[str] = ()
 ) -> Table:
-    """A row for each PE."""
+    """A table with a row for each PE."""
     rows = zip(*(column.cells() for column in columns), strict=True)
     headings = ["PE", *(column.heading for column in columns)]
     return Table(title, subtitle, headings, [[str(pe), *row] for pe, row in enumerate(rows)], notes)

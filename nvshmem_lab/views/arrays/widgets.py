@@ -22,7 +22,8 @@ def result_widget(summary: Summary) -> ipywidgets.Widget:
     cards = [styled(ipywidgets.HTML, card, max_width="100%") for card in cards_html(summary)]
     browsers = [ArrayBrowser(c.source()) for c in summary.columns if math.prod(c.shape) > 1]
     rows = [side_by_side(cards, max_height="320px", overflow="auto")]
-    rows += [side_by_side(browsers)] if browsers else []
+    if browsers:
+        rows.append(side_by_side(browsers))
     return ipywidgets.VBox(rows, _dom_classes=[_CLASS])  # `ours` would take another message
 
 
@@ -35,5 +36,6 @@ def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidg
 
 
 def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
+    """Give the widget the CSS class of our views."""
     widget.add_class(_CLASS)
     return widget

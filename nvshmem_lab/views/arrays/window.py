@@ -66,14 +66,17 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """A range on each axis. All but the last two hold one index."""
+    """The part of an array that is on show.
+
+    A range on each axis. All but the last two hold one index.
+    """
 
     shape: tuple[int, ...]
     axes: tuple[range, ...]
 
     @classmethod
     def parse(cls, shape: tuple[int, ...], text: str = "") -> Window:
-        """As NumPy would index it. Axes that are left out are whole, or at 0 if they lead."""
+        """The window that a NumPy index picks. Axes left out are whole, or at 0 if they lead."""
         shape = shape or (1,)
         if 0 in shape:
             raise ArgumentError(f"an array of shape {shape} has nothing to show")
@@ -108,7 +111,7 @@ class Window:
         return range(plane + rows.start * width, plane + rows.stop * width, rows.step * width)
 
     def read_from(self, source: Source) -> NDArray[Any]:
-        """By PE, row and column."""
+        """The window's elements, by PE, row and column."""
         return source.reader.read(self.row_starts, self.columns)
 
     def paged(self, direction: int) -> Window:
@@ -117,7 +120,8 @@ class Window:
         for number, size in reversed(list(enumerate(self.shape))):
             axis = axes[number]
             span = len(axis) * axis.step
-            if axis.start + span < size if direction > 0 else axis.start >= axis.step:
+            can_move = axis.start + span < size if direction > 0 else axis.start >= axis.step
+            if can_move:
                 axes[number] = _moved(axis, axis.start + direction * span, size)
                 return replace(self, axes=tuple(axes))
             axes[number] = _moved(axis, 0 if direction > 0 else size, size)

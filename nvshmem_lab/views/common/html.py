@@ -17,11 +17,12 @@ _CELL = f"{MONO};text-align:right;padding:2px 10px"
 
 
 def element(tag: str, style: str, *children: str) -> str:
-    """The children are HTML already."""
+    """An element whose children are HTML already."""
     return f'<{tag} style="{style}">{"".join(children)}</{tag}>'
 
 
 def text(tag: str, style: str, content: object) -> str:
+    """An element whose content is escaped."""
     # Jupyter typesets whatever stands between two dollar signs, except inside <code> and <pre>.
     escaped = escape(str(content))
     if "$" in escaped or "\\" in escaped:

@@ -19,7 +19,7 @@ def has_widgets() -> bool:
 
 
 def show_live(widget: ipywidgets.Widget) -> ipywidgets.Widget:
-    """With no text form, nbval and terminals see only the static output."""
+    """Display a widget with no text form, so that nbval and terminals see only static output."""
     from IPython.display import display
 
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}

@@ -12,7 +12,7 @@ _UNSCROLLED_ROWS = 16
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """The first cell of a row names it."""
+    """A titled table of texts. The first cell of a row names it."""
 
     title: str
     subtitle: str
@@ -34,7 +34,7 @@ class Table:
         title = text("b", MONO, self.title) + " " + text("span", FAINT, self.subtitle)
         parts = [element("div", "margin-bottom:4px", title)]
         if self.rows:
-            scrolls = "max-height:26em;overflow:auto" * (len(self.rows) > _UNSCROLLED_ROWS)
+            scrolls = "max-height:26em;overflow:auto" if len(self.rows) > _UNSCROLLED_ROWS else ""
             parts.append(element("div", scrolls, grid(self.headings, self.rows)))
         if self.notes:
             parts.append(text("pre", "margin:4px 0 0", "\n".join(self.notes)))
@@ -42,8 +42,11 @@ class Table:
 
 
 def duration(milliseconds: float) -> str:
-    """Three digits, in the unit that suits."""
+    """A time with three digits, in the unit that suits."""
     rounded = float(f"{milliseconds:.3g}")
     value, unit = (1000 * rounded, "µs") if rounded < 1 else (rounded, "ms")
-    value, unit = (value / 1000, "s") if value >= 1000 else (value, unit)
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+    if value >= 1000:
+        value, unit = value / 1000, "s"
+    if value >= 100:
+        return f"{value:.0f} {unit}"
+    return f"{value:.1f} {unit}" if value >= 10 else f"{value:.2f} {unit}"

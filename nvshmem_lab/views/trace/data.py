@@ -32,7 +32,10 @@ Counts = NDArray[np.int64]
 
 
 class CallSite(NamedTuple):
-    """`file` is empty for the main source, and `line` is 0 where the compiler gave none."""
+    """An NVSHMEM call in the source.
+
+    `file` is empty for the main source, and `line` is 0 where the compiler gave none.
+    """
 
     file: str
     line: int
@@ -70,7 +73,9 @@ class StepSpans(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TraceData:
-    """The `sites` are those that were reached, in the source's order.
+    """The record of a launch or a sequence, from which every view of its trace is made.
+
+    The `sites` are those that were reached, in the source's order.
 
     `calls` is indexed by site and PE, and `traffic` by site, sender and receiver. Both are exact.
     The `events` are in the order of their starts, and a PE has at most `capacity`. A single launch

@@ -37,7 +37,8 @@ def trace_html(data: TraceData) -> str:
     title = text("b", MONO, data.launch) + " " + text("span", FAINT, _headline(data))
     tables = []
     if (matrix := data.matrix).any():
-        tables.append((_numbered_html if data.pes <= _MOST_NUMBERED else _shaded_html)(matrix))
+        is_numbered = data.pes <= _MOST_NUMBERED
+        tables.append(_numbered_html(matrix) if is_numbered else _shaded_html(matrix))
     if data.sites:
         tables.append(_sites_html(data))
     notes = (text("div", "", note) for note in _notes(data))
@@ -116,7 +117,7 @@ def _shaded_text(matrix: Counts) -> list[str]:
 
 
 def _background(nbytes: int, most: int, strongest: float) -> str:
-    """Even one byte shows."""
+    """The style that shades a cell, so that even one byte shows."""
     alpha = 0.15 + (strongest - 0.15) * nbytes / most
     return f";background:rgba(47,126,216,{alpha:.2f})" if nbytes else ""
 
@@ -154,7 +155,8 @@ def _shaded_html(matrix: Counts) -> str:
 
     def row(pe: int, sent: list[int]) -> str:
         name = f'<th rowspan="{min(step, pes - pe)}" style="{heading}">from {pe}</th>'
-        return name * (pe % step == 0) + "".join(cell(pe, *each) for each in enumerate(sent))
+        cells = "".join(cell(pe, peer, nbytes) for peer, nbytes in enumerate(sent))
+        return name + cells if pe % step == 0 else cells
 
     head = "<th></th>" + "".join(
         f'<th colspan="{min(step, pes - pe)}" style="{heading};text-align:left">to {pe}</th>'
@@ -166,7 +168,7 @@ def _shaded_html(matrix: Counts) -> str:
 
 def _sites_html(data: TraceData) -> str:
     styles = [f"{_CELL};text-align:{'left' if left else 'right'}" for left in _IS_LEFT_ALIGNED]
-    styles[-1] += ";white-space:pre-wrap"  # the source gives way in a narrow window
+    styles[-1] += ";white-space:pre-wrap"  # the source wraps in a narrow window
 
     def row(tag: str, cells: tuple[str, ...]) -> str:
         return "".join(text(tag, *each) for each in zip(styles, cells, strict=True))

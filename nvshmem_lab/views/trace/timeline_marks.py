@@ -36,7 +36,7 @@ class Mark(NamedTuple):
 
 
 def bars(placed: PlacedEvents) -> list[Mark]:
-    """A lane's calls at one site are one bar where they touch. The longest come first."""
+    """The bars, longest first. A lane's calls at one site are one bar where they touch."""
     events, lanes, left, right = placed
     if not len(events):
         return []
@@ -55,7 +55,7 @@ def bars(placed: PlacedEvents) -> list[Mark]:
 
 
 def arrows(placed: PlacedEvents) -> list[Mark]:
-    """Those that would coincide are one. Of too many, each site shows a sample."""
+    """The arrows. Those that would coincide are one, and of too many each site shows a sample."""
     events, lanes, left, right = placed
     if not len(events):
         return []

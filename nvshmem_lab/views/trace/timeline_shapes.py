@@ -24,6 +24,8 @@ Point = tuple[float, float]
 
 
 class Box(NamedTuple):
+    """A filled rectangle. Its `title` shows on hover."""
+
     x: float
     y: float
     width: float
@@ -34,6 +36,8 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """A line with a head at its tip. Its `title` shows on hover."""
+
     tail: Point
     tip: Point
     colour: str
@@ -53,7 +57,7 @@ class Arrow(NamedTuple):
 
 
 class TextShape(NamedTuple):
-    """`y` is its middle, and `x` its left end, middle or right end."""
+    """A line of text. `y` is its middle, and `x` its left end, middle or right end."""
 
     x: float
     y: float
@@ -66,6 +70,8 @@ Shape = Box | Arrow | TextShape
 
 
 class Drawing(NamedTuple):
+    """A picture: its size in pixels, and its shapes from back to front."""
+
     width: int
     height: int
     shapes: list[Shape]
@@ -136,5 +142,5 @@ def _paint(canvas: ImageDraw.ImageDraw, shape: Shape, scale: int) -> None:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, since the one that comes with Pillow has little more than ASCII."""
+    """Matplotlib's font, since the one that comes with Pillow has little more than ASCII."""
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)

@@ -14,13 +14,15 @@ _SLIDER_STEPS = 1000
 
 
 class _TimelineBox(ipywidgets.VBox):  # type: ignore[misc]
+    """The widget that holds a timeline and its controls."""
+
     def __repr__(self) -> str:
         # The usual text, which a notebook saves and nbval compares, would hold the whole picture.
         return "<Timeline widget>"
 
 
 def timeline_widget(data: TraceData) -> ipywidgets.Widget:
-    """The slider picks a time range. Zooming in makes that range the slider's whole length."""
+    """A timeline whose slider picks a time range. Zooming in makes that the slider's length."""
     whole = Timeline(data)
     picture = ipywidgets.HTML(whole.svg())
     slider = ipywidgets.FloatRangeSlider(

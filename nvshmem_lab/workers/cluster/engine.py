@@ -19,14 +19,20 @@ _LEASE_POLL_SECONDS = 0.2
 
 
 class Lease(NamedTuple):
-    """The notebook's process if the engine can see it, or else how long it may stay silent."""
+    """How an engine tells that the notebook has gone.
+
+    It watches the process `pid` if it can see it, or else allows so many `seconds` of silence.
+    """
 
     pid: int | None
     seconds: float
 
 
 class RelayResult(NamedTuple):
-    """Each packet has its channel's number. An `exit_error` means that the worker has gone."""
+    """What a worker sent during one relay.
+
+    Each packet has its channel's number. An `exit_error` means that the worker has gone.
+    """
 
     packets: list[tuple[int, Packet]]
     last_output: str
@@ -34,7 +40,7 @@ class RelayResult(NamedTuple):
 
 
 class EngineAgent:
-    """One engine's part in one set of workers. The notebook calls its methods from afar."""
+    """One engine's part in one group of workers. The notebook calls it through `EngineProxy`."""
 
     def __init__(self, name: str, lease: Lease) -> None:
         self.lock = threading.RLock()
@@ -53,7 +59,7 @@ class EngineAgent:
         return backend.begin()
 
     def spawn(self, pe: int, spec: WorkerSpec, owner: int) -> int:
-        """The spec's descriptors are those of the process `owner`, on this host."""
+        """Start the worker. The spec's descriptors are those of process `owner`, on this host."""
         with contextlib.ExitStack() as opened:
             own = []
             for descriptor in spec.descriptors:

@@ -1,4 +1,4 @@
-"""The notebook's hold on an ipyparallel cluster: calls to engines, and new ones for lost ones."""
+"""The notebook's side of an ipyparallel cluster: it calls engines, and replaces lost ones."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _QUEUE_SECONDS = 3600  # a scheduler may keep a job waiting
 
 
 class PendingCall:
+    """A call that was sent to an engine, and whose value `get` waits for."""
+
     def __init__(self, client: Any, number: int, result: Any) -> None:
         self._client, self._number, self._result = client, number, result
 
@@ -55,6 +57,8 @@ class PendingCall:
 
 
 class Engines:
+    """The notebook's connection to the engines of one cluster."""
+
     def __init__(self, cluster: Any, wanted: int | None) -> None:
         """From a Client, a Cluster, or a launcher's or profile's name. It stops what it starts."""
         self._ipp = _ipyparallel()
@@ -80,7 +84,7 @@ class Engines:
             self._undo = undo.pop_all()
 
     def numbers(self, wanted: int | None = None) -> list[int]:
-        """So many engines, or all. Lost ones are replaced, if we know how to start them."""
+        """The ids of so many engines, or of all. Lost ones are replaced if we can start them."""
         missing = (wanted or 0) - len(self._client.ids)
         if wanted and missing > 0:
             if self._client.cluster:
@@ -178,5 +182,5 @@ def _engine_error(number: int, error: Exception) -> LabError:
     name, text = getattr(error, "ename", type(error).__name__), getattr(error, "evalue", error)
     if name == "EngineError":
         return PoolError(f"engine {number} was lost")
-    advice = " Install nvshmem_lab where the engines run." * (name == "ModuleNotFoundError")
+    advice = " Install nvshmem_lab where the engines run." if name == "ModuleNotFoundError" else ""
     return PoolError(f"engine {number}: {name}: {text}.{advice}")

@@ -17,7 +17,10 @@ from ...support.version import __version__
 
 
 class HostInfo(NamedTuple):
-    """Processes with the same `machine` see the same process ids. `problem` rules out GPUs."""
+    """A process's host, with its software and devices.
+
+    Processes with the same `machine` see the same process ids. `problem` rules out GPUs.
+    """
 
     host: str
     machine: str

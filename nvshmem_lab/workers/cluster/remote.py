@@ -20,7 +20,7 @@ _ANSWER_SECONDS = 120
 
 
 class EngineProxy:
-    """One engine's `EngineAgent`, from afar."""
+    """The notebook's handle on one engine's `EngineAgent`."""
 
     def __init__(self, engines: Engines, number: int, name: str) -> None:
         self._engines, self.number, self._name = engines, number, name
@@ -28,17 +28,18 @@ class EngineProxy:
     def call(
         self, method: Callable[..., Any], *arguments: Any, seconds: float = _ANSWER_SECONDS
     ) -> Any:
-        return self._engines.ask(self.number, call_agent, self._name, method, *arguments).get(
-            seconds
-        )
+        pending = self._engines.ask(self.number, call_agent, self._name, method, *arguments)
+        return pending.get(seconds)
 
     def try_to(self, method: Callable[..., Any], *arguments: Any) -> None:
-        """An engine that is lost, or too busy to answer, ends its worker by itself."""
+        """Call it and ignore failure: an engine that is lost or busy ends its worker by itself."""
         with contextlib.suppress(LabError, RuntimeError, OSError):  # the last two: a closed client
             self.call(method, *arguments, seconds=10)
 
 
 class RemoteWorker:
+    """A worker under an engine, with local channels whose packets a thread relays to it."""
+
     def __init__(
         self,
         pe: int,
@@ -68,7 +69,7 @@ class RemoteWorker:
         self._proxy.try_to(EngineAgent.disconnect, seconds)
 
     def kill(self) -> None:
-        """The backend's `end` has had the engine do that."""
+        """Only disconnect, since the backend's `end` has had the engine kill the worker."""
         self.disconnect()
 
     def reap(self) -> None:
@@ -84,7 +85,7 @@ class RemoteWorker:
         try:
             self._relay_between(channels, heartbeat_seconds)
         except (EOFError, ConnectionError):
-            pass  # we hung up
+            pass  # we disconnected
         except Exception as error:
             self._exit_error = self.blame(PoolError(str(error)))
         finally:

@@ -18,6 +18,8 @@ def mps_problem() -> str:
 
 
 class Mps:
+    """A pool's use of an MPS daemon, through the watchdog process that owns it."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         if problem := mps_problem():
             raise Unsupported(problem)

@@ -14,7 +14,10 @@ _MAX_PES_PER_GPU = 48  # the most clients that an MPS server takes
 
 
 class GpuAssignment(NamedTuple):
-    """One PE's: its `rank` on its host, and its GPU's `ordinal` among those that it can see."""
+    """The GPU that one PE gets, and how many `sharers` it has.
+
+    `rank` is the PE's number on its host, and `ordinal` the GPU's among those that the PE sees.
+    """
 
     host: str
     rank: int
@@ -24,7 +27,7 @@ class GpuAssignment(NamedTuple):
 
 
 def place(views: Iterable[tuple[str, Sequence[Gpu]]]) -> list[GpuAssignment]:
-    """From each PE's host, and the GPUs that it can see. A host's PEs go round them in turn."""
+    """A GPU for each PE, from its host and the GPUs that it sees. They are given round-robin."""
     assignments: list[GpuAssignment] = []
     for host, gpus in views:
         rank = sum(assignment.host == host for assignment in assignments)

@@ -20,6 +20,8 @@ _SURVEY_SECONDS = 60
 
 
 class Gpu(NamedTuple):
+    """One GPU, as the driver describes it."""
+
     name: str
     uuid: str
     arch: str
@@ -27,7 +29,7 @@ class Gpu(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """`problem` says why there are no `gpus`."""
+    """The GPUs that are visible. `problem` says why there are none."""
 
     gpus: tuple[Gpu, ...]
     problem: str = ""

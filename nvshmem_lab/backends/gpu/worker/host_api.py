@@ -16,6 +16,8 @@ _PACKAGE = "nvshmem.core"
 
 
 class HostApi:
+    """An import hook that tells `nvshmem.core` about this PE and its arrays."""
+
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
         self._pending: dict[int, int] = {}
@@ -23,6 +25,7 @@ class HostApi:
         sys.meta_path.insert(0, self)
 
     def introduce(self, address: int, nbytes: int) -> None:
+        """Register an array, now or once the package is imported."""
         if self._resource is None:
             self._pending[address] = nbytes
             return

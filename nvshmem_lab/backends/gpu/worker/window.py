@@ -7,7 +7,10 @@ from .driver import cuda
 
 
 class PinnedWindow:
-    """Pinning takes milliseconds, so it waits for the first large copy."""
+    """A channel's shared memory, page-locked for the GPU.
+
+    Pinning takes milliseconds, so it waits for the first large copy.
+    """
 
     def __init__(self, memory: memoryview) -> None:
         self.is_pinned = False
