@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from .frontend import diagnostics
-from .frontend.options import Options
+from .frontend.options import Options, arch_number
 from .frontend.unit import Unit
 from .nvshmem import device_api, real_headers
 from .nvshmem.device_library import library_objects
@@ -49,7 +49,9 @@ def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = Fals
         if nvshmem and request.ptx:
             objects += _wrappers(request.ptx, compiler, request.arch)
         is_slow = in_child or compiler.is_slow or len(request.ptx) > _LONG_PTX
-        unpacked = library_objects(nvshmem, request.arch) if nvshmem and not is_slow else ()
+        unpacked: Entry = ()
+        if nvshmem and not is_slow:
+            unpacked = library_objects(nvshmem, arch_number(request.arch))
         library = None if unpacked else request.library
         whole = request._replace(objects=objects + unpacked, library=library)
         output = run_step(functools.partial(compiler.link, whole), is_slow)

@@ -10,9 +10,9 @@ from ..errors import ArgumentError
 from ..support.notices import say
 from ..support.paths import printable
 from ..support.wording import listed
-from .binaries.fatbin import MOST_BYTES
 from .binaries.program import FileProgram, read_binary
 from .compiled import CompiledProgram
+from .elf.fatbin import MAX_BYTES
 from .frontend.options import DEFAULT_ARCH, CompileKeywords, Options
 from .frontend.source import BINARY_SUFFIXES, SourceFile, as_path, read_bytes, read_source
 from .frontend.unit import gather
@@ -67,7 +67,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Program:
 
 
 def _from_binary(path: Path, options: Options) -> CompiledProgram:
-    data, shown = read_bytes(path, MOST_BYTES), printable(path)
+    data, shown = read_bytes(path, MAX_BYTES), printable(path)
     if given := [name for name in _ONLY_FOR_SOURCE if getattr(options, name)]:
         raise ArgumentError(f"{shown} is compiled already, so {listed(given)} cannot apply to it")
     return read_binary(shown, data, options)

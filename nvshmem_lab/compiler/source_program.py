@@ -12,12 +12,12 @@ from ..support.wording import listed
 from .compiled import CompiledProgram, Format
 from .frontend.c_types import PointerType, element_of
 from .frontend.debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
+from .frontend.header_choice import real_header_uses
 from .frontend.options import Options
 from .frontend.signatures import Kernels, Signature
 from .frontend.translation import Translation, translate
 from .frontend.unit import Unit
 from .linking import link
-from .nvshmem import real_headers
 from .ptx.sites import Sites, with_sites
 from .ptx.variables import with_indirect_variables
 from .toolchain import installation
@@ -41,7 +41,7 @@ class SourceProgram(CompiledProgram):
         super().__init__(unit, options)
         self._built = built
         self._has_indirect_variables = False
-        reasons = built.needs_real_headers if built else real_headers.reasons_to_use(unit)
+        reasons = built.needs_real_headers if built else real_header_uses(unit)
         self._needs_real_headers = reasons
         # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
         # and only there can the PTX show which kernels wait.
@@ -175,7 +175,7 @@ class SourceProgram(CompiledProgram):
 
     @functools.cached_property
     def _with_sites(self) -> tuple[str, Sites]:
-        return with_sites(self.ptx, self.unit)
+        return with_sites(self.ptx, self.unit.file_named)
 
     @functools.cached_property
     def _final(self) -> Translation:

@@ -45,5 +45,5 @@ class TracedProgram(SourceProgram):
         return self if untraced is self._untraced else TracedProgram(untraced)
 
     def _recorded(self, translation: Translation) -> Translation:
-        ptx = with_recorder(translation.ptx, self.unit, self._numbers)
+        ptx = with_recorder(translation.ptx, self.unit.file_named, self._numbers)
         return dataclasses.replace(translation, ptx=ptx)

@@ -104,7 +104,7 @@ def test_wrappers_follow_their_pruning_and_nvshmems_files(empty_cache, tmp_path,
     def build():
         code_digest.cache_clear()  # as in a new process
         module = importlib.reload(importlib.import_module("other_pruning"))
-        monkeypatch.setattr(wrappers, "without_idle_variables", module.prune)
+        monkeypatch.setattr(wrappers, "without_unused_variables", module.prune)
         (code,) = wrappers.wrapper_objects([calls()["nvshmem_my_pe"]], Nvrtc(), "sm_90")
         return code, len(builds)
 

@@ -82,7 +82,9 @@ def test_a_site_keeps_its_number_on_another_architecture():
 def test_calls_that_cannot_be_found_are_refused_and_not_missed():
     program = untraced()
     with pytest.raises(nl.Unsupported, match="cannot be traced"):
-        recording.with_recorder(program.ptx.replace("// callseq", "//"), program.unit, {})
+        recording.with_recorder(
+            program.ptx.replace("// callseq", "//"), program.unit.file_named, {}
+        )
 
 
 def test_a_source_that_needs_the_real_headers_is_refused():
@@ -107,5 +109,5 @@ def test_the_host_and_the_device_agree_on_the_log():
         facts += [f"offsetof({struct}, {name}) == {at}" for name, (_, at) in dtype.fields.items()]
     source = '#include <stddef.h>\n#include "recorder.cuh"\nusing namespace recorder;\n'
     source += "".join(f"static_assert({fact});\n" for fact in facts) + "__global__ void k() {}"
-    folder = recording.__file__.replace("recording.py", "include")
+    folder = device_api.__file__.replace("device_api.py", "include")
     assert "k" in nl.compile(source, include_dirs=[folder]).kernels

@@ -185,7 +185,7 @@ def test_names_in_a_file_are_never_paths(saved, tmp_path):
 
 
 def test_a_file_that_unpacks_to_too_much(saved, monkeypatch):
-    monkeypatch.setattr(archive, "MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(archive, "MAX_BYTES", 1 << 20)
     edit(saved, members={"files/0": bytes(2 << 20)})
     with pytest.raises(nl.CompileError, match="would unpack to more than 1 MiB"):
         load(saved)

@@ -7,14 +7,14 @@ from elftools.elf.elffile import ELFFile
 
 import nvshmem_lab as nl
 from nvshmem_lab.compiler import linking
-from nvshmem_lab.compiler.binaries.resources import symbol_table
+from nvshmem_lab.compiler.elf.sections import symbol_table
 from nvshmem_lab.compiler.nvshmem.device_library import library_objects
 from nvshmem_lab.compiler.toolchain import installation
 from tests.helpers import SHIFT
 
 
 def test_the_unpacked_library_links_to_the_same_cubin(monkeypatch):
-    assert library_objects(installation.require_nvshmem(), "sm_90")
+    assert library_objects(installation.require_nvshmem(), 90)
     unpacked = nl.compile(SHIFT).image
     monkeypatch.setattr(linking, "library_objects", lambda nvshmem, arch: ())
     monkeypatch.setattr(linking, "fingerprint", lambda: "not in the cache")
@@ -29,7 +29,7 @@ def test_an_image_keeps_its_own_variables_and_not_the_hundreds_of_libcudacxx():
 
 
 def test_an_architecture_that_the_library_lacks_is_left_to_the_linker():
-    assert library_objects(installation.require_nvshmem(), "sm_11") == ()
+    assert library_objects(installation.require_nvshmem(), 11) == ()
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_debug_build_links_and_names_no_wrong_line():
 
 def test_only_a_kernel_that_waits_is_guarded_and_no_line_moves():
     program = compiled()
-    ptx, found = sites.with_sites(program.ptx, program.unit)
+    ptx, found = sites.with_sites(program.ptx, program.unit.file_named)
     assert (found.waiting, found.exchanging) == ({"waits"}, set())
     assert ptx.count("exit;") == 1
     assert ptx.rindex(".entry waits") < ptx.index("exit;") < ptx.rindex(".entry sends")

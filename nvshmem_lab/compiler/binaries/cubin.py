@@ -13,6 +13,8 @@ from elftools.elf.elffile import ELFFile
 
 from ...errors import Unsupported
 from ..compiled import Format
+from ..elf.damaged import Damaged
+from ..elf.sections import records, sm_number, symbol_table
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.unit import Unit
@@ -20,11 +22,7 @@ from ..linking import link_object
 from ..ptx.site_note import read_note
 from ..ptx.sites import SETUP, Sites
 from .parameters import signature_of, users_kernels
-from .piece import Damaged
-from .resources import records, symbol_table
 from .tile_signatures import tile_signature
-
-MAGIC = b"\x7fELF"
 
 _IS_KERNEL = 0x10  # in a symbol's st_other
 _EIATTR_REQNTID, _EIATTR_KPARAM_INFO, _EIATTR_KPARAM_INFO_V2 = 0x10, 0x17, 0x45
@@ -74,8 +72,7 @@ class Cubin:
         if elf["e_machine"] != "EM_CUDA":
             raise Damaged(f"it is an ELF file for {elf['e_machine']}, not for an NVIDIA GPU")
         self._require_whole(elf)
-        shift = 8 if elf["e_ident"]["EI_ABIVERSION"] >= 8 else 0
-        self.arch = f"sm_{elf['e_flags'] >> shift & 0xFF}"
+        self.arch = f"sm_{sm_number(elf)}"
         self._is_relocatable = elf["e_type"] == "ET_REL"
         table = symbol_table(elf)
         symbols = list(table.iter_symbols())

@@ -35,7 +35,3 @@ class Piece(Protocol):
 
     def cubin(self, unit: Unit, options: Options) -> bytes:
         """Assembled and linked, as far as it still needs to be."""
-
-
-class Damaged(Exception):
-    """Says what is wrong with some bytes. Whoever knows the file's name adds it."""

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from ...errors import CompileError, Unsupported
 from ...support.wording import listed
 from ..compiled import CompiledProgram, Format
+from ..elf import fatbin, sections
+from ..elf.damaged import Damaged
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels
 from ..frontend.source import SourceFile
@@ -17,9 +19,9 @@ from ..frontend.translation import Translation
 from ..frontend.unit import Unit
 from ..ptx.sites import Sites
 from ..toolchain import installation
-from . import cubin, fatbin, tile_ir
+from . import tile_ir
 from .cubin import Cubin
-from .piece import Damaged, Piece
+from .piece import Piece
 from .ptx import AssemblerTooOld, Ptx
 
 
@@ -185,4 +187,4 @@ def _pieces_in(data: bytes) -> list[Piece]:
     parts = list(fatbin.contents(data)) if data.startswith(fatbin.MAGIC) else [data]
     if not parts:
         raise Damaged("the fatbin holds neither PTX nor a cubin")
-    return [Cubin(part) if part.startswith(cubin.MAGIC) else Ptx(part) for part in parts]
+    return [Cubin(part) if part.startswith(sections.MAGIC) else Ptx(part) for part in parts]

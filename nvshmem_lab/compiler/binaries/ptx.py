@@ -8,6 +8,7 @@ import re
 
 from ...errors import CompileError, Unsupported
 from ..compiled import Format
+from ..elf.damaged import Damaged
 from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.source import decode, escaped_name, plain_text
@@ -17,7 +18,6 @@ from ..ptx import ptx_text
 from ..ptx.sites import Sites, with_sites
 from ..toolchain import installation
 from .parameters import signature_of, users_kernels
-from .piece import Damaged
 
 _NOT_CODE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _HEADER = re.compile(r"\s*\.version (\d+)\.(\d+)\s+\.target (sm_\d+[af]?)")
@@ -76,12 +76,12 @@ class Ptx:
         return own == theirs if self.arch.endswith("a") else own <= theirs
 
     def sites(self, unit: Unit) -> Sites:
-        return with_sites(self.text, unit)[1]
+        return with_sites(self.text, unit.file_named)[1]
 
     def cubin(self, unit: Unit, options: Options) -> bytes:
         if self.arch.endswith(("a", "f")):
             options = dataclasses.replace(options, arch=self.arch)
-        ptx, sites = with_sites(ptx_text.with_visible_kernels(self.text), unit)
+        ptx, sites = with_sites(ptx_text.with_visible_kernels(self.text), unit.file_named)
         try:
             return link(ptx, self.uses_nvshmem, unit, options, sites)
         except CompileError as error:

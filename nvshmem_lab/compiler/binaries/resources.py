@@ -9,14 +9,11 @@ from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
 from ...errors import ArgumentError, UnknownName
+from ..elf.sections import records, symbol_table
 
-# A record of .nv.info is a format, an attribute and 16 bits. In one format, those are the length
-# of a payload, which for our attributes is a symbol's index and a value.
-_RECORD, _PAYLOAD = struct.Struct("<BBH"), struct.Struct("<II")
-_HAS_PAYLOAD = 0x04
+_PAYLOAD = struct.Struct("<II")  # a symbol's index and a value
 _EIATTR_MIN_STACK_SIZE, _EIATTR_REGCOUNT = 0x12, 0x2F
 _UNBOUNDED = 0xFFFFFFFF
 # From sm_90 on, a kernel's shared section begins with the system's part, and this symbol says so.
@@ -35,7 +32,7 @@ class Resources(NamedTuple):
 
 
 def resources(cubin: bytes, symbol: str) -> Resources:
-    """Those of the kernel with this mangled name. It needs no GPU."""
+    """The resources of the kernel with this mangled name. It needs no GPU."""
     try:
         elf = ELFFile(io.BytesIO(cubin))
         attributes = dict(_attributes(elf, symbol))
@@ -64,18 +61,3 @@ def _attributes(elf: ELFFile, symbol: str) -> Iterator[tuple[int, int]]:
             index, value = _PAYLOAD.unpack(payload)
             if symbols.get_symbol(index).name == symbol:
                 yield attribute, value
-
-
-def records(info: bytes) -> Iterator[tuple[int, bytes]]:
-    stream = io.BytesIO(info)
-    while head := stream.read(_RECORD.size):
-        form, attribute, length = _RECORD.unpack(head)
-        if form == _HAS_PAYLOAD:
-            yield attribute, stream.read(length)
-
-
-def symbol_table(elf: ELFFile) -> SymbolTableSection:
-    table = elf.get_section_by_name(".symtab")
-    if not isinstance(table, SymbolTableSection):
-        raise ELFError("it has no symbol table")
-    return table

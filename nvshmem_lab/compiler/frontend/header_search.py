@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Protocol
 
 from ...errors import ArgumentError
 from ...support.paths import current_folder
+from ..cpp.includes import Include
 from ..nvshmem.slim_header import HEADER_NAMES
 from ..toolchain.standins import standin_headers
-from .includes import Include
 from .options import Options
 from .source import SourceFile, from_text, read_file
 

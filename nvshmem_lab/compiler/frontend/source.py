@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...errors import ArgumentError, CompileError, SourceNotFound
 from ...support.paths import absolute, printable, user_path
+from ..cpp import lexing
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
@@ -35,13 +36,6 @@ _TERMINAL_COLOUR = re.compile("\x1b\\[[0-9;]*[mK]")
 _ODD_SPACES = str.maketrans(
     dict.fromkeys([0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
     | dict.fromkeys([0x1A, 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF], "")
-)
-COMMENT_OR_LITERAL = re.compile(
-    r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)
-      | (?P<raw>\b(?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)")
-      | (?P<number>\b\d[\w.]*'[\w.']*)
-      | (?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
-    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -66,17 +60,17 @@ class SourceFile:
     @functools.cached_property
     def uncommented(self) -> str:
         """The text with comments blanked."""
-        return _blank(self.text, {"comment"})
+        return lexing.without_comments(self.text)
 
     @functools.cached_property
     def directives(self) -> str:
         """The text with comments and raw strings blanked, so that every `#` line is real."""
-        return _blank(self.text, {"comment", "raw"})
+        return lexing.without_comments_or_raw_strings(self.text)
 
     @functools.cached_property
     def code(self) -> str:
         """The text with comments and all literals blanked."""
-        return _blank(self.text, {"comment", "raw", "literal"})
+        return lexing.without_comments_or_literals(self.text)
 
     def line(self, number: int) -> str:
         lines = self.text.split("\n")
@@ -162,11 +156,6 @@ def escaped_name(name: str) -> str:
     return urllib.parse.quote(name, _PLAIN_IN_NAMES, errors="backslashreplace")
 
 
-def blanked(text: str) -> str:
-    """Spaces in place of the text, so that lines and columns stay where they were."""
-    return re.sub(r"[^\n]", " ", text)
-
-
 def _looks_like_path(source: str) -> bool:
     line = source.strip()
     if not line.lower().endswith((".cu", ".nvlab", *BINARY_SUFFIXES)):
@@ -179,11 +168,7 @@ def _plain(text: str) -> str:
     """Drop a terminal's colours, and make odd spaces plain except in literals."""
     parts, position = [], 0
     text = _TERMINAL_COLOUR.sub("", text)
-    for match in COMMENT_OR_LITERAL.finditer(text):
+    for match in lexing.COMMENT_OR_LITERAL.finditer(text):
         parts += [text[position : match.start()].translate(_ODD_SPACES), match[0]]
         position = match.end()
     return "".join(parts) + text[position:].translate(_ODD_SPACES)
-
-
-def _blank(text: str, kinds: set[str]) -> str:
-    return COMMENT_OR_LITERAL.sub(lambda m: blanked(m[0]) if m.lastgroup in kinds else m[0], text)

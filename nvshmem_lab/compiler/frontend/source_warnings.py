@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ...errors import Diagnostic
-from .source import COMMENT_OR_LITERAL, SourceFile
+from ..cpp.lexing import COMMENT_OR_LITERAL
+from .source import SourceFile
 
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from ...errors import Diagnostic
 from ...support.paths import printable
+from ..cpp.includes import Include, includes_in
 from ..nvshmem.slim_header import HEADER_NAMES
 from . import syntax
 from .header_search import Finder, Search, Snapshot, check_header_name, spelling
 from .host_code import without_host_code
-from .includes import Include, includes_in
 from .options import Options
 from .source import SourceFile
 from .source_warnings import warnings_about

@@ -326,6 +326,9 @@ class Call(NamedTuple):
         parts = (text.rpartition(" ") for text in declared)
         return [(self._with_element(c_type), name) for c_type, _, name in parts]
 
+    def has_parameter(self, name: str) -> bool:
+        return any(own == name for _, own in self.parameters)
+
     def declaration(self, name: str | None = None) -> str:
         parameters = ", ".join(f"{c_type} {name}" for c_type, name in self.parameters)
         return f"{self.result} {name or self.name}({parameters})".replace("* ", "*")

@@ -9,7 +9,11 @@ import functools
 import io
 from collections.abc import Iterator
 
-from ..frontend.options import arch_number
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from ..elf import fatbin, sections
+from ..elf.damaged import Damaged
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.installation import Nvshmem
 from ..toolchain.release import fingerprint
@@ -17,44 +21,41 @@ from ..toolchain.stamps import stamp
 
 _ARCHIVE_MAGIC = b"!<arch>\n"
 _MEMBER_HEADER_BYTES, _MEMBER_SIZE = 60, slice(48, 58)
-_ELF_MAGIC = b"\x7fELF"
 
 
-def library_objects(nvshmem: Nvshmem, arch: str) -> Entry:
-    """Its relocatable cubins. Nothing if it has none for just this architecture."""
-    key = cache_key("library", fingerprint(), nvshmem, stamp(nvshmem.device_library), arch)
-    return _fetched(key, nvshmem, arch)
+def library_objects(nvshmem: Nvshmem, sm_number: int) -> Entry:
+    """The library's relocatable cubins, or nothing if it has none for just this architecture."""
+    key = cache_key("library", fingerprint(), nvshmem, stamp(nvshmem.device_library), sm_number)
+    return _fetched(key, nvshmem, sm_number)
 
 
 @functools.lru_cache(2)
-def _fetched(key: str, nvshmem: Nvshmem, arch: str) -> Entry:
-    return user_cache().fetch(key, lambda: _unpacked(nvshmem.device_library.read_bytes(), arch))
+def _fetched(key: str, nvshmem: Nvshmem, sm_number: int) -> Entry:
+    return user_cache().fetch(
+        key, lambda: _unpacked(nvshmem.device_library.read_bytes(), sm_number)
+    )
 
 
-def _unpacked(archive: bytes, arch: str) -> Entry:
-    from ..binaries import fatbin
-    from ..binaries.cubin import Cubin
-    from ..binaries.piece import Damaged
-
+def _unpacked(archive: bytes, sm_number: int) -> Entry:
     def suits(piece: bytes) -> bool:
-        return piece.startswith(_ELF_MAGIC) and Cubin(piece).arch == f"sm_{arch_number(arch)}"
+        if not piece.startswith(sections.MAGIC):
+            return False
+        return sections.sm_number(ELFFile(io.BytesIO(piece))) == sm_number
 
     try:
         choices = [list(filter(suits, fatbin.contents(each))) for each in _fatbins(archive)]
-    except (Damaged, ImportError):  # the linker can still read it
+    except (Damaged, ELFError, ImportError):  # the linker can still read it
         return ()
     return tuple(cubins[0] for cubins in choices) if all(choices) else ()
 
 
 def _fatbins(archive: bytes) -> Iterator[bytes]:
-    from elftools.elf.elffile import ELFFile
-
     position = len(_ARCHIVE_MAGIC) if archive.startswith(_ARCHIVE_MAGIC) else len(archive)
     while position < len(archive):
         start = position + _MEMBER_HEADER_BYTES
         size = int(archive[position:start][_MEMBER_SIZE])
         member, position = archive[start : start + size], start + size + size % 2
-        if member.startswith(_ELF_MAGIC):
+        if member.startswith(sections.MAGIC):
             section = ELFFile(io.BytesIO(member)).get_section_by_name("__nv_relfatbin")
             if section:
                 yield section.data()

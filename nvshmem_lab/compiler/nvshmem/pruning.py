@@ -11,19 +11,19 @@ import io
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
-from ..binaries.resources import symbol_table
+from ..elf.sections import symbol_table
 
 # From sm_100 on, the linker works from a second table, whose relocations we cannot read.
 _SECOND_TABLE = ".nv.merc.symtab"
 
 
-def without_idle_variables(cubin: bytes) -> bytes:
-    """Their entries are blanked, so that the other symbols keep their numbers."""
+def without_unused_variables(cubin: bytes) -> bytes:
+    """The cubin with their symbols blanked, so that the other symbols keep their numbers."""
     elf = ELFFile(io.BytesIO(cubin))
     sections = list(elf.iter_sections())
     if any(section.name == _SECOND_TABLE for section in sections):
         return cubin
-    homes = {n for n, section in enumerate(sections) if section.name.startswith(".nv.global")}
+    storage = {n for n, section in enumerate(sections) if section.name.startswith(".nv.global")}
     used = {
         relocation["r_info_sym"]
         for section in sections
@@ -34,7 +34,7 @@ def without_idle_variables(cubin: bytes) -> bytes:
     size = table["sh_entsize"]
     for number, symbol in enumerate(table.iter_symbols()):
         is_weak = symbol["st_info"]["bind"] == "STB_WEAK"  # so whoever else needs it has its own
-        if is_weak and symbol["st_shndx"] in homes and number not in used:
+        if is_weak and symbol["st_shndx"] in storage and number not in used:
             start = table["sh_offset"] + number * size
             pruned[start : start + size] = bytes(size)
     return bytes(pruned)

@@ -6,25 +6,38 @@ from collections.abc import Callable, Iterator
 
 from .device_api import Call
 
-_READERS = ("g", "get", "iget")
 _NOTHING_FOUND = {"any": "~(size_t)0", "some": "0"}
 
 
 def takes_site(call: Call) -> bool:
     """Whether the wrapper can block or find a fault, and so needs to know who calls it."""
     names = {name for _, name in call.parameters}
-    return call.family.blocks or (bool(names & {"pe", "cmp"}) and call.family.operation != "ptr")
+    return call.family.blocks or (bool(names & {"pe", "cmp"}) and call.family.kind != "query")
 
 
 def wrapper(call: Call) -> str:
     if not takes_site(call):
         return f'extern "C" __device__ {call.declaration(call.symbol)} {{ {_plain(call)} }}'
     parameters = [f"{c_type} {name}" for c_type, name in call.parameters] + ["unsigned site"]
-    act = _collective if call.family.is_collective else _ACTIONS.get(call.family.operation, _plain)
-    body = " ".join(["using namespace nvlab;", *_checks(call), act(call)])
+    body = " ".join(["using namespace nvlab;", *_checks(call), _action(call)])
     return (
         f'extern "C" __device__ {call.result} {call.symbol}({", ".join(parameters)}) {{ {body} }}'
     )
+
+
+def _action(call: Call) -> str:
+    """The statements that do a call's work."""
+    family = call.family
+    if family.is_collective:
+        return _collective(call)
+    if family.kind not in ("wait", "test"):
+        return _plain(call)
+    if family.operation not in _POLLING_ACTIONS:
+        raise NotImplementedError(
+            f"{call.name} waits or tests, so it needs an entry for {family.operation!r} in "
+            "_POLLING_ACTIONS. Otherwise a kernel that hangs in it could not be cancelled."
+        )
+    return _POLLING_ACTIONS[family.operation](call)
 
 
 def _checks(call: Call) -> Iterator[str]:
@@ -42,7 +55,7 @@ def _checks(call: Call) -> Iterator[str]:
 
 
 def _remote_checks(call: Call, names: set[str]) -> Iterator[str]:
-    reads, size = call.family.operation in _READERS, call.element.size
+    reads, size = call.family.kind == "get", call.element.size
     problem = "BAD_READ" if reads or call.variant == "fetch" else "BAD_WRITE"
     remote = "source" if reads else call.parameters[0][1]
     if "sst" in names:
@@ -51,7 +64,7 @@ def _remote_checks(call: Call, names: set[str]) -> Iterator[str]:
     else:
         nbytes = f"nelems * {size}" if "nelems" in names else size
         yield f"require_remote(site, {problem}, {remote}, {nbytes}, pe);"
-    if call.family.operation == "put_signal":
+    if call.family.kind == "put" and "sig_addr" in names:
         yield "require_remote(site, BAD_WRITE, sig_addr, 8, pe);"
 
 
@@ -114,7 +127,7 @@ def _wait_many(call: Call) -> str:
     return f"return wait_for_one(site, ivars, nelems, status, cmp, cmp_value, {nothing}, {test});"
 
 
-_ACTIONS: dict[str, Callable[[Call], str]] = {
+_POLLING_ACTIONS: dict[str, Callable[[Call], str]] = {
     "test": _test,
     "test_many": _test_many,
     "wait": _wait,

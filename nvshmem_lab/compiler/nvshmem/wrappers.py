@@ -15,7 +15,7 @@ from pathlib import Path
 from ...errors import CompileError
 from ...support.notices import progress
 from ...support.wording import listed
-from ..binaries.resources import symbol_table
+from ..elf.sections import symbol_table
 from ..toolchain import installation
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.children import run_in_children
@@ -24,16 +24,10 @@ from ..toolchain.release import code_digest
 from ..toolchain.steps import run_step
 from . import device_api, real_headers
 from .device_api import Call
-from .pruning import without_idle_variables
+from .pruning import without_unused_variables
 from .real_headers import with_library_names
 from .wrapper_text import wrapper
 
-_POINT_TO_POINT = "point-to-point calls"
-_GROUPS = {
-    **dict.fromkeys(["barrier", "barrier_all"], "barriers"),
-    **dict.fromkeys(["iput", "iget"], "strided transfers"),
-    **dict.fromkeys(["wait_many", "test_many"], "waits on many variables"),
-}
 # A wrapper's registers count against its caller's __launch_bounds__, which can allow as few as 32.
 _FLAGS = ("-maxrregcount=32",)
 _EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
@@ -47,15 +41,15 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
     """Relocatable cubins that define these primitives."""
     nvshmem, cache = installation.require_nvshmem(), user_cache()
     jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
-    code = code_digest(wrapper_objects, without_idle_variables, symbol_table, with_library_names)
+    code = code_digest(wrapper_objects, without_unused_variables, symbol_table, with_library_names)
     settings = (code, compiler.identity(), nvshmem.identity())
     keys = {group: cache_key("wrappers", settings, job) for group, job in jobs.items()}
     objects = {group: entry[0] for group in jobs if (entry := cache.get(keys[group]))}
     missing = [group for group in jobs if group not in objects]
     if missing:
         notice = progress(f"Building NVSHMEM's {listed(missing)} for {arch}. This happens once.")
-        steps = [functools.partial(compiler.compile, jobs[group]) for group in missing]
-        with notice, contextlib.closing(run_in_children(steps)) as outputs:
+        tasks = [functools.partial(compiler.compile, jobs[group]) for group in missing]
+        with notice, contextlib.closing(run_in_children(tasks)) as outputs:
             for index, output in outputs:
                 group = missing[index]
                 if not output.code:
@@ -63,7 +57,7 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
                         f"NVSHMEM {nvshmem.version}'s {group} did not build for "
                         f"{arch}:\n{output.log}"
                     )
-                objects[group] = without_idle_variables(with_library_names(output.code))
+                objects[group] = without_unused_variables(with_library_names(output.code))
                 cache.put(keys[group], (objects[group],))
     return tuple(objects[group] for group in jobs)
 
@@ -85,9 +79,16 @@ def recorder_object(compiler: Compiler, arch: str) -> bytes:
 
 
 def _group(primitive: Call) -> str:
-    transfers = _POINT_TO_POINT if primitive.scope == "thread" else "warp and block transfers"
-    own = primitive.name if primitive.family.is_collective else transfers
-    return _GROUPS.get(primitive.family.operation, own)
+    """The object that holds a primitive's wrapper, named as a progress message shows it."""
+    if primitive.family.kind == "barrier":
+        return "barriers"
+    if primitive.family.kind == "collective":
+        return primitive.name
+    if primitive.has_parameter("sst"):
+        return "strided transfers"
+    if primitive.has_parameter("ivars"):
+        return "waits on many variables"
+    return "point-to-point calls" if primitive.scope == "thread" else "warp and block transfers"
 
 
 def _job(group: str, arch: str) -> CompileJob:
@@ -104,13 +105,18 @@ def _source(group: str) -> str:
 
 
 def _includes(call: Call) -> str:
-    """Two thirds of the time that nvshmem.h takes goes into collectives. Skip those that we can."""
+    """The #include lines that a wrapper needs.
+
+    Two thirds of the time that nvshmem.h takes goes into collectives, so unused ones are skipped.
+    """
     if not call.family.is_collective:
         shortcut = "#include <device/nvshmemx_defines.h>"
     else:
         # The headers stamp out each typed collective with one of these macros.
-        lists = ["BITWISE_REDUCE", "STANDARD_REDUCE", "ARITH_REDUCE"] * ("reduce" not in call.name)
-        lists += ["STANDARD_RMA"] * ("reduce" in call.name or not call.element.name)
+        is_reduction = "reduce" in call.name
+        lists = [] if is_reduction else ["BITWISE_REDUCE", "STANDARD_REDUCE", "ARITH_REDUCE"]
+        if is_reduction or not call.element.name:
+            lists.append("STANDARD_RMA")
         macros = [
             f"NVSHMEMI_REPT_FOR_{name}_TYPES{end}" for name in lists for end in ("", "_WITH_SCOPE2")
         ]

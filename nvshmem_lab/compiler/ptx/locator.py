@@ -10,11 +10,14 @@ from .ptx_text import FILE
 LOC = r"^\s*\.loc\s(?P<loc>.*)"
 _POSITION = re.compile(r"(?:^|inlined_at)\s*(\d+)\s+(\d+)\s+(\d+)")
 
+# Tells the user's own files from those of libraries, by name.
+FileFilter = Callable[[str], object]
+
 
 class Locator:
     """Follows the `.loc` directives of some PTX, in order. `place` is a file and a line."""
 
-    def __init__(self, ptx: str, is_users_file: Callable[[str], object]) -> None:
+    def __init__(self, ptx: str, is_users_file: FileFilter) -> None:
         self.place = ("", 0)
         self._files = {n: name for n, name in FILE.findall(ptx) if is_users_file(name)}
         self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}

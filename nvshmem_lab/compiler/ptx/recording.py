@@ -9,11 +9,10 @@ from __future__ import annotations
 import re
 
 from ...errors import Unsupported
-from ..frontend.unit import Unit
 from ..nvshmem.device_api import Call, primitive_of
 from ..nvshmem.traffic import kind_of
 from . import ptx_text
-from .locator import LOC, Locator
+from .locator import LOC, FileFilter, Locator
 from .sites import Site
 
 BEGIN, CLOCK, RECORD = FUNCTIONS = ("nvlab_trace_begin", "nvlab_trace_clock", "nvlab_trace_record")
@@ -43,11 +42,11 @@ _CALL = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\)[\s,]*)?(nvlab_\w+)[\s,]*(?:
 _STORE = re.compile(r"st\.param\.\w+\s+\[(\w+)(?:\+0)?\],\s*([^;]+);")
 
 
-def with_recorder(ptx: str, unit: Unit, numbers: dict[Site, int]) -> str:
+def with_recorder(ptx: str, is_users_file: FileFilter, numbers: dict[Site, int]) -> str:
     """`numbers` gains the sites that it lacks. PTX with no call to record stays as it is."""
     if not any(map(kind_of, ptx_text.primitives(ptx))):
         return ptx
-    rewriter, kernels = _Rewriter(Locator(ptx, unit.file_named), numbers), ptx_text.entries(ptx)
+    rewriter, kernels = _Rewriter(Locator(ptx, is_users_file), numbers), ptx_text.entries(ptx)
 
     def rewrite(name: str, body: str) -> str:
         begin = _call(BEGIN) if name in kernels else ""

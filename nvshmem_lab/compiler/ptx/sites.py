@@ -9,11 +9,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..frontend.unit import Unit
 from ..nvshmem.device_api import Call
 from ..nvshmem.wrapper_text import takes_site
 from . import ptx_text
-from .locator import LOC, Locator
+from .locator import LOC, FileFilter, Locator
 
 # The variables of include/watch.cuh. The linker refuses a size that differs from theirs.
 SETUP, SETUP_BYTES = "nvlab_setup", 48
@@ -22,8 +21,6 @@ _VARIABLES = (
     f" .visible .const .align 8 .b8 {SETUP}[{SETUP_BYTES}];"
     f" .visible .global .align 4 .b8 {FLAGS}[{FLAGS_BYTES}];"
 )
-_WAITS = ("wait", "signal_wait", "wait_many", "test", "test_many")
-_BARRIERS = ("barrier", "barrier_all")
 
 _USE = re.compile(
     LOC + r"|(?P<head>(?:(?P<extern>^\.extern \.func)|\bcall(?:\.uni)?)\s+(?:\([^)]*\)[\s,]*)?"
@@ -62,23 +59,19 @@ class Sites(NamedTuple):
     exchanging: frozenset[str] = frozenset()
 
 
-def with_sites(ptx: str, unit: Unit) -> tuple[str, Sites]:
+def with_sites(ptx: str, is_users_file: FileFilter) -> tuple[str, Sites]:
     """Every line of the PTX keeps its number."""
     called = ptx_text.primitives(ptx)
     if not called:
         return ptx, Sites()
     primitives = {call.symbol: call for call in called if takes_site(call)}
-    waits = {name for name, call in primitives.items() if call.family.operation in _WAITS}
-    exchanges = {name for name, call in primitives.items() if _is_exchange(call)}
+    waits = {name for name, call in primitives.items() if call.family.kind in ("wait", "test")}
+    exchanges = {name for name, call in primitives.items() if call.family.kind == "collective"}
     waiting, exchanging = (ptx_text.reaching(ptx, names) for names in (waits, exchanges))
-    numberer = _Numberer(Locator(ptx, unit.file_named), primitives)
+    numberer = _Numberer(Locator(ptx, is_users_file), primitives)
     ptx = _USE.sub(numberer.rewrite, _guarded(ptx, waiting))
     ptx = ptx_text.with_declarations(ptx, _VARIABLES)
     return ptx, Sites(tuple(numberer.numbers), frozenset(waiting), frozenset(exchanging))
-
-
-def _is_exchange(call: Call) -> bool:
-    return call.family.is_collective and call.family.operation not in _BARRIERS
 
 
 def _guarded(ptx: str, waiting: set[str]) -> str:

@@ -68,22 +68,23 @@ def declared_variables(ptx: str) -> list[VariableSymbol]:
 
 
 def variables_in(cubin: bytes) -> list[VariableSymbol]:
+    # pyelftools is slow to import, and every worker imports this module.
     from elftools.elf.elffile import ELFFile
 
-    from ..binaries.resources import symbol_table
+    from ..elf.sections import symbol_table
 
     elf = ELFFile(io.BytesIO(cubin))
-    homes = {
+    sections = {
         number: section.name
         for number, section in enumerate(elf.iter_sections())
         if section.name.startswith((".nv.global", ".nv.constant3"))
     }
     return [
         VariableSymbol(
-            name, symbol.name, symbol["st_size"], "constant" in homes[symbol["st_shndx"]]
+            name, symbol.name, symbol["st_size"], "constant" in sections[symbol["st_shndx"]]
         )
         for symbol in symbol_table(elf).iter_symbols()
-        if symbol["st_shndx"] in homes and symbol["st_size"]
+        if symbol["st_shndx"] in sections and symbol["st_size"]
         if (name := variable_name(symbol.name))
     ]
 

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 
 from ...errors import ArgumentError, Unsupported
 from ...support.paths import absolute, printable
-from ..binaries.piece import Damaged
+from ..elf.damaged import Damaged
 from ..frontend.source import read_bytes
 
 VERSION = 1
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 
 _FORMAT = "nvshmem_lab program"
 _MANIFEST = "manifest.json"
@@ -30,11 +30,11 @@ T = TypeVar("T")
 class Archive:
     def __init__(self, path: Path) -> None:
         try:
-            self._zip = zipfile.ZipFile(io.BytesIO(read_bytes(path, MOST_BYTES)))
+            self._zip = zipfile.ZipFile(io.BytesIO(read_bytes(path, MAX_BYTES)))
         except _UNREADABLE:
             raise Damaged("it is cut short, or was not written by program.save()") from None
-        if sum(member.file_size for member in self._zip.infolist()) > MOST_BYTES:
-            raise Damaged(f"it would unpack to more than {MOST_BYTES >> 20} MiB")
+        if sum(member.file_size for member in self._zip.infolist()) > MAX_BYTES:
+            raise Damaged(f"it would unpack to more than {MAX_BYTES >> 20} MiB")
         try:
             self.manifest = json.loads(self.read(_MANIFEST))
         except (ValueError, RecursionError):
@@ -78,8 +78,8 @@ def field(record: Any, name: str, kind: type[T]) -> T:
 def write_archive(path: Path, manifest: Mapping[str, Any], members: Mapping[str, bytes]) -> None:
     text = json.dumps({"format": _FORMAT, "version": VERSION, **manifest}, indent=1)
     members = {_MANIFEST: text.encode(), **members}
-    if sum(map(len, members.values())) > MOST_BYTES:
-        raise Unsupported(f"a saved program can hold at most {MOST_BYTES >> 20} MiB")
+    if sum(map(len, members.values())) > MAX_BYTES:
+        raise Unsupported(f"a saved program can hold at most {MAX_BYTES >> 20} MiB")
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, data in members.items():  # with no dates, so that equal programs give equal files

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...support.notices import say
 from ..binaries.cubin import Cubin
-from ..binaries.piece import Damaged
+from ..elf.damaged import Damaged
 from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType
 from ..frontend.signatures import Kernels, Parameter, Signature
 from ..frontend.translation import Translation

@@ -15,9 +15,9 @@ from ...errors import ArgumentError, CompileError
 from ...support.notices import say
 from ...support.paths import printable, user_path
 from ..binaries.cubin import Cubin
-from ..binaries.piece import Damaged
 from ..binaries.program import FileProgram, TileProgram, read_binary
 from ..compiled import CompiledProgram
+from ..elf.damaged import Damaged
 from ..frontend.options import Options
 from ..frontend.source import from_text
 from ..frontend.unit import gather_again

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import ArgumentError
 from ...support.wording import listed
-from ..binaries.piece import Damaged
+from ..elf.damaged import Damaged
 from ..frontend.options import CompileKeywords, Options
 from .archive import field
 

@@ -16,6 +16,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
+import platformdirs
+
 from ...support.notices import say_once
 from ...support.paths import current_folder, printable
 from ...support.settings import whole_number
@@ -125,7 +127,8 @@ _caches: dict[tuple[Path, int], Cache] = {}
 
 def user_cache() -> Cache:
     """The cache that the environment names."""
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    # platformdirs would pass over a relative XDG_CACHE_HOME.
+    base = os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir()
     folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or Path(base, "nvshmem_lab"))
     folder = (current_folder() or Path()) / folder
     limit = whole_number("NVSHMEM_LAB_CACHE_MB", _DEFAULT_LIMIT_MB) << 20

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...support.paths import current_folder
-from ..frontend.includes import Include, includes_in
-from ..frontend.source import SourceFile
+from ..cpp.includes import Include, includes_in
+from ..cpp.lexing import without_comments_or_raw_strings
 from .cache import cache_key
 from .contract import Inputs
 from .stamps import Stamp, stamp
@@ -73,7 +73,7 @@ def _real_folder(path: str) -> str:
 
 @functools.lru_cache(256)
 def _includes_of_text(text: str) -> tuple[Include, ...]:
-    return tuple(includes_in(SourceFile("", text.replace("\\\n", "")).directives))
+    return tuple(includes_in(without_comments_or_raw_strings(text.replace("\\\n", ""))))
 
 
 def _header(path: str, found: Stamp, is_installed: bool) -> _Header:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from .piece import Damaged
+from .damaged import Damaged
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
-MOST_BYTES = 1 << 30
+MAX_BYTES = 1 << 30
 
 _HEADER = struct.Struct("<4s2xHQ")
 # The kind, the lengths of this header, of the payload and of its packed part, flags, and the
@@ -24,7 +24,7 @@ def contents(data: bytes) -> Iterator[bytes]:
     end = position + length
     if end > len(data):
         raise Damaged(f"the fatbin is cut short: it has {len(data)} bytes of {end}")
-    room = MOST_BYTES
+    room = MAX_BYTES
     while position < end:
         kind, header, length, packed, flags, unpacked = _unpack(_ENTRY, data, position)
         start, position = position + header, position + header + length

@@ -1,0 +1,1 @@
+"""The lexical side of C++: comments, literals and includes."""
