@@ -15,13 +15,13 @@ from ..frontend.source import decode, escaped_name, plain_text
 from ..frontend.unit import Unit
 from ..linking import link
 from ..ptx import ptx_text
+from ..ptx.scanner import FunctionHeader, ModuleText, scan, without_comments
 from ..ptx.sites import Sites, with_sites
 from ..toolchain import installation
 from .parameters import signature_of, users_kernels
 
 _NOT_CODE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_HEADER = re.compile(r"\s*\.version (\d+)\.(\d+)\s+\.target (sm_\d+[af]?)")
-_LIBRARY = re.compile(r"nvshmemi_|^\.extern \.func\s+(\([^)]*\)\s*)?nvshmemx?_", re.MULTILINE)
+_HEADER = re.compile(r"\s*\.version\s+(\d+)\.(\d+)\s+\.target\s+(sm_\d+[af]?)")
 # PTX ISA 8.x came with CUDA 12 and 9.x with CUDA 13, each minor version no later than its own.
 _CUDA_MAJOR_AHEAD = 4
 
@@ -40,33 +40,45 @@ def _in_ascii(match: re.Match[str]) -> str:
     return text.encode("ascii", errors="replace").decode()
 
 
+def _uses_device_library(module: ModuleText) -> bool:
+    """Whether it was built with NVSHMEM's own headers, whose internal names start nvshmemi_."""
+    external = [header.name for header in module.headers if header.linkage == "extern"]
+    return (
+        any(name.startswith(("nvshmem_", "nvshmemx_")) for name in external)
+        or any("nvshmemi_" in header.name for header in module.headers)
+        or any("nvshmemi_" in declaration.text for declaration in module.declarations)
+    )
+
+
 class Ptx:
     def __init__(self, data: bytes) -> None:
         text = plain_text(str(decode(data) or ""))
         self.text = _NOT_CODE.sub(_in_ascii, text).rstrip("\0")
-        # As a compiler would have laid it out, which is what `ptx_text` reads.
-        lines = _NOT_CODE.sub(" ", self.text).split("\n")
-        self._code = "\n".join(" ".join(line.split()) for line in lines)
-        if "\0" in self.text or not (header := _HEADER.match(self._code)):
+        # Checked first, so that a file of another kind is never scanned.
+        if "\0" in self.text or not (header := _HEADER.match(without_comments(self.text))):
             raise Damaged("it is no cubin, fatbin or Tile IR, and PTX begins with .version")
         self.arch = header[3]
         self.label = f"PTX for {self.arch}"
         self._version = int(header[1]), int(header[2])
-        self.has_real_headers = bool(_LIBRARY.search(self._code))
-        self.uses_nvshmem = self.has_real_headers or bool(ptx_text.primitives(self._code))
+        self.has_real_headers = _uses_device_library(scan(self.text))
+        self.uses_nvshmem = self.has_real_headers or bool(ptx_text.primitives(self.text))
 
     @functools.cached_property
     def kernels(self) -> Kernels:
-        waiting = ptx_text.synchronising(self._code)
+        waiting = ptx_text.synchronising(self.text)
         return users_kernels(
-            self._signature(symbol, sizes, symbol in waiting)
-            for symbol, sizes in ptx_text.entries(self._code).items()
+            self._signature(function.header, function.header.name in waiting)
+            for function in scan(self.text).functions
+            if function.header.is_kernel
         )
 
     @property
     def format(self) -> Format:
         (major, minor), driver = self._version, installation.driver_version()
-        is_too_new = driver and driver < (major + _CUDA_MAJOR_AHEAD, minor + (major < 9))
+        is_too_new = driver and driver < (
+            major + _CUDA_MAJOR_AHEAD,
+            minor + 1 if major < 9 else minor,
+        )
         return "cubin" if self.uses_nvshmem or is_too_new else "ptx"
 
     def runs_on(self, arch: str) -> bool:
@@ -92,13 +104,11 @@ class Ptx:
                 "for the installed CUDA to assemble. Update that, or build it with an older one."
             ) from None
 
-    def _signature(self, symbol: str, sizes: list[int], synchronises: bool) -> Signature:
-        required = re.search(
-            rf"\.entry {re.escape(symbol)}(?![\w$])[^{{;]*\.reqntid ([\d, ]+)", self._code
-        )
-        x, y, z, *_ = [*map(int, re.findall(r"\d+", required[1] if required else "")), 1, 1, 1]
+    def _signature(self, header: FunctionHeader, synchronises: bool) -> Signature:
+        required = header.dimensions("reqntid")
+        x, y, z, *_ = [*required, 1, 1, 1]
         return dataclasses.replace(
-            signature_of(symbol, sizes),
+            signature_of(header.name, header.parameter_sizes),
             synchronises=synchronises,
             may_synchronise=self.has_real_headers,  # its waits are inlined
             block=(x, y, z) if required else None,

@@ -13,7 +13,9 @@ import numpy as np
 
 from ...errors import UnknownName
 from ...support.wording import did_you_mean, listed
+from ..ptx.declarations import Declarator, declarators
 from ..ptx.demangle import demangle, split_function
+from ..ptx.scanner import scan
 from .c_types import (
     ADDRESS,
     ArrayType,
@@ -27,7 +29,7 @@ from .c_types import (
 )
 
 _LAYOUT = struct.Struct("<4Q")
-_PROBED = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)(?:\[(\d+)\])?(?: = (.*))?;")
+_PROBE_VARIABLE = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)$")
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 
 
@@ -199,17 +201,23 @@ def told_apart(signatures: Sequence[Signature]) -> list[Signature]:
 
 
 def read_probes(ptx: str) -> list[Probed]:
-    values = {
-        (kind, int(index)): (size, value) for kind, index, size, value in _PROBED.findall(ptx)
-    }
+    """What the probe's variables in some PTX say of each kernel."""
+    values: dict[tuple[str, int], Declarator] = {}
+    for declaration in scan(ptx).declarations:
+        if "nvlab_probe_" in declaration.text:
+            for each in declarators(declaration.text):
+                if found := _PROBE_VARIABLE.search(each.variable.name):
+                    values[found[1], int(found[2])] = each
     probes = []
     for index in sorted(index for kind, index in values if kind == "kernel"):
-        size, listing = values["layout", index]
-        layout = bytes(map(int, re.findall(r"\d+", listing))).ljust(int(size), b"\0")
-        described = demangle(values["types", index][1].removeprefix("generic(").rstrip(")"))
+        variable, _, listing = values["layout", index]
+        layout = bytes(map(int, re.findall(r"\d+", listing))).ljust(variable.size, b"\0")
+        described = demangle(
+            values["types", index].initialiser.removeprefix("generic(").rstrip(")")
+        )
         _, c_types = split_function(described.removesuffix(">").strip())
         parameters = map(_parameter, c_types or (), _LAYOUT.iter_unpack(layout))
-        probes.append(Probed(index, values["kernel", index][1], list(parameters)))
+        probes.append(Probed(index, values["kernel", index].initialiser, list(parameters)))
     return probes
 
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from .ptx_text import FILE
+from .scanner import FILE
 
-LOC = r"^\s*\.loc\s(?P<loc>.*)"
-_POSITION = re.compile(r"(?:^|inlined_at)\s*(\d+)\s+(\d+)\s+(\d+)")
+_POSITION = re.compile(r"(?:^\.loc|inlined_at)\s*(\d+)\s+(\d+)\s+(\d+)")
 
 # Tells the user's own files from those of libraries, by name.
 FileFilter = Callable[[str], object]
+
+
+def positions(directive: str) -> list[tuple[str, str, str]]:
+    """The file number, line and column of a `.loc`, and then those that it is inlined at."""
+    return _POSITION.findall(directive)
 
 
 class Locator:
@@ -22,9 +26,9 @@ class Locator:
         self._files = {n: name for n, name in FILE.findall(ptx) if is_users_file(name)}
         self._inlined: dict[tuple[str, ...], tuple[str, int]] = {}
 
-    def move_to(self, operands: str) -> None:
-        """Inlined library code takes the line of the user's call."""
-        if not (chain := _POSITION.findall(operands)):
+    def move_to(self, directive: str) -> None:
+        """Follow a `.loc` directive. Inlined library code takes the line of the user's call."""
+        if not (chain := positions(directive)):
             return
         own = [(self._files[file], int(line)) for file, line, _ in chain if file in self._files]
         inherited = self._inlined.get(chain[-1]) if len(chain) > 1 else None
@@ -32,7 +36,3 @@ class Locator:
         self._inlined[chain[0]] = place
         if place[1] or not place[0]:  # line 0 of a file marks code that the optimiser merged
             self.place = place
-
-    def pass_over(self, ptx: str) -> None:
-        for operands in re.findall(LOC, ptx, re.MULTILINE):
-            self.move_to(operands)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import math
 import re
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from ...support.places import Place
 from .declarations import NAME, SPACES, split_declaration, variables
 from .literals import literal, split_commas
 from .locator import Locator
+from .scanner import Statement, function_header, instruction_text, statements, without_comments
 from .syntax import (
     Address,
     Constant,
@@ -32,30 +34,13 @@ from .syntax import (
     is_type,
 )
 
-_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_STATEMENT = re.compile(
-    rf"""\s*(?: \.loc\b(?P<loc>[^\n]*)
-              | \.(?:file|version|target|address_size)\b[^\n]* | \.section[^}}]*\}} | ;
-              | (?P<open>\{{) | (?P<close>\}})
-              | (?P<label>{NAME})\s*:(?!:)
-              | (?P<function>(?:\.(?:visible|weak|extern)\s+)?\.(?:entry|func)\b[^{{;]*[{{;])
-              | (?P<declaration>\.[^;]*);
-              | (?P<instruction>[^;]+); )""",
-    re.VERBOSE,
-)
-_HEADER = re.compile(
-    rf"\.(entry|func)\s*(?:\(([^)]*)\))?\s*({NAME})\s*(?:\(([^)]*)\))?(.*)", re.DOTALL
-)
-_INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{NAME})\s+)?([\w.:]*)(.*)", re.DOTALL)
+__all__ = ["parse", "without_comments"]
+
 _BASE_AND_OFFSET = re.compile(rf"({NAME}(?:\.[xyzw])?)\s*(?:\[(\d+)\]|([-+].*))?", re.DOTALL)
 
 
 def parse(ptx: str, is_users_file: Callable[[str], bool] = lambda name: True) -> PtxModule:
     return _Parser(ptx, is_users_file).module()
-
-
-def without_comments(ptx: str) -> str:
-    return _COMMENT.sub(lambda match: match[1] or " ", ptx)
 
 
 @dataclasses.dataclass
@@ -89,40 +74,53 @@ class _Parser:
         self._scope_numbers = itertools.count(1)
 
     def module(self) -> PtxModule:
-        for statement in _STATEMENT.finditer(self._text):
-            if kind := statement.lastgroup:
-                getattr(self, f"_on_{kind}")(statement[kind])
+        for statement in statements(self._text):
+            match statement.kind:
+                case "instruction":
+                    self._on_instruction(statement)
+                case "loc":
+                    self._locator.move_to(statement.text)
+                case "declaration":
+                    self._on_declaration(statement.text)
+                case "label":
+                    self._on_label(statement.text)
+                case "open":
+                    self._on_open()
+                case "close":
+                    self._on_close()
+                case "function":
+                    self._on_function(statement)
         return self._module
 
-    def _on_loc(self, text: str) -> None:
-        self._locator.move_to(text)
-
-    def _on_function(self, text: str) -> None:
-        if not (header := _HEADER.search(text)):
+    def _on_function(self, statement: Statement) -> None:
+        if not (header := function_header(statement)):
             return
-        kind, results, name, parameters, tuning = header.groups()
-        function = Function(name, kind == "entry", [], [])
-        obstacles = ["__cluster_dims__"] * ("cluster" in tuning)
+        name = header.name
+        function = Function(name, header.is_kernel, [], [])
+        # Each becomes an instruction that no backend knows, so the function is refused by name.
+        unsupported = ["__cluster_dims__"] if "cluster" in header.tuning else []
+        declared = header.parameters.items if header.parameters else []
         try:
-            function.results, function.parameters = _parameters(results), _parameters(parameters)
+            function.results, function.parameters = (
+                _parameters(header.results),
+                _parameters(declared),
+            )
         except ValueError:
-            obstacles.append("parameters outside of .param")
-        if bound := re.search(r"\.(?:maxntid|reqntid)\s+([\d,\s]+)", tuning):
-            function.max_threads = 1
-            for size in re.findall(r"\d+", bound[1]):
-                function.max_threads *= int(size)
-        if text.endswith(";"):
+            unsupported.append("parameters outside of .param")
+        if bounds := header.dimensions("maxntid", "reqntid"):
+            function.max_threads = math.prod(bounds)
+        if statement.text.endswith(";"):
             self._module.functions.setdefault(name, function)
             return
         self._module.functions[name] = self._function = function
         function.body = self._body = []
         self._scopes, self._locator.place = [_Scope("")], ("", 0)
-        self._body += [Instruction(obstacle, (), ()) for obstacle in obstacles]
+        self._body += [Instruction(feature, (), ()) for feature in unsupported]
 
-    def _on_open(self, text: str) -> None:
+    def _on_open(self) -> None:
         self._scopes.append(_Scope(f"#{next(self._scope_numbers)}"))
 
-    def _on_close(self, text: str) -> None:
+    def _on_close(self) -> None:
         if not self._scopes:
             return
         scope = self._scopes.pop()
@@ -167,15 +165,17 @@ class _Parser:
             is_private = self._scopes and variable.space in ("local", "param")
             (self._function if is_private else self._module).variables[variable.name] = variable
 
-    def _on_instruction(self, text: str) -> None:
-        parts = _INSTRUCTION.fullmatch(text.strip())
-        if not parts or not self._scopes:
+    def _on_instruction(self, statement: Statement) -> None:
+        if not self._scopes:
             return
-        name, *modifiers = parts[2].split(".")
-        operands = tuple(self._operand(each, name == "call") for each in split_commas(parts[3]))
-        guard = self._operand(parts[1]) if parts[1] else None
+        parts = instruction_text(statement)
+        name, *modifiers = parts.opcode.split(".")
+        operands = tuple(
+            self._operand(each, name == "call") for each in split_commas(parts.operands)
+        )
+        guard = self._operand(parts.guard) if parts.guard else None
         if guard is not None and not isinstance(guard, Register | Negated):
-            name, guard = f"@{parts[1]} {name}", None
+            name, guard = f"@{parts.guard} {name}", None
         place = Place(*self._locator.place) if self._locator.place[1] else None
         instruction = Instruction(name, tuple(modifiers), operands, guard, place)
         self._body.append(instruction)
@@ -216,5 +216,5 @@ class _Parser:
         return Symbol(found.name, distance.value)
 
 
-def _parameters(text: str | None) -> list[PtxVariable]:
-    return [variable for part in split_commas(text or "") for variable in variables(part)]
+def _parameters(declarations: list[str]) -> list[PtxVariable]:
+    return [variable for part in declarations for variable in variables(part)]

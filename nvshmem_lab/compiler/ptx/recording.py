@@ -7,12 +7,24 @@ CPU's checker serve traced and untraced builds alike.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from ...errors import Unsupported
 from ..nvshmem.device_api import Call, primitive_of
 from ..nvshmem.traffic import kind_of
 from . import ptx_text
-from .locator import LOC, FileFilter, Locator
+from .literals import split_commas
+from .locator import FileFilter, Locator
+from .scanner import (
+    CallText,
+    Edit,
+    FunctionText,
+    Statement,
+    call_text,
+    edited,
+    instruction_text,
+    scan,
+)
 from .sites import Site
 
 BEGIN, CLOCK, RECORD = FUNCTIONS = ("nvlab_trace_begin", "nvlab_trace_clock", "nvlab_trace_record")
@@ -37,50 +49,53 @@ _REGISTERS = (
     " mov.b64 nvlab_ticket, 0;"
 )
 
-_STEP = re.compile(LOC + r"|\{ // callseq (?s:.*?)\} // callseq \d+", re.MULTILINE)
-_CALL = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\)[\s,]*)?(nvlab_\w+)[\s,]*(?:\(([^)]*)\))?")
-_STORE = re.compile(r"st\.param\.\w+\s+\[(\w+)(?:\+0)?\],\s*([^;]+);")
+# The compiler puts each call, with its arguments and result, in braces that it marks so.
+_SEQUENCE_START = "{ // callseq "
+_SEQUENCE_END = re.compile(r"\} // callseq \d+")
+_UNTRACEABLE = "this compiler lays out its calls in a way that cannot be traced"
 
 
 def with_recorder(ptx: str, is_users_file: FileFilter, numbers: dict[Site, int]) -> str:
-    """`numbers` gains the sites that it lacks. PTX with no call to record stays as it is."""
+    """The PTX with its NVSHMEM calls recorded, if it has any. `numbers` gains the new sites."""
     if not any(map(kind_of, ptx_text.primitives(ptx))):
         return ptx
-    rewriter, kernels = _Rewriter(Locator(ptx, is_users_file), numbers), ptx_text.entries(ptx)
-
-    def rewrite(name: str, body: str) -> str:
-        begin = _call(BEGIN) if name in kernels else ""
-        return _REGISTERS + begin + _STEP.sub(rewriter.step, body)
-
-    recorded = ptx_text.with_bodies(ptx, rewrite)
-    if recorded.count(RECORD) != sum(map(_is_recorded, _CALL.finditer(ptx))):
-        raise Unsupported("this compiler lays out its calls in a way that cannot be traced")
-    return ptx_text.with_declarations(recorded, _DECLARATIONS)
-
-
-def _is_recorded(call: re.Match[str]) -> bool:
-    primitive = primitive_of(call[1])
-    return bool(primitive and kind_of(primitive))
+    rewriter = _Rewriter(ptx, Locator(ptx, is_users_file), numbers)
+    edits = [ptx_text.added_declarations(ptx, _DECLARATIONS)]
+    for function in scan(ptx).functions:
+        edits += rewriter.edits(function)
+    return edited(ptx, edits)
 
 
 class _Rewriter:
-    """Goes through the PTX in order. The compiler puts each call in braces of its own."""
+    """The edits that record calls. It must be given a module's functions in order."""
 
-    def __init__(self, locator: Locator, numbers: dict[Site, int]) -> None:
-        self._locator, self._numbers = locator, numbers
+    def __init__(self, ptx: str, locator: Locator, numbers: dict[Site, int]) -> None:
+        self._ptx, self._locator, self._numbers = ptx, locator, numbers
 
-    def step(self, step: re.Match[str]) -> str:
-        text, call = step[0], _CALL.search(step[0])
-        primitive = primitive_of(call[1]) if call else None
-        if not (call and primitive and kind_of(primitive)):
-            self._locator.pass_over(text)
-            return text
-        setup, rest = text[: call.start()], text[call.start() :]
-        self._locator.pass_over(setup)
-        record = self._record(primitive)
-        self._locator.pass_over(rest)
-        setup = _keeping(setup, primitive, re.findall(r"\w+", call[2] or ""))
-        return f"{_call(CLOCK, result='nvlab_start')}\n{setup}{rest}\n{record}"
+    def edits(self, function: FunctionText) -> Iterator[Edit]:
+        begin = _call(BEGIN) if function.header.is_kernel else ""
+        yield Edit.insertion(function.start, _REGISTERS + begin)
+        sequence: list[Statement] = []  # the present call sequence so far
+        record = ""
+        for statement in function.statements():
+            if sequence or self._ptx.startswith(_SEQUENCE_START, statement.start):
+                sequence.append(statement)
+            call = call_text(statement)
+            primitive = primitive_of(call.callee) if call else None
+            if statement.kind == "loc":
+                self._locator.move_to(statement.text)
+            elif call and primitive and kind_of(primitive):
+                if record or not sequence:
+                    raise Unsupported(_UNTRACEABLE)
+                yield Edit.insertion(sequence[0].start, _call(CLOCK, result="nvlab_start") + "\n")
+                yield from _argument_copies(sequence, primitive, call)
+                record = self._record(primitive)
+            elif sequence and (end := _SEQUENCE_END.match(self._ptx, statement.start)):
+                if record:
+                    yield Edit.insertion(end.end(), f"\n{record}")
+                sequence, record = [], ""
+        if record:
+            raise Unsupported(_UNTRACEABLE)
 
     def _record(self, call: Call) -> str:
         site = Site(call.symbol, *self._locator.place)
@@ -106,22 +121,25 @@ class _Rewriter:
         )
 
 
-def _keeping(setup: str, call: Call, variables: list[str]) -> str:
-    """Copies arguments as they are passed, since the call's result may take their register."""
-    names = dict(zip(variables, (name for _, name in call.parameters), strict=True))
-
-    def keep(store: re.Match[str]) -> str:
-        if names[store[1]] not in _KEPT:
-            return store[0]
-        register, ptx_type = _KEPT[names[store[1]]]
-        # Like st and unlike mov, cvt takes a register that is wider than its type.
-        return f"cvt.{ptx_type}.{ptx_type} {register}, {store[2]}; {store[0]}"
-
-    return _STORE.sub(keep, setup)
+def _argument_copies(setup: list[Statement], primitive: Call, call: CallText) -> Iterator[Edit]:
+    """Copies of arguments as they are passed, since the call's result may take their register."""
+    variables = call.arguments.items if call.arguments else []
+    names = dict(zip(variables, (name for _, name in primitive.parameters), strict=True))
+    for statement in setup:
+        _, opcode, operands = instruction_text(statement)
+        if not opcode.startswith("st.param."):
+            continue
+        address, value = split_commas(operands)
+        name = names[address.strip("[]").removesuffix("+0")]
+        if name in _KEPT:
+            register, ptx_type = _KEPT[name]
+            # Like st and unlike mov, cvt takes a register that is wider than its type.
+            copy = f"cvt.{ptx_type}.{ptx_type} {register}, {value}; "
+            yield Edit.insertion(statement.start, copy)
 
 
 def _call(function: str, *arguments: tuple[int, object], result: str = "") -> str:
-    """Each argument is a width in bits and an operand."""
+    """The PTX of a call. Each argument is a width in bits and an operand."""
     names = [f"nvlab_argument{n}" for n in range(len(arguments))]
     parts = [
         f".param .b{bits} {name}; st.param.b{bits} [{name}], {operand};"

@@ -6,13 +6,12 @@ It is done to the PTX, and not in the slim header, because the CPU backend runs 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..nvshmem.device_api import Call
 from ..nvshmem.wrapper_text import takes_site
 from . import ptx_text
-from .locator import LOC, FileFilter, Locator
+from .locator import FileFilter, Locator
+from .scanner import Edit, ParenthesisedList, Statement, call_text, edited, instruction_text, scan
 
 # The variables of include/watch.cuh. The linker refuses a size that differs from theirs.
 SETUP, SETUP_BYTES = "nvlab_setup", 48
@@ -22,15 +21,8 @@ _VARIABLES = (
     f" .visible .global .align 4 .b8 {FLAGS}[{FLAGS_BYTES}];"
 )
 
-_USE = re.compile(
-    LOC + r"|(?P<head>(?:(?P<extern>^\.extern \.func)|\bcall(?:\.uni)?)\s+(?:\([^)]*\)[\s,]*)?"
-    r"(?P<symbol>nvlab_\w+)[\s,]*\()(?P<list>[^)]*)\)",
-    re.MULTILINE,
-)
-# The instructions by which a thread learns that another one's wait is over.
-_MEETING = re.compile(
-    r'(?<![\w$./"])(?:(?:bar|barrier|vote)(?:\.\w+)*?\.(?:sync|red)|shfl\.sync\.idx)\b[^;"]*;'
-)
+# The opcodes by which a thread learns that another one's wait is over.
+_SYNCHRONISING = re.compile(r"(?:(?:bar|barrier|vote)(?:\.\w+)*?\.(?:sync|red)|shfl\.sync\.idx)\b")
 # At block scope the load can be served by the multiprocessor's own cache.
 _GUARD = (
     " { .reg .b32 nvlab_flag; .reg .pred nvlab_is_set;"
@@ -48,7 +40,7 @@ class Site(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """Site n is `calls[n - 1]`.
+    """A module's table of sites. Site n is `calls[n - 1]`.
 
     `waiting` are the functions that can reach a wait that can be cancelled. `exchanging` are
     those that can reach a collective other than a barrier.
@@ -60,7 +52,7 @@ class Sites(NamedTuple):
 
 
 def with_sites(ptx: str, is_users_file: FileFilter) -> tuple[str, Sites]:
-    """Every line of the PTX keeps its number."""
+    """The PTX with each call's site as one more argument, and the sites. No line moves."""
     called = ptx_text.primitives(ptx)
     if not called:
         return ptx, Sites()
@@ -68,36 +60,33 @@ def with_sites(ptx: str, is_users_file: FileFilter) -> tuple[str, Sites]:
     waits = {name for name, call in primitives.items() if call.family.kind in ("wait", "test")}
     exchanges = {name for name, call in primitives.items() if call.family.kind == "collective"}
     waiting, exchanging = (ptx_text.reaching(ptx, names) for names in (waits, exchanges))
-    numberer = _Numberer(Locator(ptx, is_users_file), primitives)
-    ptx = _USE.sub(numberer.rewrite, _guarded(ptx, waiting))
-    ptx = ptx_text.with_declarations(ptx, _VARIABLES)
-    return ptx, Sites(tuple(numberer.numbers), frozenset(waiting), frozenset(exchanging))
+    module, locator = scan(ptx), Locator(ptx, is_users_file)
+    numbers: dict[Site, int] = {}
+    edits = [ptx_text.added_declarations(ptx, _VARIABLES)]
+    for header in module.headers:
+        if header.name in primitives and header.parameters:
+            edits.append(_appended(header.parameters, ".param .b32 nvlab_site"))
+    for function in module.functions:
+        # A cancelled thread exits, which lets its block through the next barrier. Stop it there.
+        name, is_kernel = function.header.name, function.header.is_kernel
+        is_guarded = name in waiting if is_kernel else bool(waiting)
+        for statement in function.statements():
+            call = call_text(statement)
+            if statement.kind == "loc":
+                locator.move_to(statement.text)
+            elif call and call.callee in primitives and call.arguments:
+                number = numbers.setdefault(Site(call.callee, *locator.place), len(numbers) + 1)
+                edits.append(_appended(call.arguments, str(number)))
+            elif is_guarded and _synchronises(statement):
+                edits.append(Edit.insertion(statement.end, _GUARD))
+    return edited(ptx, edits), Sites(tuple(numbers), frozenset(waiting), frozenset(exchanging))
 
 
-def _guarded(ptx: str, waiting: set[str]) -> str:
-    """A thread that is cancelled exits, which lets its block through the next barrier. Stop it."""
-    if not waiting:
-        return ptx
-    spared = ptx_text.entries(ptx).keys() - waiting
-    return ptx_text.with_bodies(
-        ptx, lambda name, body: body if name in spared else _MEETING.sub(rf"\g<0>{_GUARD}", body)
-    )
+def _appended(listed: ParenthesisedList, item: str) -> Edit:
+    return Edit.insertion(listed.end, f", {item}" if listed.items else item)
 
 
-class _Numberer:
-    """Goes through the PTX in order, and gives each call its site as one more argument."""
-
-    def __init__(self, locator: Locator, primitives: Mapping[str, Call]) -> None:
-        self.numbers: dict[Site, int] = {}
-        self._locator, self._primitives = locator, primitives
-
-    def rewrite(self, use: re.Match[str]) -> str:
-        if use["loc"]:
-            self._locator.move_to(use["loc"])
-        if use["symbol"] not in self._primitives:
-            return use[0]
-        added = ".param .b32 nvlab_site" if use["extern"] else self._number(use["symbol"])
-        return f"{use['head']}{use['list']}{', ' if use['list'].strip() else ''}{added})"
-
-    def _number(self, symbol: str) -> int:
-        return self.numbers.setdefault(Site(symbol, *self._locator.place), len(self.numbers) + 1)
+def _synchronises(statement: Statement) -> bool:
+    if statement.kind != "instruction":
+        return False
+    return bool(_SYNCHRONISING.match(instruction_text(statement).opcode))

@@ -6,12 +6,15 @@ every build but the first reaches the `__device__` ones through their addresses.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 from typing import NamedTuple
 
 from . import ptx_text
+from .declarations import declarators, split_declaration, variables
 from .demangle import demangle
+from .scanner import Edit, Statement, call_text, edited, scan
 
 # Holds the address of each `__device__` variable, in a build that does not use its own copies.
 ADDRESS_TABLE = "nvlab_variable_addresses"
@@ -22,11 +25,7 @@ _LIBRARY_SYMBOL = re.compile(
     r"|_ZZ?N\w*?(4cuda3std|3cub|6thrust|18cooperative_groups|11nvlab_probe|5nvlab)"
 )
 _LIBRARY_NAME = re.compile(r"(cuda|cub|thrust|cooperative_groups|nv|nvlab|nvlab_probe|std)::")
-_DECLARATION = re.compile(
-    r"^(?:\.(?:visible|weak) )?\.(?P<space>global|const) [^=;]*?\.[bsuf](?P<bits>\d+) "
-    r"(?P<symbol>[A-Za-z_$][\w$]*)(?:\[(?P<length>\d+)\])?(?P<value>[^;]*);",
-    re.MULTILINE,
-)
+_SYMBOL_IN_VALUE = re.compile(r"(?<!\w)[A-Za-z_$]")
 
 
 class VariableSymbol(NamedTuple):
@@ -40,7 +39,7 @@ class VariableSymbol(NamedTuple):
 
 
 def variable_name(symbol: str) -> str:
-    """The name that the source gives it. Empty for what a library or the compiler defines."""
+    """A variable's name in the source. Empty for what a library or the compiler defines."""
     if prefix := _STATIC_PREFIX.match(symbol):  # nvcc's, in relocatable code
         symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
     if _LIBRARY_SYMBOL.match(symbol):
@@ -54,17 +53,25 @@ def variable_name(symbol: str) -> str:
 
 
 def declared_variables(ptx: str) -> list[VariableSymbol]:
-    return [
-        VariableSymbol(
-            name,
-            found["symbol"],
-            int(found["bits"]) // 8 * int(found["length"] or 1),
-            found["space"] == "const",
-            bool(re.search(r"(?<!\w)[A-Za-z_$]", found["value"])),
-        )
-        for found in _DECLARATION.finditer(ptx)
-        if (name := variable_name(found["symbol"]))
-    ]
+    """The user's variables that some PTX defines."""
+    found = []
+    for declaration in scan(ptx).declarations:
+        with contextlib.suppress(ValueError):  # a texture, say
+            found += _defined_by(declaration.text)
+    return found
+
+
+def _defined_by(declaration: str) -> list[VariableSymbol]:
+    if {"extern", "common"}.intersection(split_declaration(declaration)[0]):
+        return []
+    found = []
+    for index, (variable, _, initialiser) in enumerate(declarators(declaration)):
+        if variable.space in ("global", "const") and (name := variable_name(variable.name)):
+            size = variable.size or variables(declaration)[index].size  # as in x[] = {1, 2}
+            is_constant = variable.space == "const"
+            holds_addresses = bool(_SYMBOL_IN_VALUE.search(initialiser))
+            found.append(VariableSymbol(name, variable.name, size, is_constant, holds_addresses))
+    return found
 
 
 def variables_in(cubin: bytes) -> list[VariableSymbol]:
@@ -91,24 +98,33 @@ def variables_in(cubin: bytes) -> list[VariableSymbol]:
 
 def with_indirect_variables(ptx: str) -> str:
     """PTX that finds its nth `__device__` variable through the nth entry of `ADDRESS_TABLE`."""
-    variables = [each for each in declared_variables(ptx) if not each.is_constant]
-    if not variables:
+    symbols = [each.symbol for each in declared_variables(ptx) if not each.is_constant]
+    if not symbols:
         return ptx
-    entries = {variable.symbol: 8 * number for number, variable in enumerate(variables)}
-    symbols = "|".join(map(re.escape, entries))
+    offsets = {symbol: 8 * number for number, symbol in enumerate(symbols)}
     use = re.compile(
-        rf"(?<=[\n;{{])(?P<head>[ \t]*[@a-z][^;{{\n]*(?:\{{[^}}\n]*\}})?[^;{{\n]*?[\s,\[])"
-        rf"(?P<symbol>{symbols})(?![\w$])(?:\s*\+\s*(?P<offset>-?\d+))?(?P<tail>[^;\n]*;)"
+        rf"(?<=[\s,\[])(?P<symbol>{'|'.join(map(re.escape, symbols))})(?![\w$])"
+        r"(?:\s*\+\s*(?P<offset>-?\d+))?"
     )
+    table = f" .visible .const .align 8 .u64 {ADDRESS_TABLE}[{len(symbols)}];"
+    edits = [ptx_text.added_declarations(ptx, table)]
+    for function in scan(ptx).functions:
+        for statement in function.statements():
+            found = use.search(statement.text) if statement.kind == "instruction" else None
+            if found and not call_text(statement):
+                edits += _through_table(statement, found, offsets[found["symbol"]])
+    return edited(ptx, edits)
 
-    def redirect(found: re.Match[str]) -> str:
-        return (
-            "{ .reg .b64 nvlab_address;"
-            f" ld.const.u64 nvlab_address, [{ADDRESS_TABLE}+{entries[found['symbol']]}];"
-            f" add.s64 nvlab_address, nvlab_address, {found['offset'] or 0};"
-            f" {found['head']}nvlab_address{found['tail']} }}"
-        )
 
-    ptx = ptx_text.with_bodies(ptx, lambda name, body: use.sub(redirect, body))
-    table = f" .visible .const .align 8 .u64 {ADDRESS_TABLE}[{len(variables)}];"
-    return ptx_text.with_declarations(ptx, table)
+def _through_table(statement: Statement, use: re.Match[str], offset: int) -> list[Edit]:
+    """The edits that make an instruction take a variable's address from the table."""
+    load = (
+        "{ .reg .b64 nvlab_address;"
+        f" ld.const.u64 nvlab_address, [{ADDRESS_TABLE}+{offset}];"
+        f" add.s64 nvlab_address, nvlab_address, {use['offset'] or 0}; "
+    )
+    return [
+        Edit.insertion(statement.start, load),
+        Edit(statement.start + use.start(), statement.start + use.end(), "nvlab_address"),
+        Edit.insertion(statement.end, " }"),
+    ]
