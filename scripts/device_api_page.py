@@ -15,7 +15,8 @@ def pattern_of(family):
     stem = family.pattern.format(
         t="TYPE_", s="", v=f"{{{variants}}}" if len(family.variants) > 1 else variants
     )
-    return f"`nvshmem{'x' * family.is_extension}_{stem}`"
+    prefix = "nvshmemx" if family.is_extension else "nvshmem"
+    return f"`{prefix}_{stem}`"
 
 
 def types_of(family):

@@ -41,7 +41,7 @@ class CompiledProgram(abc.ABC):
 
     @property
     def image(self) -> bytes:
-        """What a GPU loads."""
+        """The bytes that a GPU loads."""
         return self.ptx.encode() if self.format == "ptx" else self.cubin
 
     @property
@@ -100,7 +100,7 @@ class CompiledProgram(abc.ABC):
             return variables_in(self.cubin)
 
     def variable_type(self, name: str) -> VariableType | None:
-        """None where only its size is known."""
+        """A variable's type, or None where only its size is known."""
         return None
 
     def with_indirect_variables(self) -> CompiledProgram:

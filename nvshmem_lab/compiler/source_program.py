@@ -25,7 +25,7 @@ from .toolchain.compilers import compiler_named
 
 
 class Built(NamedTuple):
-    """All that compilers have made of a source. With it, a program needs none of them."""
+    """The compilers' outputs for a source. With them, a program needs no compiler."""
 
     needs_real_headers: list[str]
     outline: Translation
@@ -37,6 +37,8 @@ class Built(NamedTuple):
 
 
 class SourceProgram(CompiledProgram):
+    """A program whose CUDA C++ source is at hand, so that it can be built again."""
+
     def __init__(self, unit: Unit, options: Options, built: Built | None = None) -> None:
         super().__init__(unit, options)
         self._built = built
@@ -86,7 +88,7 @@ class SourceProgram(CompiledProgram):
 
     @property
     def cuda_version(self) -> tuple[int, int]:
-        """That of the compiler which built it."""
+        """The version of the compiler that built it."""
         if self._built:
             return self._built.cuda_version
         return compiler_named(self.options.compiler).version()
@@ -141,7 +143,7 @@ class SourceProgram(CompiledProgram):
         return SourceProgram(self.unit, dataclasses.replace(self.options, arch=arch))
 
     def built(self) -> Built | None:
-        """None where NVSHMEM is needed and missing."""
+        """The compilers' outputs, or None where NVSHMEM is needed and missing."""
         nvshmem = installation.find_nvshmem() if self.uses_nvshmem else None
         if self._built or (self.uses_nvshmem and not nvshmem):
             return self._built
@@ -161,7 +163,7 @@ class SourceProgram(CompiledProgram):
 
     @functools.cached_property
     def _debug_sections(self) -> str:
-        """They take a second compile. Empty if the source does not build for debugging."""
+        """The DWARF sections, from a second compile. Empty if that compile fails."""
         if self._built and self._built.debug_sections:
             return self._built.debug_sections
         flags = self.options.flags

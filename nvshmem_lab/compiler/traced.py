@@ -14,7 +14,10 @@ from .source_program import SourceProgram
 
 
 class TracedProgram(SourceProgram):
-    """Always a quick build, since a call that has been inlined cannot be found again."""
+    """A program that records its NVSHMEM calls.
+
+    It is always a quick build, since a call that has been inlined cannot be found again.
+    """
 
     def __init__(self, untraced: CompiledProgram) -> None:
         if not isinstance(untraced, SourceProgram):

@@ -33,6 +33,8 @@ _UNREADABLE = (ELFError, struct.error, ValueError, LookupError, OverflowError, A
 
 
 class Cubin:
+    """A cubin's kernels and architecture. Raises Damaged if the bytes cannot be read."""
+
     format: Format = "cubin"
 
     def __init__(self, data: bytes) -> None:

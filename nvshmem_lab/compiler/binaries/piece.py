@@ -12,9 +12,11 @@ from ..ptx.sites import Sites
 
 
 class Piece(Protocol):
+    """The code for one architecture: PTX or a cubin."""
+
     @property
     def label(self) -> str:
-        """Such as "PTX for sm_80"."""
+        """A description for messages, such as "PTX for sm_80"."""
 
     @property
     def arch(self) -> str: ...
@@ -27,11 +29,11 @@ class Piece(Protocol):
 
     @property
     def format(self) -> Format:
-        """What a GPU is given."""
+        """The format in which a GPU is given it."""
 
     def runs_on(self, arch: str) -> bool: ...
 
     def sites(self, unit: Unit) -> Sites: ...
 
     def cubin(self, unit: Unit, options: Options) -> bytes:
-        """Assembled and linked, as far as it still needs to be."""
+        """The machine code, assembled and linked as far as it still needs to be."""

@@ -26,7 +26,7 @@ from .ptx import AssemblerTooOld, Ptx
 
 
 class BinaryProgram(CompiledProgram):
-    """Of its pieces it takes the best for its architecture, as the driver would."""
+    """A program made of PTX or cubins. It uses the best for its GPU, as the driver would."""
 
     def __init__(self, unit: Unit, options: Options, pieces: Sequence[Piece]) -> None:
         super().__init__(unit, options)
@@ -124,14 +124,17 @@ class BinaryProgram(CompiledProgram):
 
 
 class FileProgram(BinaryProgram):
-    """It keeps the file's `data`, to be saved."""
+    """A program from a PTX, cubin or fatbin file. It keeps the file's `data`, to be saved."""
 
     def __init__(self, unit: Unit, options: Options, pieces: Sequence[Piece], data: bytes) -> None:
         super().__init__(unit, options, pieces)
         self.data = data
 
     def for_own_arch(self) -> CompiledProgram:
-        """Where there is no GPU to suit, any that it was built for will do."""
+        """This program for an architecture that it was built for.
+
+        Where there is no GPU to suit, any that it was built for will do.
+        """
         fits = self._described.runs_on(self.arch)
         return self if fits else self.for_arch(self._described.arch)
 
@@ -145,7 +148,7 @@ class FileProgram(BinaryProgram):
 
 
 class TileProgram(FileProgram):
-    """Tile IR. It is assembled only when a GPU's code is asked for, unless that is given."""
+    """A program in Tile IR. Unless its cubin is given, it is assembled when a GPU needs it."""
 
     def portable(self, arch: str) -> Translation:
         raise Unsupported(f"{self._holdings}, which only a GPU can run, not the CPU backend")
@@ -166,7 +169,10 @@ class TileProgram(FileProgram):
 
 
 def read_binary(name: str, data: bytes, options: Options) -> FileProgram:
-    """It goes by what the bytes are, whatever the name says."""
+    """The program in a binary file.
+
+    It goes by what the bytes are, whatever the name says.
+    """
     if data.startswith(tile_ir.MAGIC):
         return TileProgram(Unit.of(SourceFile(name, "")), options, (), data)
     try:

@@ -27,7 +27,7 @@ _CUDA_MAJOR_AHEAD = 4
 
 
 class AssemblerTooOld(Unsupported):
-    """The driver or the CPU backend may take the PTX all the same."""
+    """PTX that is too new for the assembler. The driver or the CPU backend may still take it."""
 
 
 def _in_ascii(match: re.Match[str]) -> str:
@@ -51,6 +51,8 @@ def _uses_device_library(module: ModuleText) -> bool:
 
 
 class Ptx:
+    """A PTX file's kernels and architecture. Raises Damaged if the bytes are not PTX."""
+
     def __init__(self, data: bytes) -> None:
         text = plain_text(str(decode(data) or ""))
         self.text = _NOT_CODE.sub(_in_ascii, text).rstrip("\0")

@@ -32,7 +32,10 @@ def tile_signature(flat: Signature) -> Signature:
 
 
 def described_by(flat: Signature, names: Iterable[str], constraints: Iterable[Any]) -> Signature:
-    """`flat` has a parameter for each pointer, extent and stride. The result has one an array."""
+    """A kernel's signature, as cuTile describes it.
+
+    `flat` has a parameter for each pointer, extent and stride. The result has one an array.
+    """
     parameters = [
         _parameter(name, constraint)
         for name, constraint in zip(names, constraints, strict=True)

@@ -44,7 +44,7 @@ class Include(NamedTuple):
 
 
 def includes_in(text: str) -> Iterator[Include]:
-    """All of them, whatever `#if` they are under."""
+    """Every include in some text, whatever `#if` it is under."""
     for match in _INCLUDE.finditer(text):
         keyword = "directive" if match["directive"] else "test"
         yield Include(

@@ -145,7 +145,9 @@ def holds_pointers(c_type: CType) -> bool:
 
 
 def dtype_of(c_type: CType) -> np.dtype[Any]:
-    """That of one element. A struct's is a record with fields f0, f1, …, flattened.
+    """The NumPy dtype of one element of a type.
+
+    A struct's is a record with fields f0, f1, …, flattened.
 
     NumPy has neither bit-fields nor unions, so it is plain bytes where a record would lose data.
     """

@@ -39,12 +39,14 @@ _BASE_CLASS, _PADDING = "__b_", ("__dummy", "__nv_no_debug_dummy")
 
 
 class VariableType(NamedTuple):
+    """The C++ type of a `__device__` or `__constant__` variable."""
+
     type: CType
     is_const: bool
 
 
 class DebugInfo:
-    """Kernels are known by their symbols, and variables by their names in the source."""
+    """The types in a debug build: of kernels by symbol, and of variables by source name."""
 
     def __init__(self, sections: str) -> None:
         self._structs: dict[int, StructType] = {}
@@ -137,7 +139,10 @@ def _entries(sections: str) -> list[DIE]:
 
 
 def _assembled(text: str) -> bytes:
-    """Addresses and offsets into other sections are left at 0."""
+    """The bytes that a debug section's directives stand for.
+
+    Addresses and offsets into other sections are left at 0.
+    """
     data = bytearray()
     for bits, items in _DATA.findall(text):
         for item in items.split(","):
@@ -156,7 +161,7 @@ def _offset(member: DIE) -> int:
 
 
 def _bit_field(member: DIE, c_type: CType, taken: int) -> range | None:
-    """Its bits within the struct, if it is one. Earlier bit-fields end at bit `taken`."""
+    """A member's bits in its struct, if it is a bit-field. Earlier ones end at bit `taken`."""
     start = 8 * _offset(member)
     if "DW_AT_bit_size" in member.attributes:
         # DWARF 2 counts from the top of the storage unit, which a packed field can reach past.

@@ -27,7 +27,10 @@ _LINKER_NOISE = ("assembly aborted", "NVJITLINK_ERROR", "ERROR ")
 
 
 def compile_error(diagnostics: Sequence[Diagnostic], unit: Unit | None = None) -> CompileError:
-    """With the `unit`, it also shows the warnings about its text, which are likely causes."""
+    """The error for these diagnostics.
+
+    With the `unit`, it also shows the warnings about its text, which are likely causes.
+    """
     errors = [found for found in diagnostics if found.severity == "error"]
     shown = [str(error) for error in errors[:_SHOWN_ERRORS]]
     if len(errors) > _SHOWN_ERRORS:
@@ -40,10 +43,10 @@ def compile_error(diagnostics: Sequence[Diagnostic], unit: Unit | None = None) -
 def from_compiler(log: str, unit: Unit, failed: bool) -> list[Diagnostic]:
     """Errors, and the warnings that are about the user's files."""
     headlines = list(_HEADLINE.finditer(log))
-    ends = [headline.start() for headline in headlines[1:]] + [len(log)] * bool(headlines)
+    boundaries = [*(headline.start() for headline in headlines), len(log)]
     found = [
         _diagnostic(headline, log[headline.end() : end], unit)
-        for headline, end in zip(headlines, ends, strict=True)
+        for headline, end in zip(headlines, boundaries[1:], strict=True)
     ]
     found = [each for each in found if each.severity == "error" or unit.file_named(each.file)]
     if failed and not any(each.severity == "error" for each in found):

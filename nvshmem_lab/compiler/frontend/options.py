@@ -43,6 +43,8 @@ class CompileKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of one compile."""
+
     arch: str = DEFAULT_ARCH
     arch_was_chosen: bool = False
     compiler: str = "nvrtc"
@@ -81,7 +83,7 @@ class Options:
 
 
 def arch_number(arch: str) -> int:
-    """90 for "sm_90a"."""
+    """An architecture's number: 90 for "sm_90a"."""
     return int(arch.removeprefix("sm_").rstrip("af"))
 
 

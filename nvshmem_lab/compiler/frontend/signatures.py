@@ -34,7 +34,7 @@ _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 
 
 class Promise(NamedTuple):
-    """What a kernel was compiled to assume of an extent or a stride."""
+    """A constraint on an extent or a stride, which a kernel was compiled to assume."""
 
     constant: int | None
     divisor: int
@@ -47,7 +47,9 @@ class Promise(NamedTuple):
 
 
 class ArrayLayout(NamedTuple):
-    """A tile kernel's array is passed as its address, its extents, and its strides in elements.
+    """The layout that a tile kernel expects of an array.
+
+    A tile kernel's array is passed as its address, its extents, and its strides in elements.
 
     Two arrays may overlap only if they have one of their `alias_groups` in common.
     """
@@ -107,10 +109,12 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Signature:
-    """`synchronises` kernels wait for other blocks or PEs, so all their blocks must be resident.
+    """A kernel's name, parameters and launch requirements.
 
-    With `may_synchronise` that is not known, and they are made resident if they fit. `block` is
-    the only one that the kernel runs with. Triton and cuTile choose that and `shared` themselves.
+    `synchronises` kernels wait for other blocks or PEs, so all their blocks must be resident.
+
+    With `may_synchronise` that is not known, and they are made resident if they fit. `block` is the
+    only one that the kernel runs with. Triton and cuTile choose that and `shared` themselves.
     `scratch` lists further pointers after the parameters, by the bytes that a block needs.
     """
 
@@ -141,6 +145,8 @@ class Signature:
 
 
 class Probed(NamedTuple):
+    """A kernel as the probe reports it. `target` numbers the expression that named it."""
+
     target: int
     symbol: str
     parameters: list[Parameter]
@@ -178,7 +184,7 @@ class Kernels(Mapping[str, Signature]):
 
 
 def unqualified(name: str) -> str:
-    """'scale' for 'ops::scale<float, 4>'."""
+    """A name without namespace or arguments: 'scale' for 'ops::scale<float, 4>'."""
     return re.split(r"[<(]", name)[0].rpartition("::")[2].strip()
 
 
@@ -187,12 +193,12 @@ def is_same_name(full: str, given: str) -> bool:
 
 
 def is_users_kernel(name: str) -> bool:
-    """Libraries bring kernels of their own."""
+    """Whether a kernel is the user's, and not one that a library brings."""
     return not _LIBRARY_KERNEL.match(name)
 
 
 def told_apart(signatures: Sequence[Signature]) -> list[Signature]:
-    """Overloads go by their whole declaration."""
+    """The signatures, with each overload named by its whole declaration."""
     uses = Counter(each.name for each in signatures)
     return [
         replace(each, name=demangle(each.symbol)) if uses[each.name] > 1 else each

@@ -78,7 +78,7 @@ class SourceFile:
 
 
 def as_path(source: object) -> Path | None:
-    """None if the source is the text itself."""
+    """The path that a source names, or None if the source is the text itself."""
     if isinstance(source, str):
         return user_path(source.strip()) if _looks_like_path(source) else None
     if not isinstance(source, os.PathLike):

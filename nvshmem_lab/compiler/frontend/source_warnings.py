@@ -17,7 +17,7 @@ def warnings_about(file: SourceFile) -> list[Diagnostic]:
 
 
 def _joined_comments(file: SourceFile) -> list[Diagnostic]:
-    """One for each `//` comment whose last backslash makes code a part of it."""
+    """A warning for each `//` comment whose last backslash makes code a part of it."""
     if not _SPLICE.search(file.text):
         return []
     warnings, lines = [], file.text.split("\n")
@@ -46,7 +46,7 @@ def _joined_comment(file: SourceFile, number: int) -> Diagnostic:
 
 
 def _guessed_characters(file: SourceFile) -> list[Diagnostic]:
-    """One for the first character outside comments that depends on a guess of the encoding."""
+    """A warning for the first character outside comments that depends on a guessed encoding."""
     found = _NOT_ASCII.search(file.uncommented) if file.guessed_encoding else None
     if not found:
         return []

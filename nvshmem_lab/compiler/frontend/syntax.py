@@ -35,7 +35,10 @@ _PASTE = "NVLAB_PASTE"
 
 
 class SourceFunction(NamedTuple):
-    """`pattern` matches the unqualified name, part of which a macro may supply."""
+    """A function as the source's text defines it.
+
+    `pattern` matches the unqualified name, part of which a macro may supply.
+    """
 
     name: str
     pattern: str

@@ -42,6 +42,8 @@ _FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seco
 
 @dataclass(frozen=True)
 class Translation:
+    """The result of compiling a source to PTX."""
+
     ptx: str
     kernels: Kernels
     uses_nvshmem: bool
@@ -49,7 +51,10 @@ class Translation:
 
 
 def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> Translation:
-    """Usually one compile. It takes more where the text misled us about the kernels or NVSHMEM."""
+    """Compile a source to PTX.
+
+    That is usually one compile, and more where the text misled us about the kernels or NVSHMEM.
+    """
     translator = _Translator(unit, options, with_real_headers)
     output, targets = translator.compile_with_probes()
     ptx = output.code.decode()
@@ -63,7 +68,10 @@ def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> 
 
 
 def _compile_lean_first(compiler: Compiler, job: CompileJob) -> ToolOutput:
-    """NVRTC's built-in declarations are a quarter of a small cell's time."""
+    """Compile with --minimal, and again without it if that fails.
+
+    NVRTC's built-in declarations are a quarter of a small cell's time.
+    """
     lean = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
     return lean if lean.code else compiler.compile(job)
 
@@ -82,6 +90,8 @@ def _is_self_contained(unit: Unit, options: Options) -> bool:
 
 
 class _Translator:
+    """The compiles of one source, repeated until the probe has described every kernel."""
+
     def __init__(self, unit: Unit, options: Options, with_real_headers: bool) -> None:
         self._unit = unit
         self._options = options

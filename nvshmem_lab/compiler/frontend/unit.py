@@ -30,7 +30,9 @@ _QUOTED_NAME = re.compile(r"""[<"]([\w./ -]+)[>"]""")
 
 @dataclass(frozen=True)
 class Unit:
-    """`files` are as the user wrote them, and `text` and `headers` as the compiler gets them.
+    """A translation unit: a source and the user's headers that it includes.
+
+    `files` are as the user wrote them, and `text` and `headers` as the compiler gets them.
 
     `includes` has for each file the position in `files` of each header that it names.
     """
@@ -48,7 +50,7 @@ class Unit:
 
     @classmethod
     def of(cls, file: SourceFile) -> Unit:
-        """For code that we do not compile. Messages take its name and lines from here."""
+        """A unit for code that we do not compile. Messages take its name and lines from here."""
         return cls(file, (file,))
 
     @property
@@ -82,11 +84,13 @@ def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Un
 def gather_again(
     files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
 ) -> Unit:
-    """From an earlier unit's `files` and `includes`, with no look at the disk."""
+    """A unit from an earlier one's `files` and `includes`, with no look at the disk."""
     return _Gatherer(options, Snapshot(files, includes)).unit()
 
 
 class _Gatherer:
+    """The walk through a source's includes that collects its files."""
+
     def __init__(self, options: Options, finder: Finder) -> None:
         self._options, self._finder = options, finder
         self._files: list[SourceFile] = []

@@ -299,6 +299,8 @@ FAMILIES = (
 
 
 class Call(NamedTuple):
+    """One function of the device API: a family with its element type, variant and scope."""
+
     name: str
     family: Family
     element: Element

@@ -40,7 +40,10 @@ def split_function(declaration: str) -> tuple[str, list[str] | None]:
 def _split(parameters: str) -> list[str]:
     parts, depth, start = [], 0, 0
     for position, character in enumerate(parameters):
-        depth += (character in "(<[") - (character in ")>]")
+        if character in "(<[":
+            depth += 1
+        elif character in ")>]":
+            depth -= 1
         if character == "," and depth == 0:
             parts.append(parameters[start:position].strip())
             start = position + 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ _ENDS_BLOCK = {"bra", "brx", "ret", "exit", "trap"}
 
 @dataclass(eq=False)
 class Block:
+    """A basic block."""
+
     number: int
     instructions: list[Instruction] = field(default_factory=list)
     successors: list[Block] = field(default_factory=list)
@@ -25,6 +28,8 @@ class Block:
 
 
 class Flow:
+    """A function's control-flow graph, and the liveness of its registers."""
+
     def __init__(self, function: Function) -> None:
         self.function = function
         self.blocks = [Block(0)]
@@ -36,10 +41,10 @@ class Flow:
                 self.blocks[-1].instructions.append(statement)
                 if statement.name in _ENDS_BLOCK:
                     self._new_block()
-        for block, following in zip(self.blocks, [*self.blocks[1:], None], strict=True):
-            block.successors = (
-                [*self._targets(block), *[following] * block.falls_through] if following else []
-            )
+        for block, following in itertools.pairwise(self.blocks):
+            block.successors = list(self._targets(block))
+            if block.falls_through:
+                block.successors.append(following)
 
     def live_in(self, block: Block) -> set[Register]:
         return self._live_in[block]

@@ -18,7 +18,10 @@ _FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([\da-fA-F]{8})|[dD]([\da-fA-F]{16}))")
 
 
 def _of_naturals(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    """With a negative operand the result depends on types, which we do not keep."""
+    """The operation, refusing negative operands.
+
+    With a negative operand the result depends on types, which we do not keep.
+    """
 
     def checked(left: int, right: int) -> int:
         if left < 0 or right <= 0:
@@ -46,13 +49,16 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def split_commas(text: str) -> list[str]:
-    """At the commas that are outside of any brackets."""
+    """The parts of some text between the commas that are outside of any brackets."""
     if not any(bracket in text for bracket in "{(["):
         return [part.strip() for part in text.split(",")] if text.strip() else []
     parts, depth, start = [], 0, 0
     for mark in re.finditer(r"[][(){},]", text):
-        depth += (mark[0] in "[({") - (mark[0] in "])}")
-        if mark[0] == "," and not depth:
+        if mark[0] in "[({":
+            depth += 1
+        elif mark[0] in "])}":
+            depth -= 1
+        elif depth == 0:
             parts.append(text[start : mark.start()].strip())
             start = mark.end()
     return [*parts, text[start:].strip()]

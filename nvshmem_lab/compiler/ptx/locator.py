@@ -19,7 +19,7 @@ def positions(directive: str) -> list[tuple[str, str, str]]:
 
 
 class Locator:
-    """Follows the `.loc` directives of some PTX, in order. `place` is a file and a line."""
+    """The user's file and line, in `place`, kept up to date from `.loc` directives in order."""
 
     def __init__(self, ptx: str, is_users_file: FileFilter) -> None:
         self.place = ("", 0)

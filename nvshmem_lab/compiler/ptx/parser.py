@@ -64,6 +64,8 @@ class _Scope:
 
 
 class _Parser:
+    """The state of one pass over a module's statements."""
+
     def __init__(self, ptx: str, is_users_file: Callable[[str], bool]) -> None:
         self._text = without_comments(ptx)
         self._locator = Locator(ptx, is_users_file)

@@ -21,7 +21,10 @@ def with_note(cubin: bytes, sites: Sites) -> bytes:
 
 
 def read_note(cubin: bytes) -> Sites | None:
-    """None if it is missing, damaged, or from a release whose wrappers may differ."""
+    """The sites that a cubin carries.
+
+    None if it is missing, damaged, or from a release whose wrappers may differ.
+    """
     try:
         release, calls, waiting, exchanging = json.loads(cubin.rpartition(_MARK)[2])
         sites = Sites(tuple(Site(*call) for call in calls), *map(frozenset, (waiting, exchanging)))

@@ -27,12 +27,16 @@ def bits_of(ptx_type: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Register:
+    """A register, with the type that it was declared with."""
+
     name: str
     type: str
 
 
 @dataclass(frozen=True, slots=True)
 class Constant:
+    """An integer or a decimal float."""
+
     value: int | float
 
 
@@ -54,12 +58,16 @@ class Symbol:
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A memory operand, [base + offset]."""
+
     base: Register | Symbol | Constant
     offset: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Negated:
+    """A negated predicate, !p."""
+
     predicate: Register
 
 
@@ -77,7 +85,7 @@ CARRY = Register("%carry", "pred")
 
 @dataclass(slots=True, eq=False)
 class Instruction:
-    """`place` is the nearest line of the user's own files, if the code has one."""
+    """An instruction. `place` is the nearest line of the user's own files, if it has one."""
 
     name: str
     modifiers: tuple[str, ...]
@@ -91,12 +99,16 @@ class Instruction:
 
 
 class Label(NamedTuple):
+    """The target of a branch."""
+
     name: str
 
 
 @dataclass(eq=False)
 class PtxVariable:
-    """`pointers` are the addresses in the initial value, each with its position in bytes.
+    """A variable or a parameter, in any state space.
+
+    `pointers` are the addresses in the initial value, each with its position in bytes.
 
     An entry's mask, if it is not 0, picks the one byte of the address that goes there.
     """
@@ -112,7 +124,10 @@ class PtxVariable:
 
 @dataclass(eq=False)
 class Function:
-    """`body` is None for a declaration. `label_lists` are the tables of indirect branches."""
+    """A kernel or a device function.
+
+    `body` is None for a declaration. `label_lists` are the tables of indirect branches.
+    """
 
     name: str
     is_kernel: bool
@@ -130,6 +145,8 @@ class Function:
 
 @dataclass
 class PtxModule:
+    """A module's functions and variables, by name."""
+
     functions: dict[str, Function] = field(default_factory=dict)
     variables: dict[str, PtxVariable] = field(default_factory=dict)
 

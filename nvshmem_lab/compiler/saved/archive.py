@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 
 class Archive:
+    """A saved program's zip file, open for reading."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(read_bytes(path, MAX_BYTES)))
@@ -91,7 +93,7 @@ def write_archive(path: Path, manifest: Mapping[str, Any], members: Mapping[str,
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """Whatever happens, the path has either what it had or all of the data."""
+    """Write a file atomically: the path has either what it had or all of the data."""
     partial = path.parent / f".nvlab-{secrets.token_hex(8)}"
     try:
         with partial.open("xb") as file:

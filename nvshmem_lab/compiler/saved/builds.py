@@ -36,7 +36,7 @@ def encode(built: Built, members: dict[str, bytes]) -> dict[str, Any]:
 
 
 def decode(archive: Archive) -> Built | None:
-    """None if there is no build, or it will not do here."""
+    """The build in an archive, or None if there is none or it will not do here."""
     if (saved := archive.manifest.get("build")) is None:
         return None
     try:
@@ -117,7 +117,7 @@ def _probed_type(saved: dict[str, Any], dtype: np.dtype[Any]) -> CType:
 
 
 def _spelled(dtype: np.dtype[Any] | None) -> str | None:
-    """What `np.dtype` makes it from again."""
+    """A dtype in the form from which `np.dtype` makes it again."""
     if dtype is None:
         return None
     return dtype.str if dtype.type is np.void else dtype.name

@@ -40,6 +40,8 @@ def cache_key(*parts: object) -> str:
 
 
 class Cache:
+    """A folder of entries by key, held to `limit` bytes."""
+
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder = folder
         self.limit = limit

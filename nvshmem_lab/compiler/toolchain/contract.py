@@ -46,14 +46,14 @@ class Link(NamedTuple):
 
 
 class ToolOutput(NamedTuple):
-    """`code` is empty if the step failed."""
+    """A tool's output and its log. `code` is empty if it failed."""
 
     code: bytes
     log: str
 
 
 class Compiler(Protocol):
-    """Instances are pickled, to run slow steps in a child process."""
+    """A compiler and its linker. Instances are pickled, to run slow jobs in a child process."""
 
     @property
     def is_slow(self) -> bool:
@@ -62,10 +62,10 @@ class Compiler(Protocol):
     def version(self) -> tuple[int, int]: ...
 
     def identity(self) -> str:
-        """Changes whenever the output for a job might."""
+        """A string that changes whenever the output for a job might."""
 
     def inputs(self, job: CompileJob) -> Inputs | None:
-        """None if they cannot be known, and so the output must not be cached."""
+        """The files that a job reads. None if they are unknown, and it must not be cached."""
 
     def compile(self, job: CompileJob) -> ToolOutput: ...
 

@@ -25,6 +25,8 @@ _SETTLED_NS = 2 * 10**9
 
 
 class _Header(NamedTuple):
+    """A header's digest, and what it includes."""
+
     digest: str
     includes: tuple[Include, ...]
 
@@ -32,7 +34,10 @@ class _Header(NamedTuple):
 def scan(
     source: str, headers: Mapping[str, str], folders: Sequence[Path], installed: Sequence[Path]
 ) -> Inputs | None:
-    """None if a macro names a header, other than in the `installed` folders of CUDA itself."""
+    """The files that a source may read.
+
+    It is None if a macro names a header, other than in the `installed` folders of CUDA itself.
+    """
     search_path = [os.path.join(folder, "") for folder in (*folders, *installed)]
     toolkit = tuple(search_path[len(folders) :])
     stamps: dict[str, Stamp | None] = {}
@@ -65,7 +70,10 @@ def scan(
 
 
 def _real_folder(path: str) -> str:
-    """Headers that include each other through `..` would otherwise make ever longer paths."""
+    """A file's folder, with any `..` resolved.
+
+    Headers that include each other through `..` would otherwise make ever longer paths.
+    """
     folder = os.path.dirname(path)
     has_dots = "./" in path and (os.path.isabs(path) or current_folder())
     return os.path.realpath(folder) if has_dots else folder

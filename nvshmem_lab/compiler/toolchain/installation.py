@@ -30,7 +30,10 @@ class Nvshmem:
     version: str
 
     def identity(self) -> str:
-        """It changes with any of the files, which a build from source does under one version."""
+        """A value that identifies this installation.
+
+        It changes with any of the files, which a build from source does under one version.
+        """
         return cache_key(self, stamp(self.device_library), stamps_under(self.include))
 
 

@@ -28,6 +28,8 @@ _LINE_MARKER = re.compile(rb'^# 1 "(.*)"', re.MULTILINE)
 
 @dataclass(frozen=True)
 class Nvcc:
+    """The compiler that runs nvcc's programs."""
+
     path: Path
     is_slow = True
 

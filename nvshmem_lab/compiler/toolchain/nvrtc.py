@@ -24,6 +24,8 @@ _QUOTE_IN_FILE_NAME = re.compile(rb'(\.file\s+\d+ ")([^"\n]*".*)"')
 
 
 class Nvrtc:
+    """The compiler that calls NVRTC and nvJitLink in this process."""
+
     is_slow = False
 
     def version(self) -> tuple[int, int]:
@@ -102,7 +104,10 @@ class Nvrtc:
 
 
 def _without_quotes(directive: re.Match[bytes]) -> bytes:
-    """NVRTC writes a quote in a header's path in a way that the assembler refuses."""
+    """The PTX with no quote inside a file's name.
+
+    NVRTC writes a quote in a header's path in a way that the assembler refuses.
+    """
     return directive[1] + re.sub(rb'\\?"', b"%22", directive[2]) + b'"'
 
 

@@ -18,7 +18,7 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str | Path) -> Stamp | None:
-    """None if there is no such file. Links are followed."""
+    """A file's stamp, or None if there is no such file. Links are followed."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -15,7 +15,9 @@ _POLL_SECONDS = 0.1  # the signal may go to another thread, and then it wakes no
 
 
 def run_step(step: Step, is_slow: bool) -> ToolOutput:
-    """A child can be killed, but takes longer to start than most steps take, so those get a thread.
+    """Run a compiler task in a thread or a child process, and wait for its output.
+
+    A child can be killed, but takes longer to start than most steps take, so those get a thread.
 
     An interrupted thread is left to finish. It may hold the compiler's locks until then, so steps
     that come meanwhile go to children.
@@ -37,7 +39,7 @@ def _is_compiling() -> bool:
 
 @atexit.register
 def _spare_a_running_compiler() -> None:
-    """C++ destructors would crash it, so have the process end as soon as Python has finished."""
+    """End the process as soon as Python has, since C++ destructors would crash a compile."""
     if _is_compiling():
         libc = ctypes.CDLL(None)
         libc.fflush(None)
