@@ -11,7 +11,7 @@ from .nvshmem import device_api, real_headers
 from .nvshmem.device_library import library_objects
 from .nvshmem.wrappers import RECORDER_NEEDS, recorder_object, wrapper_objects
 from .ptx import ptx_text, recording
-from .ptx.site_note import with_note
+from .ptx.site_table import with_site_table
 from .ptx.sites import Sites
 from .toolchain import installation
 from .toolchain.cache import Entry, cache_key, user_cache
@@ -31,7 +31,7 @@ def link(ptx: str, uses_nvshmem: bool, unit: Unit, options: Options, sites: Site
             ptx=real_headers.with_library_names(ptx.encode()).decode(),
             library=installation.require_nvshmem().device_library,
         )
-    return with_note(_linked(request, compiler, unit), sites)
+    return with_site_table(_linked(request, compiler, unit), sites)
 
 
 def link_object(cubin: bytes, uses_nvshmem: bool, unit: Unit, arch: str) -> bytes:

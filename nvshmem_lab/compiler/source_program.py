@@ -24,11 +24,11 @@ from .toolchain import installation
 from .toolchain.compilers import compiler_named
 
 
-class Built(NamedTuple):
+class BuildOutputs(NamedTuple):
     """The compilers' outputs for a source. With them, a program needs no compiler."""
 
     needs_real_headers: list[str]
-    outline: Translation
+    initial: Translation
     final: Translation
     cubin: bytes
     cuda_version: tuple[int, int]
@@ -39,7 +39,7 @@ class Built(NamedTuple):
 class SourceProgram(CompiledProgram):
     """A program whose CUDA C++ source is at hand, so that it can be built again."""
 
-    def __init__(self, unit: Unit, options: Options, built: Built | None = None) -> None:
+    def __init__(self, unit: Unit, options: Options, built: BuildOutputs | None = None) -> None:
         super().__init__(unit, options)
         self._built = built
         self._has_indirect_variables = False
@@ -47,11 +47,11 @@ class SourceProgram(CompiledProgram):
         self._needs_real_headers = reasons
         # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
         # and only there can the PTX show which kernels wait.
-        self._outline = built.outline if built else translate(unit, options, bool(reasons))
+        self._initial = built.initial if built else translate(unit, options, bool(reasons))
 
     @functools.cached_property
     def kernels(self) -> Kernels:
-        probed = self._outline.kernels
+        probed = self._initial.kernels
         if not self._needs_debug_info:
             return probed
         described = [_with_layouts(kernel, self._debug_info) for kernel in probed.values()]
@@ -69,11 +69,11 @@ class SourceProgram(CompiledProgram):
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return self._outline.warnings
+        return self._initial.warnings
 
     @property
     def uses_nvshmem(self) -> bool:
-        return self._outline.uses_nvshmem
+        return self._initial.uses_nvshmem
 
     @property
     def build(self) -> str:
@@ -125,7 +125,7 @@ class SourceProgram(CompiledProgram):
                 "headers provide, so it needs a GPU"
             )
         if arch == self.arch:
-            return self._outline
+            return self._initial
         return translate(self.unit, dataclasses.replace(self.options, arch=arch))
 
     def in_full_build(self) -> CompiledProgram:
@@ -142,19 +142,19 @@ class SourceProgram(CompiledProgram):
             return self
         return SourceProgram(self.unit, dataclasses.replace(self.options, arch=arch))
 
-    def built(self) -> Built | None:
+    def built(self) -> BuildOutputs | None:
         """The compilers' outputs, or None where NVSHMEM is needed and missing."""
         nvshmem = installation.find_nvshmem() if self.uses_nvshmem else None
         if self._built or (self.uses_nvshmem and not nvshmem):
             return self._built
         version = nvshmem.version if nvshmem else None
-        stages = (self._outline, self._final, self.cubin)
+        stages = (self._initial, self._final, self.cubin)
         sections = self._debug_sections if self._needs_debug_info else ""
-        return Built(self._needs_real_headers, *stages, self.cuda_version, version, sections)
+        return BuildOutputs(self._needs_real_headers, *stages, self.cuda_version, version, sections)
 
     @property
     def _needs_debug_info(self) -> bool:
-        kernels = self._outline.kernels.values()
+        kernels = self._initial.kernels.values()
         return any(each.needs_debug_info for kernel in kernels for each in kernel.parameters)
 
     @property
@@ -183,7 +183,7 @@ class SourceProgram(CompiledProgram):
     def _final(self) -> Translation:
         if self._built:
             return self._built.final
-        final = self._outline
+        final = self._initial
         if self.uses_nvshmem and self.options.build == "full" and not self._needs_real_headers:
             final = translate(self.unit, self.options, with_real_headers=True)
         if self._has_indirect_variables:

@@ -33,7 +33,7 @@ class TracedProgram(SourceProgram):
         super().__init__(untraced.unit, dataclasses.replace(untraced.options, build="quick"))
         self._untraced = untraced
         self._numbers: dict[Site, int] = {}
-        self._outline = self._recorded(self._outline)
+        self._initial = self._recorded(self._initial)
 
     @property
     def recorded_sites(self) -> tuple[Site, ...]:
@@ -41,7 +41,7 @@ class TracedProgram(SourceProgram):
         return tuple(self._numbers)
 
     def portable(self, arch: str) -> Translation:
-        return self._outline if arch == self.arch else self._recorded(super().portable(arch))
+        return self._initial if arch == self.arch else self._recorded(super().portable(arch))
 
     def for_arch(self, arch: str) -> CompiledProgram:
         untraced = self._untraced.for_arch(arch)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.ptx import site_note
+from nvshmem_lab.compiler.ptx import site_table
 from nvshmem_lab.compiler.toolchain import installation
 from tests.binaries import (
     GREET,
@@ -115,7 +115,7 @@ def test_a_quick_builds_cubin_brings_its_sites_along(tmp_path, monkeypatch):
     path = written(tmp_path, "k.cubin", original.image)
     assert nl.compile(path).sites == original.sites
     assert original.sites.calls
-    monkeypatch.setattr(site_note, "fingerprint", lambda: "another")
+    monkeypatch.setattr(site_table, "fingerprint", lambda: "another")
     with pytest.raises(nl.Unsupported, match="quick build by another release"):
         nl.compile(path)
 

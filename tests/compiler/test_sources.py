@@ -3,7 +3,7 @@
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.toolchain.standins import standin_headers
+from nvshmem_lab.compiler.toolchain.fallback_headers import fallback_headers
 from tests.helpers import COMPILERS
 
 SOURCE = "// café\n#define TWICE(x) \\\n    (2 * (x))\n__global__ void k(int* out) { *out = TWICE(21); }\n"
@@ -161,7 +161,7 @@ def test_a_whole_program_gets_its_kernels_compiled(compiler):
     assert [(w.line, "main()" in w.message) for w in program.warnings] == [(16, True)]
 
 
-@pytest.mark.parametrize("header", sorted(standin_headers()))
+@pytest.mark.parametrize("header", sorted(fallback_headers()))
 def test_each_standard_header_compiles_alone(header):
     assert_stores(nl.compile(f"#include <{header}>\n{SOURCE}"), 42)
 

@@ -19,7 +19,7 @@ from ..frontend.options import Options, arch_number
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.unit import Unit
 from ..linking import link_object
-from ..ptx.site_note import read_note
+from ..ptx.site_table import read_site_table
 from ..ptx.sites import SETUP, Sites
 from .parameters import signature_of, users_kernels
 from .tile_signatures import tile_signature
@@ -58,7 +58,7 @@ class Cubin:
     def sites(self, unit: Unit) -> Sites:
         if SETUP not in self._names:
             return Sites()
-        if sites := read_note(self.data):
+        if sites := read_site_table(self.data):
             return sites
         raise Unsupported(
             f"{unit.main.name} is a quick build by another release of nvshmem_lab, or was cut "

@@ -8,7 +8,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType, library_type
-from ..frontend.signatures import Kernels, Parameter, Signature, is_users_kernel, told_apart
+from ..frontend.signatures import (
+    Kernels,
+    Parameter,
+    Signature,
+    is_users_kernel,
+    with_overloads_named,
+)
 from ..ptx.demangle import demangle, split_function
 
 _DTYPES = {
@@ -39,7 +45,9 @@ def signature_of(symbol: str, sizes: Sequence[int]) -> Signature:
 
 
 def users_kernels(signatures: Iterable[Signature]) -> Kernels:
-    return Kernels(told_apart([each for each in signatures if is_users_kernel(each.name)]))
+    return Kernels(
+        with_overloads_named([each for each in signatures if is_users_kernel(each.name)])
+    )
 
 
 def _parameter(name: str, c_type: str, size: int) -> Parameter:

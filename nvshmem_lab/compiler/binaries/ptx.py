@@ -30,7 +30,7 @@ class AssemblerTooOld(Unsupported):
     """PTX that is too new for the assembler. The driver or the CPU backend may still take it."""
 
 
-def _in_ascii(match: re.Match[str]) -> str:
+def _as_ascii(match: re.Match[str]) -> str:
     """A comment or a file's name as the assembler takes it, which is in ASCII only."""
     text = match[0]
     if text.isascii():
@@ -55,7 +55,7 @@ class Ptx:
 
     def __init__(self, data: bytes) -> None:
         text = plain_text(str(decode(data) or ""))
-        self.text = _NOT_CODE.sub(_in_ascii, text).rstrip("\0")
+        self.text = _NOT_CODE.sub(_as_ascii, text).rstrip("\0")
         # Checked first, so that a file of another kind is never scanned.
         if "\0" in self.text or not (header := _HEADER.match(without_comments(self.text))):
             raise Damaged("it is no cubin, fatbin or Tile IR, and PTX begins with .version")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import Unsupported
-from ..frontend.signatures import ArrayLayout, Parameter, Promise, Signature
+from ..frontend.signatures import ArrayLayout, Parameter, Signature, SizeConstraint
 from ..toolchain.installation import import_extra
 
 _MANGLED = re.compile(r"_Kt\d")
@@ -67,8 +67,10 @@ def _parameter(name: str, constraint: Any) -> Parameter:
         return Parameter(name, dtype.name, dtype, False, False, dtype.itemsize)
     layout = ArrayLayout(
         index_dtype=_numpy(constraint.index_dtype),
-        shape=tuple(map(Promise, constraint.shape_constant, constraint.shape_divisible_by)),
-        strides=tuple(map(Promise, constraint.stride_constant, constraint.stride_divisible_by)),
+        shape=tuple(map(SizeConstraint, constraint.shape_constant, constraint.shape_divisible_by)),
+        strides=tuple(
+            map(SizeConstraint, constraint.stride_constant, constraint.stride_divisible_by)
+        ),
         alignment=constraint.base_addr_divisible_by,
         alias_groups=frozenset(constraint.alias_groups),
     )

@@ -42,12 +42,12 @@ def real_header_uses(unit: Unit) -> list[str]:
         word
         for word in unknown
         if not HOST_CALL.fullmatch(word)
-        and _vocabulary(nvshmem, nvshmem.identity()).fullmatch(word)
+        and _name_pattern(nvshmem, nvshmem.identity()).fullmatch(word)
     ]
 
 
 @functools.cache
-def _vocabulary(nvshmem: Nvshmem, identity: str) -> re.Pattern[str]:
+def _name_pattern(nvshmem: Nvshmem, identity: str) -> re.Pattern[str]:
     key = cache_key("vocabulary", fingerprint(), identity)
     (pattern,) = user_cache().fetch(key, lambda: (_scan(nvshmem).encode(),))
     return re.compile(pattern.decode())

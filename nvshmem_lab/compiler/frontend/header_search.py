@@ -13,7 +13,7 @@ from ...errors import ArgumentError
 from ...support.paths import current_folder
 from ..cpp.includes import Include
 from ..nvshmem.slim_header import HEADER_NAMES
-from ..toolchain.standins import standin_headers
+from ..toolchain.fallback_headers import fallback_headers
 from .options import Options
 from .source import SourceFile, from_text, read_file
 
@@ -26,7 +26,7 @@ _TOOLKIT_FILES = (
 )
 
 
-class Finder(Protocol):
+class HeaderFinder(Protocol):
     """A source of headers. It knows each file by a key of its own choice; the main file's is 0."""
 
     def find(self, include: Include, includer: Any) -> Hashable | None: ...
@@ -58,7 +58,7 @@ class _Origin(NamedTuple):
     following: int
 
 
-class Search:
+class DiskSearch:
     """A search of the disk. A header's key is its real path, or its name if its text was given."""
 
     def __init__(self, main: SourceFile, options: Options, headers: Mapping[str, str]) -> None:
@@ -76,7 +76,7 @@ class Search:
         name = include.name
         if name in self._given and not include.is_next:
             return name
-        if name in HEADER_NAMES or (_may_be_standard(include) and name in standin_headers()):
+        if name in HEADER_NAMES or (_may_be_standard(include) and name in fallback_headers()):
             return None
         for folder, following in self._places(include, includer):
             if os.path.isfile(path := folder / name):
@@ -111,7 +111,7 @@ class Search:
 
 
 @dataclass
-class Snapshot:
+class HeaderSnapshot:
     """The files of an earlier search. A header's key is its position."""
 
     files: Sequence[SourceFile]

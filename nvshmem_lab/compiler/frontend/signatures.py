@@ -33,7 +33,7 @@ _PROBE_VARIABLE = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)$")
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 
 
-class Promise(NamedTuple):
+class SizeConstraint(NamedTuple):
     """A constraint on an extent or a stride, which a kernel was compiled to assume."""
 
     constant: int | None
@@ -55,8 +55,8 @@ class ArrayLayout(NamedTuple):
     """
 
     index_dtype: np.dtype[Any]
-    shape: tuple[Promise, ...]
-    strides: tuple[Promise, ...]
+    shape: tuple[SizeConstraint, ...]
+    strides: tuple[SizeConstraint, ...]
     alignment: int
     alias_groups: frozenset[str]
 
@@ -144,7 +144,7 @@ class Signature:
         return f"{self.name.partition('(')[0]}({', '.join(map(str, self.parameters))})"
 
 
-class Probed(NamedTuple):
+class ProbedKernel(NamedTuple):
     """A kernel as the probe reports it. `target` numbers the expression that named it."""
 
     target: int
@@ -162,7 +162,7 @@ class Kernels(Mapping[str, Signature]):
     def __getitem__(self, name: str) -> Signature:
         if name in self._signatures:
             return self._signatures[name]
-        found = [kernel for kernel in self._signatures.values() if _answers_to(kernel, str(name))]
+        found = [kernel for kernel in self._signatures.values() if _has_name(kernel, str(name))]
         if len(found) == 1:
             return found[0]
         if found:
@@ -197,7 +197,7 @@ def is_users_kernel(name: str) -> bool:
     return not _LIBRARY_KERNEL.match(name)
 
 
-def told_apart(signatures: Sequence[Signature]) -> list[Signature]:
+def with_overloads_named(signatures: Sequence[Signature]) -> list[Signature]:
     """The signatures, with each overload named by its whole declaration."""
     uses = Counter(each.name for each in signatures)
     return [
@@ -206,7 +206,7 @@ def told_apart(signatures: Sequence[Signature]) -> list[Signature]:
     ]
 
 
-def read_probes(ptx: str) -> list[Probed]:
+def read_probes(ptx: str) -> list[ProbedKernel]:
     """What the probe's variables in some PTX say of each kernel."""
     values: dict[tuple[str, int], Declarator] = {}
     for declaration in scan(ptx).declarations:
@@ -223,11 +223,11 @@ def read_probes(ptx: str) -> list[Probed]:
         )
         _, c_types = split_function(described.removesuffix(">").strip())
         parameters = map(_parameter, c_types or (), _LAYOUT.iter_unpack(layout))
-        probes.append(Probed(index, values["kernel", index].initialiser, list(parameters)))
+        probes.append(ProbedKernel(index, values["kernel", index].initialiser, list(parameters)))
     return probes
 
 
-def _answers_to(kernel: Signature, given: str) -> bool:
+def _has_name(kernel: Signature, given: str) -> bool:
     names = [kernel.name, kernel.name.partition("(")[0], kernel.symbol, *kernel.aliases]
     return any(is_same_name(name, given) for name in names)
 

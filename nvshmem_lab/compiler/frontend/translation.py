@@ -26,12 +26,12 @@ from .options import Options
 from .signatures import (
     Kernels,
     Parameter,
-    Probed,
+    ProbedKernel,
     Signature,
     is_users_kernel,
     read_probes,
-    told_apart,
     unqualified,
+    with_overloads_named,
 )
 from .unit import Unit
 
@@ -67,22 +67,22 @@ def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> 
     )
 
 
-def _compile_lean_first(compiler: Compiler, job: CompileJob) -> ToolOutput:
+def _compile_minimal_first(compiler: Compiler, job: CompileJob) -> ToolOutput:
     """Compile with --minimal, and again without it if that fails.
 
     NVRTC's built-in declarations are a quarter of a small cell's time.
     """
-    lean = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
-    return lean if lean.code else compiler.compile(job)
+    minimal = compiler.compile(job._replace(flags=(*job.flags, "--minimal")))
+    return minimal if minimal.code else compiler.compile(job)
 
 
 def _is_self_contained(unit: Unit, options: Options) -> bool:
     """Whether it shows no sign of textures, surfaces or the runtime API, even in an `#if`."""
-    reaches_out = (
+    has_unseen_code = (
         options.defines or options.flags or unit.pastes_tokens or unit.has_computed_include
     )
     return not (
-        reaches_out
+        has_unseen_code
         or options.compiler != "nvrtc"
         or unit.system_includes - set(HEADER_NAMES)
         or any(_BUILT_IN.match(word) for word in unit.words)
@@ -135,15 +135,15 @@ class _Translator:
     def _run(self, targets: Sequence[str]) -> ToolOutput:
         compiler, job = compiler_named(self._options.compiler), self._job(targets)
         nvshmem = installation.require_nvshmem() if self._with_real_headers else None
-        is_lean = not nvshmem and _is_self_contained(self._unit, self._options)
+        is_minimal = not nvshmem and _is_self_contained(self._unit, self._options)
         cache, inputs = user_cache(), compiler.inputs(job)
         digest = inputs.digest if inputs else None
-        key = cache_key("translation", compiler.identity(), digest, is_lean, job)
+        key = cache_key("translation", compiler.identity(), digest, is_minimal, job)
         if inputs and (entry := cache.get(key)):
             return ToolOutput(entry[0], entry[1].decode())
         step = functools.partial(compiler.compile, job)
-        if is_lean:
-            step = functools.partial(_compile_lean_first, compiler, job)
+        if is_minimal:
+            step = functools.partial(_compile_minimal_first, compiler, job)
         with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
             output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
         if output.code and inputs and inputs.are_unchanged():
@@ -202,13 +202,13 @@ def _kernels(unit: Unit, ptx: str, targets: Sequence[str], is_inlined: bool) -> 
     ]
     signatures = [
         dataclasses.replace(signature, synchronises=signature.symbol in synchronising)
-        for signature in told_apart(signatures)
+        for signature in with_overloads_named(signatures)
     ]
     return Kernels(signatures, [f.name for f in unit.functions if f.is_kernel and f.is_template])
 
 
 def _signature(
-    unit: Unit, symbol: str, sizes: list[int], probes: list[Probed], targets: Sequence[str]
+    unit: Unit, symbol: str, sizes: list[int], probes: list[ProbedKernel], targets: Sequence[str]
 ) -> Signature:
     name, c_types = split_function(demangle(symbol))
     aliases = [targets[p.target][1:] for p in probes if targets[p.target].startswith("&")]

@@ -17,7 +17,7 @@ from ...support.paths import printable
 from ..cpp.includes import Include, includes_in
 from ..nvshmem.slim_header import HEADER_NAMES
 from . import syntax
-from .header_search import Finder, Search, Snapshot, check_header_name, spelling
+from .header_search import DiskSearch, HeaderFinder, HeaderSnapshot, check_header_name, spelling
 from .host_code import without_host_code
 from .options import Options
 from .source import SourceFile
@@ -78,20 +78,20 @@ class Unit:
 
 
 def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
-    return _Gatherer(options, Search(main, options, headers)).unit()
+    return _UnitBuilder(options, DiskSearch(main, options, headers)).unit()
 
 
 def gather_again(
     files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
 ) -> Unit:
     """A unit from an earlier one's `files` and `includes`, with no look at the disk."""
-    return _Gatherer(options, Snapshot(files, includes)).unit()
+    return _UnitBuilder(options, HeaderSnapshot(files, includes)).unit()
 
 
-class _Gatherer:
+class _UnitBuilder:
     """The walk through a source's includes that collects its files."""
 
-    def __init__(self, options: Options, finder: Finder) -> None:
+    def __init__(self, options: Options, finder: HeaderFinder) -> None:
         self._options, self._finder = options, finder
         self._files: list[SourceFile] = []
         self._positions: dict[Hashable, int] = {}

@@ -92,7 +92,7 @@ _BITWISE = (*_FIXED_WIDTH, *_elements("size uchar ushort uint ulong ulonglong"))
 _ARITHMETIC = tuple(element for element in _ANY if element.name != "ptrdiff")
 
 
-def _itself(element: Element) -> Element:
+def _same_element(element: Element) -> Element:
     return element
 
 
@@ -134,7 +134,7 @@ class Family:
     result: str
     parameters: str
     elements: tuple[Element, ...] = (_UNTYPED,)
-    reduces_to: Callable[[Element], Element] = _itself
+    reduces_to: Callable[[Element], Element] = _same_element
     variants: tuple[str, ...] = ("",)
     scopes: tuple[str, ...] = ("thread",)
     is_extension: bool = False

@@ -17,7 +17,7 @@ _INTEGER = re.compile(r"\b(0[xX][\da-fA-F]+|0[bB][01]+|\d+)U?\b(?!\.)")
 _FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([\da-fA-F]{8})|[dD]([\da-fA-F]{16}))")
 
 
-def _of_naturals(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
+def _for_non_negative(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
     """The operation, refusing negative operands.
 
     With a negative operand the result depends on types, which we do not keep.
@@ -35,8 +35,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.Div: _of_naturals(operator.floordiv),
-    ast.Mod: _of_naturals(operator.mod),
+    ast.Div: _for_non_negative(operator.floordiv),
+    ast.Mod: _for_non_negative(operator.mod),
     ast.LShift: lambda value, count: value << (count & 63),
     ast.RShift: operator.rshift,
     ast.BitAnd: operator.and_,

@@ -12,7 +12,7 @@ from ..elf.damaged import Damaged
 from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType
 from ..frontend.signatures import Kernels, Parameter, Signature
 from ..frontend.translation import Translation
-from ..source_program import Built
+from ..source_program import BuildOutputs
 from ..toolchain import installation
 from ..toolchain.release import fingerprint
 from .archive import Archive, field
@@ -21,21 +21,21 @@ IMAGE = "build/image.cubin"
 _DEBUG_SECTIONS = "build/debug.ptx"
 
 
-def encode(built: Built, members: dict[str, bytes]) -> dict[str, Any]:
+def encode(built: BuildOutputs, members: dict[str, bytes]) -> dict[str, Any]:
     members[IMAGE], members[_DEBUG_SECTIONS] = built.cubin, built.debug_sections.encode()
-    translations = {"outline": built.outline, "final": built.final}
+    translations = {"outline": built.initial, "final": built.final}
     members |= {f"build/{name}.ptx": each.ptx.encode() for name, each in translations.items()}
     return {
         "release": fingerprint(),
         "cuda": built.cuda_version,
         "nvshmem": built.nvshmem_version,
         "needs_real_headers": built.needs_real_headers,
-        "templates": built.outline.kernels.templates,
+        "templates": built.initial.kernels.templates,
         **{name: list(map(_plain, each.kernels.values())) for name, each in translations.items()},
     }
 
 
-def decode(archive: Archive) -> Built | None:
+def decode(archive: Archive) -> BuildOutputs | None:
     """The build in an archive, or None if there is none or it will not do here."""
     if (saved := archive.manifest.get("build")) is None:
         return None
@@ -44,7 +44,7 @@ def decode(archive: Archive) -> Built | None:
             say(f"The program was saved with {difference}, so it is built again.")
             return None
         major, minor = map(int, saved["cuda"])
-        return Built(
+        return BuildOutputs(
             list(map(str, saved["needs_real_headers"])),
             _translation(archive, saved, "outline"),
             _translation(archive, saved, "final"),
@@ -75,7 +75,7 @@ def _translation(archive: Archive, saved: dict[str, Any], name: str) -> Translat
 
 def _plain(kernel: Signature) -> dict[str, Any]:
     parameters = [
-        vars(each) | {"dtype": _spelled(each.dtype), "type": type(each.type).__name__}
+        vars(each) | {"dtype": _dtype_description(each.dtype), "type": type(each.type).__name__}
         for each in kernel.parameters
     ]
     return vars(kernel) | {"parameters": parameters}
@@ -116,7 +116,7 @@ def _probed_type(saved: dict[str, Any], dtype: np.dtype[Any]) -> CType:
     return ScalarType(dtype)
 
 
-def _spelled(dtype: np.dtype[Any] | None) -> str | None:
+def _dtype_description(dtype: np.dtype[Any] | None) -> str | None:
     """A dtype in the form from which `np.dtype` makes it again."""
     if dtype is None:
         return None

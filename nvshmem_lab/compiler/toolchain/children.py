@@ -1,4 +1,4 @@
-"""Runs slow compiler steps in child processes, where they overlap and can be interrupted."""
+"""Runs slow compiler tasks in child processes, where they overlap and can be interrupted."""
 
 from __future__ import annotations
 
@@ -19,29 +19,29 @@ from ...errors import CompileError
 from ...support.processes import describe_exit, python_command, python_environment
 from .contract import ToolOutput
 
-Step = Callable[[], ToolOutput]
+CompilerTask = Callable[[], ToolOutput]
 
 
-def run_in_children(steps: Sequence[Step]) -> Generator[tuple[int, ToolOutput], None, None]:
-    """Yield each step's index and output as it ends. Closing the iterator kills the rest."""
+def run_in_children(tasks: Sequence[CompilerTask]) -> Generator[tuple[int, ToolOutput], None, None]:
+    """Yield each task's index and output as it ends. Closing the iterator kills the rest."""
     try:
-        yield from _run_all(steps)
+        yield from _run_all(tasks)
     except OSError as error:
         raise CompileError(
             f"cannot run the compiler: {error}. If the disk is full, name another folder in TMPDIR."
         ) from None
 
 
-def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, ToolOutput], None, None]:
-    waiting = list(enumerate(steps))
+def _run_all(tasks: Sequence[CompilerTask]) -> Generator[tuple[int, ToolOutput], None, None]:
+    waiting = list(enumerate(tasks))
     running: dict[int, subprocess.Popen[bytes]] = {}
     with tempfile.TemporaryDirectory(prefix="nvshmem_lab-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         try:
             while waiting or running:
                 while waiting and len(running) < len(os.sched_getaffinity(0)):
-                    index, step = waiting.pop(0)
-                    running[index] = _start(step, folder / str(index))
+                    index, task = waiting.pop(0)
+                    running[index] = _start(task, folder / str(index))
                 time.sleep(0.005)
                 for index in [index for index in running if running[index].poll() is not None]:
                     yield index, _collect(running.pop(index), folder / str(index))
@@ -52,12 +52,12 @@ def _run_all(steps: Sequence[Step]) -> Generator[tuple[int, ToolOutput], None, N
                 child.wait()
 
 
-def run_in_child(step: Step) -> ToolOutput:
-    return dict(run_in_children([step]))[0]
+def run_in_child(task: CompilerTask) -> ToolOutput:
+    return dict(run_in_children([task]))[0]
 
 
-def _start(step: Step, file: Path) -> subprocess.Popen[bytes]:
-    file.write_bytes(pickle.dumps(step))
+def _start(task: CompilerTask, file: Path) -> subprocess.Popen[bytes]:
+    file.write_bytes(pickle.dumps(task))
     with file.with_suffix(".log").open("wb") as log:
         return subprocess.Popen(
             python_command(__name__, file, os.getpid()),
@@ -87,8 +87,8 @@ def _end_with_parent(parent_pid: int, folder: Path) -> None:
 
 def _serve(file: Path, parent_pid: int) -> None:
     threading.Thread(target=_end_with_parent, args=(parent_pid, file.parent), daemon=True).start()
-    step: Step = pickle.loads(file.read_bytes())
-    file.write_bytes(pickle.dumps(step()))
+    task: CompilerTask = pickle.loads(file.read_bytes())
+    file.write_bytes(pickle.dumps(task()))
 
 
 if __name__ == "__main__":

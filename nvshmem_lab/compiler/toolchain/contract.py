@@ -25,7 +25,7 @@ class CompileJob(NamedTuple):
     source_dir: Path | None = None
 
 
-class Inputs(NamedTuple):
+class JobInputs(NamedTuple):
     """What a job takes from the disk. `digest` changes if a header is edited, comes or goes."""
 
     digest: str
@@ -64,7 +64,7 @@ class Compiler(Protocol):
     def identity(self) -> str:
         """A string that changes whenever the output for a job might."""
 
-    def inputs(self, job: CompileJob) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> JobInputs | None:
         """The files that a job reads. None if they are unknown, and it must not be cached."""
 
     def compile(self, job: CompileJob) -> ToolOutput: ...

@@ -17,7 +17,7 @@ from ...support.paths import current_folder
 from ..cpp.includes import Include, includes_in
 from ..cpp.lexing import without_comments_or_raw_strings
 from .cache import cache_key
-from .contract import Inputs
+from .contract import JobInputs
 from .stamps import Stamp, stamp
 
 # File times are coarse, so a file this new could change again and keep its stamp.
@@ -33,7 +33,7 @@ class _Header(NamedTuple):
 
 def scan(
     source: str, headers: Mapping[str, str], folders: Sequence[Path], installed: Sequence[Path]
-) -> Inputs | None:
+) -> JobInputs | None:
     """The files that a source may read.
 
     It is None if a macro names a header, other than in the `installed` folders of CUDA itself.
@@ -66,7 +66,7 @@ def scan(
                     header = _header(path, found, path.startswith(toolkit))
                     digests[path] = header.digest
                     pending.append((_real_folder(path), header.includes))
-    return Inputs(cache_key(digests), {path: stamps[path] for path in digests})
+    return JobInputs(cache_key(digests), {path: stamps[path] for path in digests})
 
 
 def _real_folder(path: str) -> str:

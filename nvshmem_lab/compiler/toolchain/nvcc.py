@@ -14,7 +14,7 @@ from pathlib import Path
 from ...errors import Unsupported
 from . import installation
 from .cache import cache_key
-from .contract import CompileJob, Inputs, Link, ToolOutput, assembler_flags, with_standard
+from .contract import CompileJob, JobInputs, Link, ToolOutput, assembler_flags, with_standard
 from .release import code_digest
 from .stamps import Stamp, stamp
 
@@ -60,23 +60,23 @@ class Nvcc:
             _options_files(_variables()),
         )
 
-    def inputs(self, job: CompileJob) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> JobInputs | None:
         """The preprocessor's own output, which shows whatever it read or failed to find."""
         try:
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name).resolve()
-                text = self._run(folder, "-E", *_laid_out(job, folder)).code
+                text = self._run(folder, "-E", *_write_job(job, folder)).code
                 files = {_linked(folder, os.fsdecode(file)) for file in _LINE_MARKER.findall(text)}
         except OSError:  # the compile itself says why
             return None
         if not text:
             return None
         digest = cache_key(text.replace(bytes(folder), b""), _options_files(job.flags))
-        return Inputs(digest, {file: stamp(file) for file in files})
+        return JobInputs(digest, {file: stamp(file) for file in files})
 
     def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
-            return self._run(Path(name), f"-{job.product}", *_laid_out(job, Path(name)))
+            return self._run(Path(name), f"-{job.product}", *_write_job(job, Path(name)))
 
     def link(self, link: Link) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
@@ -103,7 +103,7 @@ class Nvcc:
         return ToolOutput(b"" if done.returncode else (folder / "output").read_bytes(), done.stdout)
 
 
-def _laid_out(job: CompileJob, folder: Path) -> list[str]:
+def _write_job(job: CompileJob, folder: Path) -> list[str]:
     """Write the job's files, and return the arguments that compile them from that folder."""
     for header, text in job.headers.items():
         (folder / header).write_text(text, encoding="utf-8")

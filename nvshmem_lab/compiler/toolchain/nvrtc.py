@@ -15,9 +15,9 @@ from cuda.bindings import nvjitlink, nvrtc
 from ...errors import Unsupported
 from . import dependencies, installation
 from .cache import cache_key
-from .contract import CompileJob, Inputs, Link, ToolOutput, assembler_flags, with_standard
+from .contract import CompileJob, JobInputs, Link, ToolOutput, assembler_flags, with_standard
+from .fallback_headers import fallback_headers
 from .release import code_digest
-from .standins import standin_headers
 
 _READS_FILES = re.compile(r"(^|\s)-I|include|pch")
 _QUOTE_IN_FILE_NAME = re.compile(rb'(\.file\s+\d+ ")([^"\n]*".*)"')
@@ -36,17 +36,17 @@ class Nvrtc:
     def identity(self) -> str:
         return _identity()
 
-    def inputs(self, job: CompileJob) -> Inputs | None:
+    def inputs(self, job: CompileJob) -> JobInputs | None:
         # `Options` takes out the usual spellings. Any that is left names files that we cannot see.
         if any(_READS_FILES.search(flag) for flag in job.flags):
             return None
-        headers = {**standin_headers(), **job.headers}
+        headers = {**fallback_headers(), **job.headers}
         return dependencies.scan(
             job.source, headers, _folders(job), installation.cuda_include_dirs()
         )
 
     def compile(self, job: CompileJob) -> ToolOutput:
-        headers = {**standin_headers(), **job.headers}
+        headers = {**fallback_headers(), **job.headers}
         _, program = nvrtc.nvrtcCreateProgram(
             job.source.encode(),
             b"unit.cu",
@@ -134,7 +134,7 @@ def _identity() -> str:
         (str(file), file.stat().st_size, file.stat().st_mtime) for file in files if file.exists()
     ]
     code = code_digest(Nvrtc, with_standard)
-    return cache_key(code, found, installation.cuda_include_dirs(), standin_headers())
+    return cache_key(code, found, installation.cuda_include_dirs(), fallback_headers())
 
 
 def _read(program: Any, get_size: Callable[..., Any], get_data: Callable[..., Any]) -> bytes:

@@ -13,14 +13,14 @@ from .sites import Site, Sites
 _MARK = b"\0nvlab sites\0"
 
 
-def with_note(cubin: bytes, sites: Sites) -> bytes:
+def with_site_table(cubin: bytes, sites: Sites) -> bytes:
     if not sites.calls:
         return cubin
     note = [fingerprint(), sites.calls, sorted(sites.waiting), sorted(sites.exchanging)]
     return cubin + _MARK + json.dumps(note).encode()
 
 
-def read_note(cubin: bytes) -> Sites | None:
+def read_site_table(cubin: bytes) -> Sites | None:
     """The sites that a cubin carries.
 
     None if it is missing, damaged, or from a release whose wrappers may differ.

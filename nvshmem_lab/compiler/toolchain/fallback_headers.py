@@ -82,7 +82,7 @@ _THRUST_COMPLEX = """\
 
 
 @functools.cache
-def standin_headers() -> Mapping[str, str]:
+def fallback_headers() -> Mapping[str, str]:
     math_names = [name + suffix for name in _MATH_FUNCTIONS for suffix in ("", "f")]
     math_names = [*math_names, "isfinite", "isinf", "isnan", "signbit"]
     math_names.remove("absf")
