@@ -8,7 +8,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.compiler.nvshmem import real_headers
 from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.compiler.toolchain.compilers import Job, compiler_named
+from nvshmem_lab.compiler.toolchain.compilers import CompileJob, compiler_named
 
 needs_nvshmem = pytest.mark.skipif(
     not installation.find_nvshmem(), reason="NVSHMEM is not installed"
@@ -55,7 +55,9 @@ def written(folder, name, data):
 @functools.cache
 def relocatable_greet(product, arch):
     """With NVSHMEM's real headers, and still in need of its device library."""
-    job = Job(_INLINED_GREET, {}, arch, product, True, (installation.require_nvshmem().include,))
+    job = CompileJob(
+        _INLINED_GREET, {}, arch, product, True, (installation.require_nvshmem().include,)
+    )
     output = compiler_named("nvrtc").compile(job)
     assert output.code, output.log
     return output.code

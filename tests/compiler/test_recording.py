@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 import nvshmem_lab as nl
 from nvshmem_lab.compiler.nvshmem import device_api, traffic
 from nvshmem_lab.compiler.program import translate_source
-from nvshmem_lab.compiler.ptx import ptx_text, recording
+from nvshmem_lab.compiler.ptx import recording
 from nvshmem_lab.compiler.traced import TracedProgram
 from nvshmem_lab.runtime.launch import trace_log
 from tests.helpers import COMPILERS
@@ -56,7 +56,8 @@ def test_it_links_and_has_the_variables_that_the_host_looks_for(compiler):
     }
     found = symbols(program.image)
     assert found[recording.LOG] == 8
-    assert sorted(found[name] for name in ptx_text.plain_variables(program.ptx)) == [4, 12]
+    plain = [each.symbol for each in program.variables if not each.holds_addresses]
+    assert sorted(found[name] for name in plain) == [4, 12]
     assert {site.line for site in program.sites.calls} == {3, 6}  # faults keep their lines
 
 
