@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from nvshmem_lab.compiler.nvshmem.device_api import FAMILIES, calls
+from nvshmem_lab.compiler.nvshmem.device_api import FAMILIES, Family, calls
 
 PAGE = Path(__file__).parents[1] / "docs" / "device-api.md"
 _GENERATED = re.compile(r"(<!-- begin generated.*?-->\n).*(<!-- end generated -->)", re.DOTALL)
 
 
-def pattern_of(family):
+def pattern_of(family: Family) -> str:
     variants = ",".join(family.variants)
     stem = family.pattern.format(
         t="TYPE_", s="", v=f"{{{variants}}}" if len(family.variants) > 1 else variants
@@ -19,15 +19,15 @@ def pattern_of(family):
     return f"`{prefix}_{stem}`"
 
 
-def types_of(family):
+def types_of(family: Family) -> tuple[str, ...]:
     return tuple(element.name for element in family.elements if element.c_type != "void")
 
 
-def untyped_of(family):
+def untyped_of(family: Family) -> str:
     return ", ".join(e.name for e in family.elements if e.c_type == "void" and e.name)
 
 
-def table():
+def table() -> str:
     totals = Counter(call.family for call in calls().values())
     sets = dict.fromkeys(filter(None, map(types_of, FAMILIES)))
     letters = {types: chr(ord("A") + index) for index, types in enumerate(sets)}
@@ -42,7 +42,7 @@ def table():
     return "\n".join(lines) + "\n"
 
 
-def refreshed(text):
+def refreshed(text: str) -> str:
     page, count = _GENERATED.subn(lambda match: match[1] + table() + match[2], text)
     assert count == 1, f"{PAGE} has lost its markers"
     return page

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.compiler.program import load
 from nvshmem_lab.compiler.saved import archive
-from nvshmem_lab.compiler.saved.programs import load
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.compiler.toolchain.nvrtc import Nvrtc
 from tests.binaries import GREET, SCALE, needs_nvcc, needs_nvshmem, written
