@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
 from collections import Counter
@@ -29,7 +30,7 @@ from .c_types import (
 )
 
 _LAYOUT = struct.Struct("<4Q")
-_PROBE_VARIABLE = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)$")
+_PROBE_VARIABLE = re.compile(r"nvlab_probe_(kernel|layout|types)_(\d+)\b")
 _LIBRARY_KERNEL = re.compile(r"(cub|thrust|cuda)::|nvshmemi_")
 
 
@@ -206,11 +207,12 @@ def with_overloads_named(signatures: Sequence[Signature]) -> list[Signature]:
     ]
 
 
-def read_probes(ptx: str) -> list[ProbedKernel]:
+@functools.lru_cache(1)  # a compile asks twice
+def read_probes(ptx: str) -> tuple[ProbedKernel, ...]:
     """What the probe's variables in some PTX say of each kernel."""
     values: dict[tuple[str, int], Declarator] = {}
     for declaration in scan(ptx).declarations:
-        if "nvlab_probe_" in declaration.text:
+        if _PROBE_VARIABLE.search(declaration.text):
             for each in declarators(declaration.text):
                 if found := _PROBE_VARIABLE.search(each.variable.name):
                     values[found[1], int(found[2])] = each
@@ -224,7 +226,7 @@ def read_probes(ptx: str) -> list[ProbedKernel]:
         _, c_types = split_function(described.removesuffix(">").strip())
         parameters = map(_parameter, c_types or (), _LAYOUT.iter_unpack(layout))
         probes.append(ProbedKernel(index, values["kernel", index].initialiser, list(parameters)))
-    return probes
+    return tuple(probes)
 
 
 def _has_name(kernel: Signature, given: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Set
 
 from ..nvshmem.device_api import Call, primitive_of
-from .declarations import split_declaration
 from .locator import positions
 from .scanner import FILE, Edit, edited, scan
 
@@ -70,7 +69,7 @@ def without_probe(ptx: str) -> str:
     """Drop the probe's variables, and keep the linker from dropping kernels that only it named."""
     removals = []
     for each in scan(ptx).declarations:
-        if _PROBE in each.text and "global" in split_declaration(each.text)[0]:
+        if _PROBE in each.text and ".global " in each.text:
             end = each.end + 1 if ptx.startswith("\n", each.end) else each.end
             removals.append(Edit(each.start, end, ""))
     if ".debug_info" in ptx and _PROBE in edited(ptx, removals):  # a debug build refers to them

@@ -129,12 +129,15 @@ _caches: dict[tuple[Path, int], Cache] = {}
 
 def user_cache() -> Cache:
     """The cache that the environment names."""
-    # platformdirs would pass over a relative XDG_CACHE_HOME.
-    base = os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir()
-    folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or Path(base, "nvshmem_lab"))
+    folder = Path(os.environ.get("NVSHMEM_LAB_CACHE") or _default_folder())
     folder = (current_folder() or Path()) / folder
     limit = whole_number("NVSHMEM_LAB_CACHE_MB", _DEFAULT_LIMIT_MB) << 20
     return _caches.setdefault((folder, limit), Cache(folder, limit))
+
+
+def _default_folder() -> Path:
+    # platformdirs would pass over a relative XDG_CACHE_HOME.
+    return Path(os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir(), "nvshmem_lab")
 
 
 def _pack(entry: Entry) -> bytes:
