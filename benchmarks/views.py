@@ -7,7 +7,7 @@ import numpy as np
 from harness import describe_machine, report, seconds, side_by_side
 
 import nvshmem_lab as nl
-from nvshmem_lab.views.arrays.widgets import close_widget
+from nvshmem_lab.views.common.widgets import close_widget
 
 PES = 4
 NBYTES = 1 << 30  # over all PEs

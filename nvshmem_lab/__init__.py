@@ -25,12 +25,13 @@ from .support.version import __version__ as __version__
 if TYPE_CHECKING:
     from .api.array import SymmetricArray
     from .api.constants import Cmp, Signal
-    from .api.current import array, current_pool, empty, full, scatter, zeros
+    from .api.current import array, current_pool, empty, full, scatter, sequence, zeros
     from .api.kernel import Kernel
     from .api.module import Module
     from .api.per_pe import PerPE, per_pe
     from .api.pool import Pool
     from .api.result import Result
+    from .api.sequence import Sequence
     from .api.team import Team
     from .api.timing import Timing
     from .api.trace import Trace
@@ -58,6 +59,7 @@ __all__ = [
     "Program",
     "PythonError",
     "Result",
+    "Sequence",
     "Signal",
     "Sweep",
     "SymmetricArray",
@@ -76,6 +78,7 @@ __all__ = [
     "per_pe",
     "plot",
     "scatter",
+    "sequence",
     "sweep",
     "unload_ipython_extension",
     "zeros",
@@ -85,12 +88,13 @@ __all__ = [
 _HOMES = {
     "api.array": "SymmetricArray",
     "api.constants": "Cmp Signal",
-    "api.current": "array current_pool empty full scatter zeros",
+    "api.current": "array current_pool empty full scatter sequence zeros",
     "api.kernel": "Kernel",
     "api.module": "Module",
     "api.per_pe": "PerPE per_pe",
     "api.pool": "Pool",
     "api.result": "Result",
+    "api.sequence": "Sequence",
     "api.team": "Team",
     "api.timing": "Timing",
     "api.trace": "Trace",

@@ -12,6 +12,7 @@ from ..errors import ArgumentError
 from ..support.wording import count
 from .array import SymmetricArray
 from .pool import Pool, check_pe_count
+from .sequence import Sequence
 
 
 class PoolSlot:
@@ -74,13 +75,13 @@ class PoolSlot:
 
 
 def _refuse_if_it_holds_arrays(pool: Pool, pes: int, backend: str) -> None:
-    if pool.session.heap.arrays():
+    if pool._count_arrays():
         gc.collect()  # some may be held only by cycles
-    if arrays := pool.session.heap.arrays():
+    if arrays := pool._count_arrays():
         flag = f" --backend {backend}" if backend != pool.backend else ""
         raise ArgumentError(
             f"the pool has {count(pool.pes, 'PE')} on the {pool.backend} backend, and replacing it "
-            f"would discard {count(len(arrays), 'live array')}. To do so, run `%pes {pes}{flag}`."
+            f"would discard {count(arrays, 'live array')}. To do so, run `%pes {pes}{flag}`."
         )
 
 
@@ -115,3 +116,8 @@ def array(data: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
 def scatter(data: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
     """`Pool.scatter` on the notebook's pool."""
     return current_pool().scatter(data, dtype)
+
+
+def sequence() -> Sequence:
+    """`Pool.sequence` on the notebook's pool."""
+    return current_pool().sequence()

@@ -2,48 +2,54 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..backends.choice import as_checking
 from ..compiler.frontend.signatures import Parameter, Signature, unqualified
 from ..errors import ArgumentError
-from ..runtime.launch.arguments import bind, what_to_pass
-from ..runtime.launch.execution import Builds, launch
+from ..runtime.builds import BuildVariants
+from ..runtime.launch.arguments import what_to_pass
 from ..runtime.launch.geometry import Extent, Geometry, PerPeGeometry, geometry_of
 from ..runtime.launch.options import LaunchOptions
+from ..runtime.launch.running import run_steps, time_steps
+from ..runtime.launch.steps import LaunchStep
+from ..support.compatibility import KeepsReleasedNames
 from ..views.common.tables import Table
+from .handles import PoolHandle
+from .records import Records, changed_options
 from .result import Result
 from .timing import Timing
 
 if TYPE_CHECKING:
     from ..compiler.binaries.resources import Resources
-    from .module import Module
 
 _DEFAULT_OPTIONS = LaunchOptions()
 
 
-class Kernel:
-    """Launch it with `kernel[grid, block](arguments)`, or `kernel[grid, block, shared](…)`."""
+class Kernel(KeepsReleasedNames):
+    """A `__global__` function. Launch it with `kernel[grid, block](…)`, or `[grid, block, shared]`.
 
-    def __init__(self, module: Module, signature: Signature) -> None:
+    `module` is the `Module` that it came from.
+    """
+
+    def __init__(self, module: Any, signature: Signature) -> None:
         self.module = module
-        self.signature = signature
+        self._signature = signature
+        self._builds: BuildVariants = module._builds
 
     @property
     def name(self) -> str:
-        return self.signature.name
+        return self._signature.name
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return self.signature.parameters
+        return self._signature.parameters
 
     @property
     def ptx(self) -> str:
         """That of the kernel's whole module."""
-        return self.module.program.ptx
+        return self._builds.plain.program.ptx
 
     @property
     def registers(self) -> int:
@@ -62,7 +68,7 @@ class Kernel:
 
     def __getitem__(self, shape: Any) -> Launcher:
         if self._takes_grid_alone(shape):
-            shape = (shape, self.signature.block, self.signature.shared)
+            shape = (shape, self._signature.block, self._signature.shared)
         if not isinstance(shape, tuple) or len(shape) not in (2, 3):
             raise ArgumentError(
                 f"a launch is {unqualified(self.name)}[grid, block] or [grid, block, shared], "
@@ -82,19 +88,26 @@ class Kernel:
         raise ArgumentError(f"give a grid and a block first: {unqualified(self.name)}[1, 32](…)")
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.signature}>"
+        return f"<Kernel {self._signature}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        program, names = self.module.program, ", ".join(p.name for p in self.parameters)
-        setting = f"NVSHMEM, {program.build} build, " * program.uses_nvshmem + program.format
+        program, names = self._builds.plain.program, ", ".join(p.name for p in self.parameters)
+        setting = str(program.format)
+        if program.uses_nvshmem:
+            setting = f"NVSHMEM, {program.build} build, {setting}"
         rows = [[p.name, p.c_type, what_to_pass(p)] for p in self.parameters]
-        shape = "grid" if self.signature.takes_grid_alone else "grid, block"
+        shape = "grid" if self._signature.takes_grid_alone else "grid, block"
         usage = f"Launch it with {unqualified(self.name)}[{shape}]({names})"
         return Table(self.name, setting, ["parameter", "type", "takes"], rows, [usage]).forms()
 
+    @property
+    def _module_pool(self) -> PoolHandle:
+        pool: PoolHandle = self.module._pool
+        return pool
+
     def _takes_grid_alone(self, shape: Any) -> bool:
         """Triton and cuTile choose the block, so there a tuple of numbers is one grid."""
-        return self.signature.takes_grid_alone and not (
+        return self._signature.takes_grid_alone and not (
             isinstance(shape, tuple) and any(isinstance(n, tuple) for n in shape)
         )
 
@@ -102,16 +115,18 @@ class Kernel:
     def _resources(self) -> Resources:
         from ..compiler.binaries.resources import resources
 
-        return resources(self.module.program.cubin, self.module.program.symbol(self.name))
+        return resources(
+            self._builds.plain.program.cubin, self._builds.plain.program.symbol(self.name)
+        )
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Launcher:
+class Launcher(KeepsReleasedNames):
     """A kernel with its grid and block. Call it with the kernel's arguments."""
 
-    kernel: Kernel
-    geometry: Geometry | PerPeGeometry
-    settings: LaunchOptions
+    def __init__(
+        self, kernel: Kernel, geometry: Geometry | PerPeGeometry, settings: LaunchOptions
+    ) -> None:
+        self._kernel, self._geometry, self._settings = kernel, geometry, settings
 
     def options(self, **options: Any) -> Launcher:
         """The same launch, with other options.
@@ -125,69 +140,44 @@ class Launcher:
         repeats, warmup: how many launches `time` measures, and how many it makes before those.
         inline: whether `time` takes the full build, or else the kernel as it was compiled.
         """
-        return Launcher(self.kernel, self.geometry, self.settings.changed(options))
+        return Launcher(self._kernel, self._geometry, changed_options(self._settings, options))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Result:
-        is_checked = self.settings.check or self.kernel.module.pool.check
-        return self._launch(arguments, named, is_checked)
+        records = Records()
+        step = self._step(records, arguments, named)
+        record = run_steps(step.session, [step], self._settings)
+        return Result._of(record, records, step.session.backend.name)
 
     def time(self, /, *arguments: Any, **named: Any) -> Timing:
         """Launch it again and again, with a barrier before each, and measure the kernel alone."""
-        module, settings = self.kernel.module, self.settings
-        if settings.check or module.pool.check:
-            self(*arguments, **named)
-        if settings.inline:
-            module.pool.session.prefetcher.wait()
-            module.pool.session.timed_kernels.add(self.kernel.name)
-        kernel = (module.in_full_build() if settings.inline else module)[self.kernel.name]
-        timed = Launcher(kernel, self.geometry, dataclasses.replace(settings, trace=False))
-        run = functools.partial(timed._launch, arguments, named, is_checked=False, is_timed=True)
-        return Timing.of(run, settings.warmup, settings.repeats)
-
-    def _launch(
-        self,
-        arguments: Sequence[Any],
-        named: Mapping[str, Any],
-        is_checked: bool,
-        is_timed: bool = False,
-    ) -> Result:
-        pool = self.kernel.module.pool
-        module = self.kernel.module.loaded_on(pool.session)
-        signature = module.program.kernels[self.kernel.name]
-        shapes = set(self.geometry.on_each(pool.pes))
-        blocks = max(shape.blocks for shape in shapes)
-        threads = max(shape.blocks * shape.block_size for shape in shapes)
-        bindings = bind(signature, arguments, named, pool, threads, blocks)
-        for array in self.settings.reset:
-            array.fill_bytes(b"\0")
-        running = self.kernel.module
-        builds = Builds(module)
-        if self.settings.trace:
-            running = running.in_traced_build()
-            builds = Builds(running.loaded_on(pool.session), is_traced=True)
-        if is_checked:
-            if backend := as_checking(pool.session.backend):
-                builds = builds._replace(checked=running.checked_on(pool.session, backend))
-            else:
-                pool.rehearsal.run(self, arguments, named)
-        return launch(
-            pool.session, builds, signature, self.geometry, bindings, self.settings, is_timed
-        )
+        step = self._step(Records(), arguments, named)
+        return Timing._measured(*time_steps(step.session, [step], self._settings))
 
     def __repr__(self) -> str:
-        return f"<{self.kernel.name}{self.geometry}, not yet called>"
+        return f"<{self._kernel.name}{self._geometry}, not yet called>"
+
+    def _step(
+        self, records: Records, arguments: Sequence[Any], named: Mapping[str, Any], stream: int = 0
+    ) -> LaunchStep:
+        kernel, positional = self._kernel, [records.of(value) for value in arguments]
+        by_name = {name: records.of(value) for name, value in named.items()}
+        session = kernel._module_pool._session
+        return LaunchStep(
+            session, kernel._builds, kernel.name, self._geometry, positional, by_name, stream
+        )
 
 
 class KernelTemplate:
-    """Pick an instance first: `scale["float", 4][grid, block](…)`."""
+    """A kernel template. Pick an instance first: `scale["float", 4][grid, block](…)`."""
 
-    def __init__(self, module: Module, name: str) -> None:
+    def __init__(self, module: Any, name: str) -> None:
         self.module = module
         self.name = name
 
     def __getitem__(self, arguments: Any) -> Kernel:
         parts = arguments if isinstance(arguments, tuple) else (arguments,)
-        return self.module[f"{self.name}<{', '.join(map(_template_argument, parts))}>"]
+        kernel: Kernel = self.module[f"{self.name}<{', '.join(map(_template_argument, parts))}>"]
+        return kernel
 
     def __repr__(self) -> str:
         return f"<KernelTemplate {self.name}>"

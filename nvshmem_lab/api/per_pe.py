@@ -11,6 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..errors import ArgumentError
+from ..runtime.arrays import HeapArray
+from ..runtime.values import PeRows
+from ..support.compatibility import KeepsReleasedNames
 from .foreign import from_foreign
 
 # These work along the axes that they are given, and leave the others where they are.
@@ -23,14 +26,11 @@ _REARRANGING = """choose compress diagonal dot flatten moveaxis nonzero ravel re
     swapaxes trace transpose""".split()
 
 
-class PerPE(np.ndarray[Any, np.dtype[Any]]):
-    """Row i belongs to PE i. Passed to a kernel, each PE gets its own row.
+class PerPE(PeRows, KeepsReleasedNames):
+    """An array whose row i belongs to PE i. A kernel gets each PE's own row.
 
     Whatever indexes, moves or reduces the first axis gives a plain array.
     """
-
-    # Made from Python numbers, which convert to a parameter's type as a list would.
-    is_literal = False
 
     def __getitem__(self, index: Any) -> Any:
         picked = self.view(np.ndarray)[index]
@@ -78,7 +78,7 @@ def per_pe(rows: Iterable[Any], dtype: DTypeLike | None = None) -> PerPE:
     """One value or array for each PE, as in `per_pe([10, 20, 30, 40])`."""
     rows = from_foreign(rows)
     given = rows if isinstance(rows, np.ndarray) else list(map(from_foreign, rows))
-    if any(hasattr(row, "pool") for row in given):
+    if any(isinstance(getattr(row, "_array", None), HeapArray) for row in given):
         raise ArgumentError("per_pe takes values; a SymmetricArray already has a copy on each PE")
     types = {row.dtype for row in given if isinstance(row, np.ndarray | np.generic)}
     if len(types) > 1 and dtype is None:
@@ -88,7 +88,7 @@ def per_pe(rows: Iterable[Any], dtype: DTypeLike | None = None) -> PerPE:
     except ValueError:
         shapes = [np.shape(row) for row in given]
         raise ArgumentError(f"per_pe's rows must share a shape, not {shapes}") from None
-    stacked.is_literal = not types and dtype is None
+    stacked._is_literal = not types and dtype is None
     return stacked
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import importlib
 import os
 import weakref
 from collections.abc import Callable
@@ -13,27 +10,33 @@ from typing import Any, Self, Unpack, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends.choice import open_backend, open_checker_backend
-from ..backends.contract import Backend
+from ..backends.choice import open_backend
+from ..backends.contract import Backend, DeviceInfo
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
 from ..errors import ArgumentError
+from ..interop.sources import jit_source
 from ..runtime import values
-from ..runtime.check_pool import CpuCheckPool
+from ..runtime.check_pool import CpuCheckPool, check_pool_of
+from ..runtime.remote_python import FunctionCall
 from ..runtime.session import Session
+from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import byte_size, count
 from ..views.common.tables import Table
 from .array import SymmetricArray
 from .foreign import from_foreign
+from .jit import JitKernel
 from .module import Module
 from .per_pe import PerPE
+from .remote import run_on
+from .sequence import Sequence
 from .team import Team
 
 MAX_PES = 128
 
 
-class Pool:
-    """Starts `pes` workers in the background: by default one a GPU, and at least 2.
+class Pool(KeepsReleasedNames):
+    """`pes` worker processes, started in the background: by default one a GPU, and at least 2.
 
     `backend` is "auto", "gpu" or "cpu". With `mps=False`, PEs that share a GPU take turns on it.
     With `check=True`, every launch is checked for races first. With a `cluster`, each PE is on one
@@ -53,46 +56,48 @@ class Pool:
         if cluster is not None:
             from ..workers.cluster.backend import ClusterBackend
 
-            backend = ClusterBackend(cluster, str(backend), pes and int(pes), mps)
-        elif isinstance(backend, str) or not hasattr(backend, "begin"):
-            backend = open_backend(str(backend), pes and int(pes), mps)
+            remote = ClusterBackend(cluster, str(backend), pes and int(pes), mps)
+            self._session = Session(remote, remote.spawn)
+        elif isinstance(backend, Backend):
+            self._session = Session(backend)
+        else:
+            self._session = Session(open_backend(str(backend), pes and int(pes), mps))
         self.mps, self.cluster = mps, cluster
-        self.session = Session(backend)
         self.check = check
-        self._closers = contextlib.ExitStack()
-        self._closers.callback(self.session.close)
-        self._close = weakref.finalize(self, self._closers.close)
+        self._close = weakref.finalize(self, self._session.close)
+
+    @property
+    def check(self) -> bool:
+        """Whether every launch is checked. It can be set."""
+        return self._session.checks_every_launch
+
+    @check.setter
+    def check(self, value: bool) -> None:
+        self._session.checks_every_launch = value
 
     @property
     def pes(self) -> int:
-        return self.session.backend.pes
+        return self._session.backend.pes
 
     @property
     def backend(self) -> str:
-        return self.session.backend.name
+        return self._session.backend.name
 
     @property
     def arch(self) -> str:
-        return self.session.backend.arch
+        return self._session.backend.arch
 
     @property
     def pids(self) -> list[int]:
         """The workers' process ids, by PE. Waits until they have started."""
         if self.closed:
             return []
-        with self.session.turn() as workers:
+        with self._session.turn() as workers:
             return workers.group.pids
 
     @property
     def closed(self) -> bool:
-        return self.session.is_closed
-
-    @functools.cached_property
-    def rehearsal(self) -> CpuCheckPool:
-        """CPU PEs that check launches for this pool, started when the first is checked."""
-        return CpuCheckPool(
-            self._closers.enter_context(Pool(backend=open_checker_backend(self.session.backend)))
-        )
+        return self._session.is_closed
 
     @overload
     def compile(self, source: Source, **keywords: Unpack[CompileKeywords]) -> Module: ...
@@ -105,29 +110,29 @@ class Pool:
 
         It takes the keywords of `nl.compile`. A Triton or cuTile kernel gives a kernel to launch.
         """
-        self.session.require_open()
+        self._session.require_open()
         if isinstance(source, str | os.PathLike):
             return self.load(Program(translate_source(source, keywords, self.arch)))
-        # By name, since those build on this layer.
-        return importlib.import_module("..interop", __package__).adopt(source, keywords, self)
+        return JitKernel(jit_source(source, keywords, self.arch), self)
 
     def load(self, program: Program) -> Module:
+        """Load a program on every PE."""
         if not isinstance(program, Program):
             raise ArgumentError(
                 f"load takes a Program, not {type(program).__name__}. Try compile()."
             )
-        module = Module(program._compiled, lambda: self)
-        module.load()
+        module = Module(program, lambda: self)
+        module._load()
         return module
 
     def empty(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
         """An array of this shape on each PE, with whatever the memory held."""
-        return SymmetricArray.allocate(self, values.as_shape(shape), values.as_dtype(dtype))
+        return SymmetricArray._allocate(self, values.as_shape(shape), values.as_dtype(dtype))
 
     def zeros(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
         """An array of this shape on each PE."""
         array = self.empty(shape, dtype)
-        array.fill_bytes(b"\0")
+        array._fill_bytes(b"\0")
         return array
 
     def full(self, shape: Any, value: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
@@ -158,6 +163,10 @@ class Pool:
             data.reshape(self.pes, len(data) // self.pes, *data.shape[1:]).view(PerPE)
         )
 
+    def sequence(self) -> Sequence:
+        """An empty sequence of steps on streams."""
+        return Sequence(self)
+
     def team(self, start: int = 0, stride: int = 1, size: int | None = None) -> Team:
         """`size` PEs from `start` on, `stride` apart: by default as many as there are."""
         return Team(self, start, stride, size)
@@ -167,15 +176,13 @@ class Pool:
 
         It can use `my_pe` and `n_pes`. A symmetric array arrives as the PE's own memory.
         """
-        from ..runtime.remote_python import FunctionCall, run_on
-
         if not callable(function):
             raise ArgumentError(f"run takes a function, not {type(function).__name__}")
         return run_on(self, range(self.pes), FunctionCall(function, arguments, named))
 
     def restart(self) -> None:
         """Replace the workers. Arrays are lost, and modules reload when they are next used."""
-        self.session.restart()
+        self._session.restart()
 
     def close(self) -> None:
         """End the workers. It is safe to call again."""
@@ -190,22 +197,35 @@ class Pool:
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         if self.closed:
             return {}
-        with self.session.turn() as workers:
-            places = zip(workers.group.devices, workers.group.pids, strict=True)
+        places = zip(self._devices(), self.pids, strict=True)
         rows = [[str(pe), d.name, d.host, str(pid)] for pe, (d, pid) in enumerate(places)]
         setting = f"of {count(self.pes, 'PE')} on the {self.backend} backend"
         headings = ["PE", "device", "host", "process"]
-        return Table("Pool", setting, headings, rows, self.remarks()).forms()
+        return Table("Pool", setting, headings, rows, self._remarks()).forms()
 
-    def remarks(self) -> list[str]:
+    def _remarks(self) -> list[str]:
         """Sentences on what it holds, and on how it launches."""
-        arrays = self.session.heap.arrays()
+        arrays = self._session.heap.arrays()
         size = byte_size(sum(allocation.nbytes for allocation in arrays))
-        holding = f"It holds {count(len(arrays), 'array')}, {size} a PE."
-        return ["Every launch is checked."] * self.check + [holding] * bool(arrays)
+        remarks = ["Every launch is checked."] if self.check else []
+        if arrays:
+            remarks.append(f"It holds {count(len(arrays), 'array')}, {size} a PE.")
+        return remarks
+
+    def _devices(self) -> list[DeviceInfo]:
+        """Where each PE runs. Waits until the workers have started."""
+        with self._session.turn() as workers:
+            return workers.group.devices
+
+    def _count_arrays(self) -> int:
+        return len(self._session.heap.arrays())
+
+    @property
+    def _rehearsal(self) -> CpuCheckPool:
+        return check_pool_of(self._session)
 
     def __repr__(self) -> str:
-        state = "closed" if self.closed else count(len(self.session.heap.arrays()), "array")
+        state = "closed" if self.closed else count(self._count_arrays(), "array")
         return f"<Pool of {count(self.pes, 'PE')} on the {self.backend} backend, {state}>"
 
 

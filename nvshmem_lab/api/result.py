@@ -8,19 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import UnknownName
+from ..runtime.launch.execution import RunRecord
+from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import listed
 from ..views.arrays.summary import Summary
 from .array import SymmetricArray
 from .per_pe import PerPE
+from .records import Records
+from .trace import Trace
 
 if TYPE_CHECKING:
     import ipywidgets
 
-    from .trace import Trace
 
+class Result(KeepsReleasedNames):
+    """What a launch or a sequence gave. `result[name]` is an array argument.
 
-class Result:
-    """`result[name]` is an array argument. It displays the values as they were after its launch."""
+    It displays the values as they were when the run ended.
+    """
 
     def __init__(
         self,
@@ -31,24 +36,29 @@ class Result:
     ) -> None:
         self.trace = trace
         self.backend = backend
-        self.summary = summary
+        self._summary = summary
         self._values = values
+
+    @classmethod
+    def _of(cls, record: RunRecord, records: Records, backend: str) -> Result:
+        values = {name: records.back(value) for name, value in record.values.items()}
+        return cls(values, record.summary, backend, Trace(record.trace) if record.trace else None)
 
     @property
     def stdout(self) -> list[str]:
         """What each PE printed."""
-        return list(self.summary.stdout)
+        return list(self._summary.stdout)
 
     @property
     def elapsed_ms(self) -> PerPE:
         """The kernel's time on each PE, without the barriers around it."""
-        return np.array(self.summary.elapsed_ms).view(PerPE)
+        return np.array(self._summary.elapsed_ms).view(PerPE)
 
     def widget(self) -> ipywidgets.Widget:
         """A card for each PE, and the arrays side by side."""
         from ..views.arrays.widgets import result_widget
 
-        return result_widget(self.summary)
+        return result_widget(self._summary)
 
     def keys(self) -> KeysView[str]:
         return self._values.keys()
@@ -68,7 +78,7 @@ class Result:
         return list(self._values)
 
     def __repr__(self) -> str:
-        return repr(self.summary.table())
+        return repr(self._summary.table())
 
     def _repr_html_(self) -> str:
-        return self.summary.table()._repr_html_()
+        return self._summary.table()._repr_html_()

@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-import weakref
-from typing import TYPE_CHECKING, NoReturn
-
-import numpy as np
+from typing import NoReturn
 
 from ..errors import ArgumentError
+from ..runtime.teams import PoolTeam
 from ..runtime.values import is_integer
-from ..support.wording import name_pes
+from ..support.compatibility import KeepsReleasedNames
+from .handles import PoolHandle
 from .per_pe import PerPE
 
-if TYPE_CHECKING:
-    from .pool import Pool
 
+class Team(KeepsReleasedNames):
+    """Some of a pool's PEs, to pass for an `nvshmem_team_t`. Others get `NVSHMEM_TEAM_INVALID`."""
 
-class Team:
-    """Pass it for an `nvshmem_team_t`. PEs that are not in it get `NVSHMEM_TEAM_INVALID`."""
-
-    def __init__(self, pool: Pool, start: int, stride: int, size: int | None) -> None:
-        self.pool = pool
-        self.pes = _members(start, stride, size, pool.pes)
-        self._slot = pool.session.make_team(self.pes)
-        weakref.finalize(self, pool.session.drop_team, self._slot)
+    def __init__(self, pool: PoolHandle, start: int, stride: int, size: int | None) -> None:
+        self.pes = _members(start, stride, size, pool._session.backend.pes)
+        self._pool, self._team = pool, PoolTeam(pool._session, self.pes)
 
     @property
-    def handles(self) -> PerPE:
-        """What each PE calls it. That can change when the workers are replaced."""
-        with self.pool.session.turn() as workers:
-            return np.array(workers.teams[self._slot].handles, np.int32).view(PerPE)
+    def _handles(self) -> PerPE:
+        return self._team.handles.view(PerPE)
 
     def __len__(self) -> int:
         return len(self.pes)
@@ -38,7 +30,7 @@ class Team:
         raise TypeError("a Team lives in its pool's workers, and cannot be pickled or copied")
 
     def __repr__(self) -> str:
-        return f"<Team of {name_pes(self.pes)}>"
+        return repr(self._team)
 
 
 def _members(start: int, stride: int, size: int | None, pes: int) -> range:

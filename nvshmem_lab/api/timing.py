@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..backends.contract import DeviceInfo
+from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import count, listed
+from ..views.arrays.summary import Summary
 from ..views.common.tables import Table, duration
 from .per_pe import PerPE
 from .result import Result
 
 
-class Timing:
+class Timing(KeepsReleasedNames):
     """The kernel's time on each PE in each repeat. `samples_ms` has shape `(pes, repeats)`."""
 
     def __init__(self, launch: str, samples_ms: PerPE, devices: Sequence[DeviceInfo]) -> None:
@@ -22,14 +24,13 @@ class Timing:
         self._devices = devices
 
     @classmethod
-    def of(cls, run: Callable[[], Result], warmup: int, repeats: int) -> Timing:
-        for _ in range(warmup):
-            run()
-        samples = []
-        for _ in range(repeats):
-            summary = run().summary
-            samples.append(summary.elapsed_ms)
-        return cls(summary.launch, np.array(samples).T.copy().view(PerPE), summary.devices)
+    def _of(cls, run: Callable[[], Result], warmup: int, repeats: int) -> Timing:
+        summaries = [run()._summary for _ in range(warmup + repeats)][warmup:]
+        return cls._measured(summaries[-1], [summary.elapsed_ms for summary in summaries])
+
+    @classmethod
+    def _measured(cls, last: Summary, samples: list[Sequence[float]]) -> Timing:
+        return cls(last.launch, np.array(samples).T.copy().view(PerPE), last.devices)
 
     @property
     def medians_ms(self) -> PerPE:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import cast
 
 from ..errors import ArgumentError, Unsupported
 from ..support.notices import say_once
 from ..support.wording import listed
-from .contract import Backend, CheckingBackend
+from .contract import Backend
 from .cpu.host.backend import CpuBackend
 from .gpu.host.backend import GpuBackend, gpu_problem
 
@@ -40,10 +39,6 @@ def explain_auto() -> str:
     return f"auto picks cpu: {problem}" if problem else "auto picks gpu"
 
 
-def as_checking(backend: Backend) -> CheckingBackend | None:
-    return cast(CheckingBackend, backend) if backend.name == CpuBackend.name else None
-
-
-def open_checker_backend(backend: Backend) -> CheckingBackend:
+def open_checker_backend(backend: Backend) -> Backend:
     """A backend that can check launches on behalf of one that cannot."""
     return CpuBackend(backend.pes, backend.arch)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..errors import FaultKind
+from ..support.places import Place
 from .tiling import Tiling
 
 if TYPE_CHECKING:  # workers have no use for the compiler
@@ -21,6 +22,8 @@ Dim3 = tuple[int, int, int]
 OUTPUT_LIMIT = 1 << 20
 # How many teams a pool can have, beside the predefined ones.
 MAX_TEAMS = 16
+# How many streams a sequence can use.
+MAX_STREAMS = 8
 # A read or a write of at least this much is the only one in its message.
 LONE_BYTES = 2 << 20
 
@@ -65,20 +68,8 @@ def resolved(argument: Argument, address_of: Callable[[Pointer], int]) -> bytes:
     return bytes(data)
 
 
-class Check(NamedTuple):
-    """`module` is the checked build of a launch's own, and `launches` are those of every PE.
-
-    `most_bytes` of 0 leaves it to the checker how much memory it takes.
-    """
-
-    module: int
-    seed: int
-    launches: tuple[Launch, ...]
-    most_bytes: int = 0
-
-
 class Launch(NamedTuple):
-    """One PE's part of a launch. `pointers` are all that its arguments hold or lead to.
+    """One PE's launch of a kernel. `indirect` are the pointers inside structs and tables.
 
     A traced build records to the heap at offset `trace_log`.
     """
@@ -90,10 +81,73 @@ class Launch(NamedTuple):
     shared: int
     cooperative: bool
     arguments: tuple[Argument, ...]
-    pointers: tuple[Pointer, ...] = ()
+    indirect: tuple[Pointer, ...] = ()
+    stream: int = 0
+    trace_log: int | None = None
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        """All that the kernel is given, for messages to name."""
+        return [*(each for each in self.arguments if isinstance(each, Pointer)), *self.indirect]
+
+
+class Memset(NamedTuple):
+    """Fills a PE's own memory with a pattern."""
+
+    destination: Pointer
+    nbytes: int
+    pattern: bytes
+    stream: int
+
+
+class Memcpy(NamedTuple):
+    """Copies within a PE's own memory."""
+
+    destination: Pointer
+    source: Pointer
+    nbytes: int
+    stream: int
+
+
+class StreamBarrier(NamedTuple):
+    """NVSHMEM's barrier of all PEs, on a stream."""
+
+    stream: int
+
+
+class StreamWait(NamedTuple):
+    """Holds a stream until the stream `on` has done the operations that are listed before this."""
+
+    on: int
+    stream: int
+
+
+Operation = Launch | Memset | Memcpy | StreamBarrier | StreamWait
+
+
+class Check(NamedTuple):
+    """A request to check. `operations` are every PE's, and their modules are checked builds.
+
+    `most_bytes` of 0 leaves it to the checker how much memory it takes.
+    """
+
+    operations: tuple[tuple[Operation, ...], ...]
+    seed: int
+    most_bytes: int = 0
+
+
+class Submission(NamedTuple):
+    """The unit of work: a PE's operations on streams, between two barriers of all PEs.
+
+    `module` is any of its modules, for a device that takes its runtime from one. With `spans`, each
+    operation's start and end go to the heap at that offset, in 64-bit nanoseconds.
+    """
+
+    operations: tuple[Operation, ...]
+    module: int
     check: Check | None = None
     is_timed: bool = False
-    trace_log: int | None = None
+    spans: int | None = None
 
 
 class Limits(NamedTuple):
@@ -104,15 +158,11 @@ class Limits(NamedTuple):
     resident_blocks: int
 
 
-class Place(NamedTuple):
-    file: str
-    line: int
-
-
 class Finding(NamedTuple):
     """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for.
 
     A PE that has finished has only warnings. `other` is a race's other side, with its PE.
+    `step` is the index of the operation, where that is known.
     """
 
     kind: FaultKind | None
@@ -121,19 +171,21 @@ class Finding(NamedTuple):
     threads: str = ""
     other: tuple[int, Finding] | None = None
     remedy: str = ""
+    step: int | None = 0
 
 
 class Status(NamedTuple):
-    """How a launch stands, or ended, on one PE."""
+    """How a submission stands, or ended, on one PE. `steps` are the operations under way."""
 
     state: Literal["finished", "running", "waiting", "faulted"]
     elapsed_ms: float = 0.0
     findings: tuple[Finding, ...] = ()
     needs_restart: bool = False
+    steps: tuple[int, ...] = ()
 
 
 class DeviceInfo(NamedTuple):
-    """The `caveat` is what to bear in mind about times that were taken on it."""
+    """Where a PE runs. The `caveat` is what to bear in mind about times taken there."""
 
     host: str
     name: str
@@ -141,12 +193,16 @@ class DeviceInfo(NamedTuple):
 
 
 class Device(Protocol):
-    """One PE. Every PE gets the same calls in the same order, so any of them may be collective."""
+    """One PE, in its worker. All PEs get the same calls in one order, so any may be collective."""
 
     def unique_id(self) -> bytes:
         """Called on PE 0 alone. Every PE then gets the result in `join`."""
 
     def join(self, unique_id: bytes) -> DeviceInfo: ...
+
+    def use_window(self, window: memoryview) -> None:
+        """Bulk data arrives here. A read of `LONE_BYTES` or more may leave its result here too."""
+        return
 
     def room(self) -> int:
         """How many more bytes this PE's heap can take."""
@@ -199,26 +255,18 @@ class Device(Protocol):
     def settle(self) -> None:
         """Wait for all the work that anything in this process has queued on the device."""
 
-    def launch(self, launch: Launch) -> Status:
+    def run(self, submission: Submission) -> Status:
         """Start when every PE is ready, and return when all that any of them sent has arrived."""
 
-    # Another thread calls these three, while `launch` has not returned.
+    # Another thread calls these three, while `run` has not returned.
 
     def status(self) -> Status: ...
 
     def cancel(self) -> bool:
-        """Make `launch` return soon. False if there is no hope of that."""
+        """Make `run` return soon. False if there is no hope of that."""
 
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         """As `read`."""
-
-
-@runtime_checkable
-class DirectDevice(Protocol):
-    """A `Device` that saves a copy by knowing where bulk data arrives and leaves."""
-
-    def use_window(self, window: memoryview) -> None:
-        """A read of `LONE_BYTES` or more may then leave its result at the start of the window."""
 
 
 class WorkerSpec(NamedTuple):
@@ -236,22 +284,32 @@ class WorkerSpec(NamedTuple):
 
 
 class Executable(NamedTuple):
-    """What `Device.load` takes, each kernel's symbol in it, and the size of each variable."""
+    """What `Device.load` takes, each kernel's symbol in it, and the size of each variable.
+
+    A module that `serves_one_stream` is loaded once for each stream that launches its kernels.
+    """
 
     code: Any
     symbols: Mapping[str, str]
     variables: Mapping[str, int] = {}
+    serves_one_stream: bool = False
 
 
+@runtime_checkable
 class Backend(Protocol):
-    """One pool's. It sees one set of workers after another, each from `begin` to `end`."""
+    """A pool's link to one kind of device.
+
+    It sees one set of workers after another, each from `begin` to `end`. If it `can_check`, it
+    makes checked builds, and its devices take a submission that has a `Check`.
+    """
 
     name: str
     arch: str
     pes: int
+    can_check: bool
     memory_outlives_workers: bool
 
-    def prepare(self, program: CompiledProgram) -> Executable: ...
+    def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable: ...
 
     def begin(self) -> WorkerSpec: ...
 
@@ -262,9 +320,3 @@ class Backend(Protocol):
         """Make it safe to kill the workers, and release what `begin` took."""
 
     def close(self) -> None: ...
-
-
-class CheckingBackend(Backend, Protocol):
-    """Its devices also take a launch that has a `Check`."""
-
-    def prepare_checked(self, program: CompiledProgram) -> Executable: ...

@@ -30,7 +30,8 @@ def waiters_text(block: Sequence[int], index: int, threads: int, launch: Launch)
     """From the first of them. Empty if the launch has one thread."""
     if math.prod(launch.grid + launch.block) == 1:
         return ""
-    return thread_text(block, index, launch) + f" and {threads - 1} more" * (threads > 1)
+    first = thread_text(block, index, launch)
+    return f"{first} and {threads - 1} more" if threads > 1 else first
 
 
 def comparison_text(

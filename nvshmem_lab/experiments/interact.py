@@ -14,9 +14,10 @@ from IPython.display import display
 from ..api.per_pe import PerPE
 from ..api.result import Result
 from ..errors import ArgumentError
-from ..views.arrays.widgets import close_widget, ours, side_by_side
+from ..views.arrays.widgets import ours, side_by_side
 from ..views.common.html import text
 from ..views.common.live import has_widgets, show_live
+from ..views.common.widgets import close_widget
 from .trial import Launchable, Trial
 
 # A slider can reach a launch that hangs, and no cell is running then for the user to stop.
@@ -25,7 +26,7 @@ _OPEN_RANGES: dict[str, Any] = {"grid": (1, 8), "block": (1, 256)}
 
 
 class Interaction:
-    """`sliders` are its widgets by name. `result` is stale for as long as `error` is set."""
+    """A launch with `sliders`, by name. `result` is stale for as long as `error` is set."""
 
     def __init__(self, trial: Trial, sliders: dict[str, ipywidgets.ValueWidget]) -> None:
         self.sliders = sliders
@@ -48,7 +49,7 @@ class Interaction:
 
     def _ipython_display_(self) -> None:
         # The table is what is left when the notebook is opened with no kernel.
-        table = self.result.summary.table()
+        table = self.result._summary.table()
         display(dataclasses.replace(table, subtitle=f"{table.subtitle}, before any slider moved"))
         if has_widgets():
             show_live(self.widget)
@@ -56,7 +57,7 @@ class Interaction:
     def _launch(self) -> Result:
         chosen = {name: slider.value for name, slider in self.sliders.items()}
         launcher, arguments = self._trial.prepared(self._trial.settled(chosen))
-        return launcher.options(timeout=launcher.settings.timeout or _TIMEOUT_SECONDS)(**arguments)
+        return launcher.options(timeout=launcher._settings.timeout or _TIMEOUT_SECONDS)(**arguments)
 
     def _launch_again(self, change: object) -> None:
         old = self._view.children
@@ -91,7 +92,7 @@ def interact(kernel: Launchable, /, *arguments: Any, **named: Any) -> Interactio
     for name, parameter in trial.parameters.items():
         if not parameter.is_pointer and parameter.lanes == 1 and parameter.dtype is not None:
             trial.given.setdefault(name, _open_slider(name, parameter.dtype))
-    trial.refuse_strays()
+    trial.refuse_unknown_names()
     sliders = {}
     for name, value in trial.given.items():
         if isinstance(value, ipywidgets.fixed):

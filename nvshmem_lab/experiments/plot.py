@@ -20,7 +20,7 @@ def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
     Unlike a widget, the picture stays in a saved notebook.
     """
     if isinstance(array, SymmetricArray):
-        return array_picture(array.source(name), index)
+        return array_picture(array._array.source(name), index)
     rows = np.asarray(from_foreign(array))
     if not rows.ndim or not rows.size or rows.dtype.kind in "OSU":
         raise ArgumentError(f"plot needs numbers with a row for each PE, not {array!r:.60}")

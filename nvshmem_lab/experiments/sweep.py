@@ -121,7 +121,7 @@ def sweep(kernel: Launchable, /, *arguments: Any, **named: Any) -> Sweep:
         if "nbytes" in trial.parameters
         else trial.given.pop("nbytes", None)
     )
-    trial.refuse_strays(nbytes)
+    trial.refuse_unknown_names(nbytes)
     axes = {
         name: list(value) for name, value in trial.given.items() if _is_axis(trial, name, value)
     }

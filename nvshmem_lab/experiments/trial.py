@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..api.jit import JitKernel, JitLauncher
 from ..api.kernel import Kernel, Launcher
 from ..compiler.frontend.signatures import Signature
 from ..errors import ArgumentError
-from ..interop.jit import JitKernel, JitLauncher
 from ..runtime.launch.arguments import by_name
 from ..runtime.launch.options import LaunchOptions
 from ..support.wording import listed
@@ -20,7 +20,9 @@ Launchable = Kernel | Launcher | JitKernel | JitLauncher
 
 
 class Trial:
-    """`given` has kernel arguments and the launch's shape. A function there works one out.
+    """A launch in which some values are left open.
+
+    `given` has kernel arguments and the launch's shape. A function there works one out.
 
     Where a parameter is named like a part of the shape, the name means the parameter.
     """
@@ -34,7 +36,7 @@ class Trial:
             )
         self.has_shape = isinstance(kernel, Launcher | JitLauncher)
         self.launcher = kernel[1, 1] if isinstance(kernel, Kernel | JitKernel) else kernel
-        self.kernel = self.launcher.kernel
+        self.kernel = self.launcher._kernel
         self.signature, self.constants = _outline(self.kernel, positional, named)
         self.parameters = {parameter.name: parameter for parameter in self.signature.parameters}
         self._shape = ("grid",) if self.signature.takes_grid_alone else SHAPE
@@ -45,7 +47,7 @@ class Trial:
         self.launcher = self.launcher.options(**options)
         self.given = by_name(self.signature, positional, own) | others
 
-    def refuse_strays(self, *functions: object) -> None:
+    def refuse_unknown_names(self, *functions: object) -> None:
         """A name that is no parameter has to be one that some function takes."""
         taken = {name for each in (*self.given.values(), *functions) for name in _takes(each)}
         known = {*self.parameters, *self._shape, *taken}
@@ -61,10 +63,10 @@ class Trial:
         """The launcher and its arguments."""
         chosen = {name: values[name] for name in self.shape_names if name in values}
         if isinstance(self.launcher, JitLauncher):
-            shape = chosen.get("grid", self.launcher.grid)
+            shape = chosen.get("grid", self.launcher._grid)
         else:
-            shape = tuple((self.launcher.geometry._asdict() | chosen).values())
-        launcher = self.kernel[shape].options(**vars(self.launcher.settings))
+            shape = tuple((self.launcher._geometry._asdict() | chosen).values())
+        launcher = self.kernel[shape].options(**vars(self.launcher._settings))
         return launcher, {name: values[name] for name in self.parameters if name in values}
 
 
@@ -73,8 +75,8 @@ def _outline(
 ) -> tuple[Signature, frozenset[str]]:
     """Its parameters, and the names of those that are compiled in."""
     if isinstance(kernel, Kernel):
-        return kernel.signature, frozenset()
-    return kernel.outline(positional, named), kernel.constants
+        return kernel._signature, frozenset()
+    return kernel._outline(positional, named), kernel._source.constants
 
 
 def worked_out(name: str, value: Any | Callable[..., Any], known: Mapping[str, Any]) -> Any:

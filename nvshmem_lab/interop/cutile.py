@@ -9,7 +9,7 @@ import math
 import sys
 import typing
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..compiler.binaries.cubin import Cubin
 from ..compiler.binaries.tile_ir import missing_tileiras
@@ -20,17 +20,16 @@ from ..errors import ArgumentError, CompileError
 from ..runtime.launch.tile_arrays import is_aligned, overlap, shape_on_a_pe
 from ..support.sizes import strides_of
 from . import operands
-from .jit import JitKernel, Variant, error_at
+from .jit_source import JitSource, Variant, error_at
 from .variants import VariantProgram
-
-if TYPE_CHECKING:
-    from ..api.pool import Pool
 
 # Wide loads need addresses and rows that are multiples of this many bytes.
 _ALIGNMENT = 16
 
 
-class TileKernel(JitKernel):
+class TileSource(JitSource):
+    """A cuTile kernel."""
+
     language = "cuTile"
 
     @staticmethod
@@ -39,21 +38,21 @@ class TileKernel(JitKernel):
         tile = sys.modules.get("cuda.tile")
         return bool(tile and isinstance(source, tile.kernel))
 
-    def __init__(self, source: Any, options: Options, pool: Pool) -> None:
+    def __init__(self, source: Any, options: Options) -> None:
         self._tile = import_extra("cuda.tile", "cutile")
         self._export = import_extra("cuda.tile.compilation", "cutile")
         # Only the Python function has the parameters' names, and there is no public way to it.
-        super().__init__(source._pyfunc, options, pool)
+        super().__init__(source._pyfunc, options)
         self._source = source
         self._hints = typing.get_type_hints(self._function, include_extras=True)
 
     @functools.cached_property
     def constants(self) -> frozenset[str]:
-        return frozenset(name for name in self._declared if self._note(name, "ConstantAnnotation"))
+        return frozenset(name for name in self.declared if self._note(name, "ConstantAnnotation"))
 
     def _variant(self, given: Mapping[str, Any]) -> Variant:
         try:
-            constraints = [self._constraint(name, given) for name in self._declared]
+            constraints = [self._constraint(name, given) for name in self.declared]
             convention = self._export.CallingConvention.cutile_python_v2()
             signature = self._export.KernelSignature(constraints, convention)
         except (TypeError, ValueError) as error:
@@ -89,7 +88,7 @@ class TileKernel(JitKernel):
             len(shape),
             index_dtype=self._tile.int64 if is_long else index,
             stride_lower_bound_incl=0,
-            alias_groups=["shared"] * bool(sharers),
+            alias_groups=["shared"] if sharers else [],
             may_alias_internally=False,
             shape_constant=_only(shape, fixed_shape),
             stride_constant=_only(strides, fixed_strides),
@@ -107,7 +106,7 @@ class TileKernel(JitKernel):
         cubin = Cubin(self._exported(signature))
         (flat,) = (each for each in cubin.signatures if each.symbol == signature.symbol)
         named = dataclasses.replace(flat, name=self.name)
-        described = described_by(named, self._declared, signature.parameters)
+        described = described_by(named, self.declared, signature.parameters)
         return VariantProgram(self._unit(), self._options, [cubin], described)
 
     def _exported(self, signature: Any) -> bytes:

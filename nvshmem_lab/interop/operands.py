@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..api.array import SymmetricArray
-from ..api.peer import PeerArray
-from ..api.per_pe import PerPE
 from ..errors import ArgumentError
 from ..runtime import values
+from ..runtime.arrays import HeapArray, PeerAddress
+from ..runtime.values import PeRows
 
 _INTEGERS = (np.int32, np.int64, np.uint64)
 
 
 def is_array(value: object) -> bool:
     if isinstance(value, np.ndarray):
-        return value.ndim > isinstance(value, PerPE)
-    return isinstance(value, SymmetricArray | PeerArray | list | range)
+        return value.ndim > isinstance(value, PeRows)
+    return isinstance(value, HeapArray | PeerAddress | list | range)
 
 
 def dtype_of(value: Any, what: str) -> np.dtype[Any]:
@@ -42,6 +41,6 @@ def dtype_of(value: Any, what: str) -> np.dtype[Any]:
 
 
 def constant(value: Any, what: str) -> Any:
-    if is_array(value) or isinstance(value, PerPE):
+    if is_array(value) or isinstance(value, PeRows):
         raise ArgumentError(f"{what} is compiled in, so it takes one value for all PEs")
     return value.item() if isinstance(value, np.generic) else value

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,8 @@ from ..compiler.toolchain.installation import import_extra, install_command
 from ..errors import ArgumentError, CompileError, Unsupported
 from ..runtime.launch.tile_arrays import is_aligned
 from . import operands
-from .jit import JitKernel, Variant, error_at
+from .jit_source import JitSource, Variant, error_at
 from .variants import VariantProgram
-
-if TYPE_CHECKING:
-    from ..api.pool import Pool
 
 _OLDEST = (3, 6)
 _WARP = 32
@@ -50,10 +47,13 @@ class _Typed(NamedTuple):
 
     @property
     def spelled(self) -> str:
-        return "*" * self.is_pointer + "k" * self.is_const + _TYPE_NAMES[self.dtype.name]
+        pointer, const = "*" if self.is_pointer else "", "k" if self.is_const else ""
+        return pointer + const + _TYPE_NAMES[self.dtype.name]
 
 
-class TritonKernel(JitKernel):
+class TritonSource(JitSource):
+    """A `@triton.jit` function."""
+
     language = "Triton"
     option_names = (
         "num_warps",
@@ -71,7 +71,7 @@ class TritonKernel(JitKernel):
         triton = sys.modules.get("triton")
         return bool(triton and isinstance(source, triton.runtime.KernelInterface))
 
-    def __init__(self, source: Any, options: Options, pool: Pool) -> None:
+    def __init__(self, source: Any, options: Options) -> None:
         self._triton = import_extra("triton", "triton")
         if tuple(map(int, self._triton.__version__.split(".")[:2])) < _OLDEST:
             raise Unsupported(
@@ -83,13 +83,13 @@ class TritonKernel(JitKernel):
                 f"expected a plain @triton.jit function, not Triton's {type(source).__name__}. Of "
                 "an autotuned one pass its .fn, and compare configurations with nl.sweep."
             )
-        super().__init__(source.fn, options, pool)
+        super().__init__(source.fn, options)
         self._source = source
 
     @functools.cached_property
     def constants(self) -> frozenset[str]:
         declared = [each.name for each in self._source.params if each.is_constexpr]
-        return frozenset([*declared, *(n for n in self.option_names if n not in self._declared)])
+        return frozenset([*declared, *(n for n in self.option_names if n not in self.declared)])
 
     def _variant(self, given: Mapping[str, Any]) -> Variant:
         self._refuse_changed_globals()
@@ -110,9 +110,8 @@ class TritonKernel(JitKernel):
             return None
         is_pointer, annotation = operands.is_array(value), declared.annotation_type
         if annotation and is_pointer != annotation.startswith("*"):
-            raise ArgumentError(
-                f"{what} is declared as {annotation}, and got {type(value).__name__}"
-            )
+            given = "an array" if is_pointer else type(value).__name__
+            raise ArgumentError(f"{what} is declared as {annotation}, and got {given}")
         dtype = operands.dtype_of(value, what)
         dtype = np.dtype(_DTYPES.get(annotation.lstrip("*k"), dtype))
         if dtype.name not in _TYPE_NAMES:
@@ -135,7 +134,7 @@ class TritonKernel(JitKernel):
         return VariantProgram(self._unit(file), self._options, [cubin, ptx], signature)
 
     def _compile(self, typed: dict[str, _Typed], constants: dict[str, Any]) -> Any:
-        triton, names = self._triton, list(self._declared)
+        triton, names = self._triton, list(self.declared)
         source = triton.compiler.ASTSource(
             self._source,
             {name: typed[name].spelled if name in typed else "constexpr" for name in names},

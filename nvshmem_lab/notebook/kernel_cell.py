@@ -17,7 +17,7 @@ from ..api.timing import Timing
 from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
-from ..compiler.program import translate_source
+from ..compiler.program import Program, translate_source
 from ..errors import ArgumentError
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets
@@ -30,6 +30,8 @@ _LAUNCH_FLAGS = ("timeout", "check", "seed", "trace", "repeats")
 
 
 class KernelCells:
+    """Runs a notebook's `%%cuda_kernel` cells."""
+
     def __init__(self, namespace: MutableMapping[str, Any], page: Page) -> None:
         self._namespace = namespace
         self._flags = cuda_kernel_flags()
@@ -47,15 +49,14 @@ class KernelCells:
             raise
         self._names.bind(module, cell, self._namespace)
 
-        launch = launch or _implied_launch(module.program)
+        launch = launch or _implied_launch(module.program._compiled)
         if launch and not flags.no_launch:
             self._launch(module, launch, flags, cell)
         elif flags.result_name:
-            raise ArgumentError(
-                f"--as {flags.result_name} needs a launch.\n{_invitation(module.program)}"
-            )
+            advice = _how_to_launch(module.program._compiled)
+            raise ArgumentError(f"--as {flags.result_name} needs a launch.\n{advice}")
         elif not flags.quiet:
-            print(_invitation(module.program))
+            print(_how_to_launch(module.program._compiled))
 
     def run_file(self, path: Path, line: str) -> None:
         """A script takes success to mean that the kernel ran, so one that cannot is an error."""
@@ -64,8 +65,8 @@ class KernelCells:
         module = _built(notebook_pool.require(flags.pes, flags.backend), path, flags, launch, {})
         if flags.no_launch:
             return
-        if not (launch := launch or _implied_launch(module.program)):
-            launches = " or ".join(f"'{each}'" for each in _launch_lines(module.program))
+        if not (launch := launch or _implied_launch(module.program._compiled)):
+            launches = " or ".join(f"'{each}'" for each in _launch_lines(module.program._compiled))
             advice = f"Give a launch, such as {launches}" if launches else "It has no kernel"
             raise ArgumentError(f"{path} compiled, and nothing was run. {advice}.")
         self._launch(module, launch, flags, None)
@@ -96,7 +97,9 @@ class KernelCells:
             if with_widget:
                 self._page.add_live_view(outcome, cell)
             if outcome.trace is not None:
-                display(outcome.trace, *[outcome.trace.timeline()] * has_widgets())
+                display(outcome.trace)
+                if has_widgets():
+                    display(outcome.trace.timeline())
 
 
 def _built(
@@ -107,8 +110,8 @@ def _built(
     headers: dict[str, str],
 ) -> Module:
     program = translate_source(source, _compile_keywords(flags, launch, headers), pool.arch)
-    module = Module(program, current_pool)
-    module.loaded_on(pool.session)
+    module = Module(Program(program), current_pool)
+    module._prepare()
     return module
 
 
@@ -140,12 +143,12 @@ def _implied_launch(program: CompiledProgram) -> LaunchLine | None:
     return None
 
 
-def _invitation(program: CompiledProgram) -> str:
+def _how_to_launch(program: CompiledProgram) -> str:
     """What was compiled, with a launch line to copy."""
     kernels = program.kernels
     if not kernels and not kernels.templates:
         return "Compiled, but the cell has no __global__ function."
-    kind = "NVSHMEM, " * program.uses_nvshmem + program.format
+    kind = f"NVSHMEM, {program.format}" if program.uses_nvshmem else program.format
     lines = [f"%%cuda_kernel {launch}" for launch in _launch_lines(program)]
     return "\n".join([f"Compiled ({kind}). To launch, begin the cell with:", *lines])
 

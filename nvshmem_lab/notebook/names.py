@@ -18,6 +18,8 @@ from ..support.notices import say
 
 
 class KernelNames:
+    """Remembers which cell each module came from."""
+
     def __init__(self) -> None:
         self._cells: weakref.WeakKeyDictionary[Module, str | None] = weakref.WeakKeyDictionary()
 
@@ -40,7 +42,7 @@ class KernelNames:
             redefined = any(re.search(rf"\b{re.escape(name)}\s*\(", code) for name in names)
             is_same_cell = cell is not None and origin == cell
             if is_same_cell or (redefined and (cell is None or len(set(names)) == 1)):
-                module.retire(
+                module._retire(
                     f"the cell that defines {', '.join(dict.fromkeys(names))} failed to compile "
                     "when it last ran, so this kernel is out of date. Fix the cell and run it "
                     "again."
@@ -49,7 +51,7 @@ class KernelNames:
 
 def _python_names(module: Module) -> dict[str, Kernel | KernelTemplate]:
     templates = module.kernels.templates
-    kernels: list[Kernel | KernelTemplate] = [module.template(name) for name in templates]
+    kernels: list[Kernel | KernelTemplate] = [module._template(name) for name in templates]
     kernels += [module[name] for name in module.kernels if name.partition("<")[0] not in templates]
     uses = Counter(unqualified(kernel.name) for kernel in kernels)
     # Kernels that share a name keep their namespaces or their types in it: a_fill, fill_int.

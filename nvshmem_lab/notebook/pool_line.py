@@ -51,12 +51,10 @@ def _cluster_named(name: str | None, namespace: Mapping[str, Any]) -> Any:
 
 
 def _describe(pool: Pool) -> str:
-    with pool.session.turn() as workers:
-        devices = workers.group.devices
-    places = [
-        f"{name_pes(pe for pe, other in enumerate(devices) if other == device)} on {device.name}"
-        + f" of {device.host}" * (pool.cluster is not None)
-        for device in dict.fromkeys(devices)
-    ]
+    devices, places = pool._devices(), []
+    for device in dict.fromkeys(devices):
+        pes = name_pes(pe for pe, other in enumerate(devices) if other == device)
+        host = "" if pool.cluster is None else f" of {device.host}"
+        places.append(f"{pes} on {device.name}{host}")
     state = f"{count(pool.pes, 'PE')}, {pool.backend} backend ({listed(places)})."
-    return " ".join([state, *pool.remarks()])
+    return " ".join([state, *pool._remarks()])

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..api.array import SymmetricArray
 from ..api.current import current_pool
+from ..api.remote import run_on
 from ..api.team import Team
 from ..errors import ArgumentError
 from ..runtime.launch.options import LaunchOptions
-from ..runtime.remote_python import FunctionCall, print_merged, run_on
+from ..runtime.remote_python import FunctionCall, print_merged
 from ..workers.interpreter import run_cell
 from .flags import on_pes_flags
 

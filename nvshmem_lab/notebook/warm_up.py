@@ -10,7 +10,7 @@ from IPython import get_ipython
 from ..api.module import Module
 from ..api.pool import Pool
 from ..api.result import Result
-from ..compiler.program import translate_source
+from ..compiler.program import Program, translate_source
 from ..compiler.toolchain.release import fingerprint
 from ..errors import CompileError, Unsupported
 from ..views.common.live import has_widgets
@@ -25,14 +25,14 @@ def warm_up(pool: Pool) -> None:
     fingerprint()
     with contextlib.suppress(CompileError, Unsupported):  # the first real cell will say so
         _ = translate_source(_WITH_NVSHMEM, {}, pool.arch).sites
-        module = Module(translate_source(_PLAIN, {}, pool.arch), lambda: pool)
-        _show_to_nobody(module["first"][1, 1](np.zeros(_DATA_BYTES, np.int8)))
+        module = Module(Program(translate_source(_PLAIN, {}, pool.arch)), lambda: pool)
+        _render(module["first"][1, 1](np.zeros(_DATA_BYTES, np.int8)))
 
 
-def _show_to_nobody(result: Result) -> None:
+def _render(result: Result) -> None:
     """IPython and ipywidgets prepare their classes on first use."""
     if has_widgets():
-        from ..views.arrays.widgets import close_widget
+        from ..views.common.widgets import close_widget
 
         get_ipython().display_formatter.format(result)
         close_widget(result.widget())

@@ -1,120 +1,161 @@
-"""Checks a launch on a CPU copy of its arguments, for a pool whose own backend cannot check."""
+"""Checks steps on CPU copies of their data, for a pool whose own backend cannot check."""
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ..api.array import SymmetricArray
-from ..api.module import Build, Module
-from ..api.peer import PeerArray
-from ..api.team import Team
+from ..backends.choice import open_checker_backend
 from ..compiler.frontend import c_types
 from ..compiler.ptx import ptx_text
 from ..compiler.ptx.variables import declared_variables
 from ..errors import Unsupported
-from ..workers.commands import WriteVariable
-
-if TYPE_CHECKING:
-    from ..api.kernel import Kernel, Launcher
-    from ..api.pool import Pool
-    from ..api.variables import Variable
+from . import values
+from .arrays import HeapArray, PeerAddress
+from .builds import Build, BuildVariants
+from .launch.execution import RunRecord, execute
+from .launch.options import LaunchOptions
+from .launch.steps import CopyStep, FillStep, LaunchStep, Step
+from .memory import Memory
+from .session import Session
+from .teams import PoolTeam
+from .variables import ModuleVariable
 
 
 class CpuCheckPool:
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
-        self._teams: weakref.WeakKeyDictionary[Team, Team] = weakref.WeakKeyDictionary()
-        self._modules: weakref.WeakKeyDictionary[Module, Module] = weakref.WeakKeyDictionary()
-        self._first_builds: weakref.WeakKeyDictionary[Build, Build] = weakref.WeakKeyDictionary()
-        self._arrays: dict[int, SymmetricArray] = {}
+    """CPU PEs that check on behalf of another pool, with copies of its modules and teams."""
 
-    def run(self, launcher: Launcher, arguments: Sequence[Any], named: Mapping[str, Any]) -> None:
-        """Raises what the checker finds. The arguments are left as they were."""
-        kernel = self._module_for(launcher.kernel.module)[launcher.kernel.name]
-        launch = kernel[tuple(launcher.geometry)].options(
-            **vars(launcher.settings) | {"check": True, "trace": False, "reset": ()}
-        )
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._teams: weakref.WeakKeyDictionary[PoolTeam, PoolTeam] = weakref.WeakKeyDictionary()
+        self._firsts: weakref.WeakKeyDictionary[Build, Build] = weakref.WeakKeyDictionary()
+        self._builds: weakref.WeakKeyDictionary[BuildVariants, BuildVariants]
+        self._builds = weakref.WeakKeyDictionary()
+        self._memories: dict[Memory, Memory] = {}
+
+    def check(
+        self, original: Session, steps: Sequence[Step], title: str, options: LaunchOptions
+    ) -> RunRecord:
         try:
-            self._copy_variables(launcher.kernel.module, kernel)
-            launch(*self._copied(tuple(arguments)), **self._copied(dict(named)))
+            launches = [step for step in steps if isinstance(step, LaunchStep)]
+            for builds in dict.fromkeys(step.builds for step in launches):
+                kernels = {step.signature.name for step in launches if step.builds is builds}
+                self._copy_variables(original, builds, kernels)
+            copies = [self._copied_step(step) for step in steps]
+            untraced = dataclasses.replace(options, trace=False)
+            return execute(self.session, copies, title, untraced, "checked")
         finally:
-            self._arrays.clear()
+            self._memories.clear()
 
-    def _module_for(self, module: Module) -> Module:
-        if module not in self._modules:
-            pool, first = self.pool, module.first_build
-            own_first = self._first_builds.setdefault(first, Build(first.program))
-            self._modules[module] = Module(module.program, lambda: pool, own_first)
-        return self._modules[module]
+    def _copied_step(self, step: Step) -> Step:
+        if isinstance(step, LaunchStep):
+            builds, name = self._own(step.builds), step.signature.name
+            given = self._copied(step.values)
+            return LaunchStep(self.session, builds, name, step.geometry, (), given, step.stream)
+        if isinstance(step, FillStep):
+            return dataclasses.replace(step, array=self._copied(step.array))
+        if isinstance(step, CopyStep):
+            return CopyStep(self._copied(step.destination), self._copied(step.source), step.stream)
+        return step
+
+    def _own(self, builds: BuildVariants) -> BuildVariants:
+        if builds not in self._builds:
+            build = builds.plain
+            first = self._firsts.setdefault(build.first, Build(build.first.program))
+            self._builds[builds] = BuildVariants(
+                first if build is build.first else first.further(build.program)
+            )
+        return self._builds[builds]
 
     def _copied(self, value: Any) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {name: self._copied(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             items = [self._copied(item) for item in value]
             return items if isinstance(value, list) else tuple(items)
-        if isinstance(value, Team):
+        if isinstance(value, PoolTeam):
             if value not in self._teams:
-                self._teams[value] = self.pool.team(value.pes.start, value.pes.step, len(value))
+                self._teams[value] = PoolTeam(self.session, value.members)
             return self._teams[value]
-        if isinstance(value, PeerArray):
-            return PeerArray(self._copied(value.array), value.pes)
-        if not isinstance(value, SymmetricArray):
-            return value
-        # Views of one array must stay views of one array.
-        slot = value.pointer("").buffer.slot
-        if slot not in self._arrays and value.target is not None:
-            self._arrays[slot] = self._copied(value.target).peer_pointers()
-        elif slot not in self._arrays:
-            self._arrays[slot] = self.pool.array(value.whole().numpy())
-        return value.same_view_of(self._arrays[slot])
+        if isinstance(value, PeerAddress):
+            return PeerAddress(self._copied(value.array), value.pes)
+        if isinstance(value, HeapArray):  # views of one array must stay views of one array
+            return HeapArray(self._copied_memory(value), value.shape, value.dtype, value.start)
+        return value
 
-    def _copy_variables(self, module: Module, kernel: Kernel) -> None:
-        loaded, copies = module.loaded_on(module.pool.session), kernel.module.variables
-        for (name, pe), assignment in (loaded.first or loaded).assigned.items():
-            if name in copies and assignment.arrays == assignment.live_arrays() != []:
-                copies[name].set(self._copied(assignment.given), pe)
-        for name, variable in module.variables.items():
-            declared = loaded.program.variable_type(name)
-            if name not in copies or (declared and declared.is_const):
+    def _copied_memory(self, array: HeapArray) -> Memory:
+        memory, whole = array.memory, array.whole()
+        if memory not in self._memories:
+            if memory.target:
+                target, start = memory.target
+                copy = self._copied(HeapArray(target, (0,), whole.dtype, start)).peer_table()
+            else:
+                copy = HeapArray.allocate(self.session, whole.shape, whole.dtype)
+                copy.write(list(whole.read(range(self.session.backend.pes))))
+            self._memories[memory] = copy.memory
+        return self._memories[memory]
+
+    def _copy_variables(self, original: Session, builds: BuildVariants, kernels: set[str]) -> None:
+        theirs, ours = builds.plain.on(original), self._own(builds).plain.on(self.session)
+        assigned = (theirs.first or theirs).assigned
+        for name in theirs.executable.variables.keys() & ours.executable.variables.keys():
+            copy = ModuleVariable(self.session, ours, name)
+            if copy.is_const:
                 continue
-            data = _bytes_of(variable)
-            if declared and c_types.holds_pointers(declared.type):
-                _keep_own_addresses(data, _bytes_of(copies[name]), declared.type, name, kernel)
-            own = kernel.module.loaded_on(self.pool.session)
-            with self.pool.session.turn() as workers:
-                self.pool.session.load(own)
-                workers.ask_each([[WriteVariable(own.number, name, row.tobytes())] for row in data])
+            for pe in range(self.session.backend.pes):
+                assignment = assigned.get((name, pe))
+                if assignment and assignment.allocations and assignment.is_live:
+                    copy.assign(self._copied(assignment.given), [pe])
+            data = ModuleVariable(original, theirs, name).read_bytes()
+            if c_types.holds_pointers(copy.type) and not _keep_own_addresses(data, copy):
+                _refuse_if_used(builds.plain, kernels, name)
+            copy.write_bytes(data)
 
 
-def _bytes_of(variable: Variable) -> Any:
-    rows = np.asarray(variable.numpy())
-    return rows.reshape(len(rows), -1).view(np.uint8)
+_check_pools: weakref.WeakKeyDictionary[Session, CpuCheckPool] = weakref.WeakKeyDictionary()
 
 
-def _keep_own_addresses(
-    data: Any, own: Any, c_type: c_types.CType, name: str, kernel: Kernel
-) -> None:
-    """A GPU's address means nothing here. Checked launches have left the CPU's in its place."""
-    for leaf in c_types.leaves(c_type):
+def check_pool_of(session: Session) -> CpuCheckPool:
+    """It starts when it is first needed, and closes with the pool that it serves."""
+    if session not in _check_pools:
+        pool = _check_pools[session] = CpuCheckPool(Session(open_checker_backend(session.backend)))
+        session.closers.callback(pool.session.close)
+    return _check_pools[session]
+
+
+def check_on_the_cpu(
+    session: Session, steps: Sequence[Step], title: str, options: LaunchOptions
+) -> RunRecord:
+    """Raises what the checker finds. The pool's own data is left as it was."""
+    with session.turn():
+        return check_pool_of(session).check(session, steps, title, options)
+
+
+def _keep_own_addresses(data: values.Array, copy: ModuleVariable) -> bool:
+    """Put the CPU's addresses, which checked launches left, in place of the GPU's.
+
+    False if the GPU has an address where the CPU has none.
+    """
+    own, has_all = copy.read_bytes(), True
+    for leaf in c_types.leaves(copy.type):
         if isinstance(leaf.type, c_types.PointerType):
             span = slice(leaf.offset, leaf.offset + leaf.type.size)
             is_set = data[:, span].any(axis=1)
-            if (is_set & ~own[:, span].any(axis=1)).any() and _uses(kernel, name):
-                raise Unsupported(
-                    f"{kernel.name} cannot be checked: {name} holds an address that an unchecked "
-                    "launch stored, and the check runs on the CPU, which lacks that memory. "
-                    "Check the launch that stores it too, or use backend='cpu'."
-                )
+            has_all &= bool(own[is_set, span].any(axis=1).all())
             data[is_set, span] = own[is_set, span]
+    return has_all
 
 
-def _uses(kernel: Kernel, name: str) -> bool:
-    program = kernel.module.program
-    translation = program.portable(program.arch)
+def _refuse_if_used(build: Build, kernels: set[str], name: str) -> None:
+    translation = build.program.portable(build.program.arch)
     symbols = {each.symbol for each in declared_variables(translation.ptx) if each.name == name}
-    return translation.kernels[kernel.name].symbol in ptx_text.reaching(translation.ptx, symbols)
+    users = ptx_text.reaching(translation.ptx, symbols)
+    for kernel in sorted(kernels):
+        if translation.kernels[kernel].symbol in users:
+            raise Unsupported(
+                f"{kernel} cannot be checked: {name} holds an address that an unchecked launch "
+                "stored, and the check runs on the CPU, which lacks that memory. Check the launch "
+                "that stores it too, or use backend='cpu'."
+            )

@@ -31,7 +31,8 @@ class Segment:
     def take(self, nbytes: int) -> int | None:
         for index, (start, end) in enumerate(self.gaps):
             if end - start >= nbytes:
-                self.gaps[index : index + 1] = [(start + nbytes, end)] * (start + nbytes < end)
+                rest = [(start + nbytes, end)] if start + nbytes < end else []
+                self.gaps[index : index + 1] = rest
                 return start
         return None
 

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import Dim3, Launch, Pointer
+from ..backends.contract import Dim3, Launch, Pointer, Submission
 from ..backends.tiling import LOW, WORDS, Tiling
 from ..compiler.program import translate_source
 from ..workers.commands import Fill, Read, Run
 from .launch.outcome import raise_if_failed
+from .launch.wording import Labels, StepLabel
 from .session import Loaded, Session
 
 _BLOCK_THREADS = 256
@@ -51,12 +52,16 @@ def reduce_with_kernel(session: Session, array: Pointer, tiling: Tiling) -> NDAr
                 shared=0,
                 cooperative=False,
                 arguments=(*pointers, layout),
-                pointers=pointers,
             )
             offset = scratch.buffer.offset
-            commands = (Fill(offset, nbytes, b"\0"), Run(launch), Read(offset, nbytes))
+            commands = (
+                Fill(offset, nbytes, b"\0"),
+                Run(Submission((launch,), module.number)),
+                Read(offset, nbytes),
+            )
             outcome = workers.attempt([commands] * pes)
-            raise_if_failed(outcome, "the reduction for a view", module.program.unit, None)
+            label = StepLabel("the reduction for a view", 0, module.program.unit)
+            raise_if_failed(outcome, Labels(label.text, False, {0: label}.get), None)
             data = bytearray().join(outcome.values[pe][-1] for pe in range(pes))
         finally:
             session.drop(scratch)

@@ -12,14 +12,11 @@ import sysconfig
 import traceback
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 import cloudpickle
 import numpy as np
 
-from ..api.array import SymmetricArray
-from ..api.per_pe import PerPE
-from ..api.team import Team
 from ..backends.contract import Status
 from ..errors import ArgumentError, LaunchTimeout, PythonError
 from ..support.notices import status_line
@@ -28,30 +25,40 @@ from ..support.processes import import_paths
 from ..support.wording import name_pes
 from ..workers.commands import Settle
 from ..workers.interpreter import ArrayPlace, CallResult, Failure, PythonCall
-from .launch.arguments import plain
+from .arrays import HeapArray
+from .launch.arguments import Binder
+from .session import Session
 from .supervisor import Outcome, with_recovery_note
-from .values import rows_for
-
-if TYPE_CHECKING:
-    from ..api.pool import Pool
+from .teams import PoolTeam
+from .values import PeRows, rows_for
 
 Thing = TypeVar("Thing", bound=Hashable)
 
 
 class FunctionCall(NamedTuple):
+    """A function with its arguments, to be sent to the PEs."""
+
     function: Callable[..., Any]
     arguments: Sequence[Any]
     named: Mapping[str, Any]
 
 
-def run_on(
-    pool: Pool, pes: Sequence[int], function_call: FunctionCall, timeout: float | None = None
+# Gives the record of one of the pool's arrays or teams, and None for any other object.
+RecordOf = Callable[[object], HeapArray | PoolTeam | None]
+
+
+def run_python(
+    session: Session,
+    pes: Sequence[int],
+    call: FunctionCall,
+    record_of: RecordOf,
+    timeout: float | None,
 ) -> list[Any]:
     """Each of these PEs' values. What they print is shown, whether or not they succeed."""
-    with pool.session.turn() as workers, status_line() as show:
-        packer = _Packer(pool, function_call)
+    with session.turn() as workers, status_line() as show:
+        packer = _CallPickler(session, call, record_of)
         workers.ask(Settle())  # or a PE could write to a peer that has not yet zeroed its array
-        batches = [[packer.call_for(pe)] if pe in pes else [] for pe in range(pool.pes)]
+        batches = [[packer.call_for(pe)] if pe in pes else [] for pe in range(session.backend.pes)]
         outcome = workers.attempt(
             batches,
             timeout,
@@ -79,15 +86,17 @@ def _merged(things: Mapping[int, Thing]) -> dict[Thing, list[int]]:
 
 
 class _Rows(NamedTuple):
+    """An argument of which each PE gets its own row."""
+
     rows: Any
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles a function_call once. What differs from PE to PE is left out, and sent beside it."""
+class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a call once. What differs from PE to PE is left out, and sent beside it."""
 
-    def __init__(self, pool: Pool, function_call: FunctionCall) -> None:
+    def __init__(self, session: Session, function_call: FunctionCall, record_of: RecordOf) -> None:
         super().__init__(file := io.BytesIO())
-        self._pool = pool
+        self._session, self._pes, self._record_of = session, session.backend.pes, record_of
         self._lent: list[Sequence[Any]] = []
         arguments = [self._marked(value) for value in function_call.arguments]
         named = {name: self._marked(value) for name, value in function_call.named.items()}
@@ -101,20 +110,20 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self._pickled = file.getvalue()
 
     def call_for(self, pe: int) -> PythonCall:
-        identity = {"my_pe": pe, "n_pes": self._pool.pes}
+        identity = {"my_pe": pe, "n_pes": self._pes}
         lent = [each[pe] for each in self._lent]
         return PythonCall(self._pickled, lent, identity, import_paths(), current_folder())
 
     def persistent_id(self, value: object) -> int | None:
-        if isinstance(value, SymmetricArray):
-            pointer = value.pointer("")
-            if value.pool is not self._pool:
+        record = self._record_of(value)
+        if isinstance(record, HeapArray):
+            place = ArrayPlace(record.offset, record.shape, record.dtype)
+            if record.session is not self._session:
                 raise ArgumentError(f"{value} is another pool's. Pass its .numpy() instead.")
-            value.lend()
-            place = ArrayPlace(pointer.buffer.offset + pointer.start, value.shape, value.dtype)
-            self._lent.append([place] * self._pool.pes)
-        elif isinstance(value, Team):
-            self._lent.append(plain(value, self._pool).tolist())
+            record.lend()
+            self._lent.append([place] * self._pes)
+        elif isinstance(record, PoolTeam):
+            self._lent.append(Binder(self._session).plain(record).tolist())
         elif isinstance(value, _Rows):
             self._lent.append(value.rows)
         else:
@@ -127,9 +136,9 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def _marked(self, value: Any) -> Any:
-        if not isinstance(value, PerPE):
+        if not isinstance(value, PeRows):
             return value
-        return _Rows(rows_for(np.asarray(value), True, self._pool.pes, "an argument"))
+        return _Rows(rows_for(np.asarray(value), True, self._pes, "an argument"))
 
 
 @contextlib.contextmanager

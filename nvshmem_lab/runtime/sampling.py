@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,8 @@ from ..backends.reduction import merged, reduce_copies
 from ..backends.tiling import WORDS, Tiling
 from ..errors import ArrayLost
 from ..workers.commands import Gather, Reduce
+from .memory import Memory
 from .reduction_kernel import has_kernel, reduce_with_kernel
-
-if TYPE_CHECKING:
-    from ..api.array import Memory
 
 # Up to this much, over all PEs, is reduced in this process, and so needs no kernel to be built.
 _DOWNLOADED_BYTES = 1 << 20

@@ -11,14 +11,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pickle import PickleBuffer
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.contract import MAX_TEAMS, Argument, Backend, Executable, Limits
 from ..compiler.compiled import CompiledProgram
-from ..errors import ArrayLost, PoolError
+from ..errors import PoolError
 from ..support.wording import byte_size
 from ..workers.channel import chunks
 from ..workers.commands import (
@@ -34,28 +34,22 @@ from ..workers.commands import (
     WriteVariable,
 )
 from ..workers.group import WorkerGroup
+from ..workers.process import Spawn, WorkerProcess
 from .heap import Allocation, Heap
 from .prefetch import Prefetcher
 from .supervisor import Supervisor
 
-if TYPE_CHECKING:
-    from ..api.array import SymmetricArray
-
 
 class Assignment(NamedTuple):
-    """What a variable was last set to on one PE. It keeps the `arrays` that it points to."""
+    """What a variable was last set to on one PE. `given` keeps the arrays that it points to."""
 
     value: Argument
     given: Any
-    arrays: Sequence[SymmetricArray]
+    allocations: Sequence[Allocation]
 
-    def live_arrays(self) -> list[SymmetricArray]:
-        live = []
-        for array in self.arrays:
-            with contextlib.suppress(ArrayLost):
-                array.pointer("")
-                live.append(array)
-        return live
+    @property
+    def is_live(self) -> bool:
+        return not any(allocation.lost_reason for allocation in self.allocations)
 
 
 @dataclass(eq=False)
@@ -73,16 +67,21 @@ class Loaded:
     group: weakref.ref[WorkerGroup] | None = None
     assigned: dict[tuple[str, int], Assignment] = field(default_factory=dict)
     limits: dict[tuple[str, int, int], Limits] = field(default_factory=dict)
+    admitted: dict[tuple[str, object], bool] = field(default_factory=dict)
 
     def is_on(self, group: WorkerGroup) -> bool:
         return self.group is not None and self.group() is group
 
 
 class Session:
-    def __init__(self, backend: Backend) -> None:
+    """A pool's workers, heap and modules. `spawn` starts one worker."""
+
+    def __init__(self, backend: Backend, spawn: Spawn = WorkerProcess) -> None:
         self.backend = backend
         self.heap = Heap()
-        self.supervisor = Supervisor(backend, self.heap)
+        self.supervisor = Supervisor(backend, self.heap, spawn)
+        self.checks_every_launch = False
+        self.closers = contextlib.ExitStack()
         self.is_closed = False
         self.timed_kernels: set[str] = set()
         self.prefetcher = Prefetcher()
@@ -147,18 +146,21 @@ class Session:
         with self.turn() as workers:
             for start, size in chunks(nbytes):
                 read = [Read(offset + start, size)]
-                values = workers.ask_each([read * (pe in pes) for pe in range(self.backend.pes)])
+                everyone = range(self.backend.pes)
+                values = workers.ask_each([read if pe in pes else [] for pe in everyone])
                 for row, pe in zip(rows, pes, strict=True):
                     row[start : start + size] = np.frombuffer(values[pe][0], np.uint8)
         return rows
 
-    def prepare(self, program: CompiledProgram, first: Loaded | None = None) -> Loaded:
+    def prepare(
+        self, program: CompiledProgram, first: Loaded | None = None, is_checked: bool = False
+    ) -> Loaded:
         """Build a program for this backend. The workers may still be starting meanwhile."""
         self.require_open()
         program = program.for_arch(self.backend.arch)
         if first:
             program = program.with_indirect_variables()
-        return Loaded(self.next_number(), program, self.backend.prepare(program), first)
+        return Loaded(self.next_number(), program, self.backend.prepare(program, is_checked), first)
 
     def load(self, module: Loaded) -> None:
         """Make sure that the present workers have the module."""
@@ -168,6 +170,7 @@ class Session:
                     self.load(module.first)
                 group = weakref.ref(workers.group)
                 module.limits.clear()
+                module.admitted.clear()
                 module.number = self.next_number()  # an interrupted load may have used the last
                 weakref.finalize(module, self._dropped_modules.append, (module.number, group))
                 first = module.first.number if module.first else None
@@ -197,6 +200,7 @@ class Session:
             self.supervisor.close(is_idle)
             self.backend.close()
         finally:
+            self.closers.close()
             self._lock.release()
 
     def _collect(self) -> None:
@@ -244,7 +248,7 @@ def _assignments(module: Loaded, pe: int) -> list[WriteVariable]:
         WriteVariable(module.number, name, assignment.value)
         for (name, number), assignment in module.assigned.items()
         if number == pe and name in module.executable.variables
-        if len(assignment.live_arrays()) == len(assignment.arrays)
+        if assignment.is_live
     ]
 
 

@@ -14,6 +14,7 @@ from ..support.interrupts import HeldInterrupt
 from ..workers.commands import AskStatus, Cancel, Command, Grow, MakeTeam
 from ..workers.exchange import Exchange
 from ..workers.group import WorkerGroup
+from ..workers.process import Spawn
 from .heap import Heap
 from .recovery import ArrayBackup
 
@@ -21,7 +22,7 @@ _ECHO_SECONDS = 0.1  # for the other PEs to meet the same error by themselves
 _GRACE_SECONDS = 1.0
 _QUIET_SECONDS = 3.0  # before an observer first hears of a message
 _REFRESH_SECONDS = 1.0
-_GLANCE_SECONDS = 0.2
+_STATUS_SECONDS = 0.2
 _REPEAT_SECONDS = 0.05
 
 # Takes the seconds so far, and how each PE stands.
@@ -38,7 +39,7 @@ class Outcome(NamedTuple):
     recovery_note: str = ""
 
 
-class Split(NamedTuple):
+class TeamHandles(NamedTuple):
     """A team, and each PE's handle for it."""
 
     members: range
@@ -48,10 +49,11 @@ class Split(NamedTuple):
 class Supervisor:
     """A pool's link to its workers. The `deferred` commands go ahead of the next message."""
 
-    def __init__(self, backend: Backend, heap: Heap) -> None:
-        self.group = WorkerGroup(backend)
+    def __init__(self, backend: Backend, heap: Heap, spawn: Spawn) -> None:
+        self._spawn = spawn
+        self.group = WorkerGroup(backend, self._spawn)
         self.deferred: deque[Command] = deque()
-        self.teams: dict[int, Split] = {}
+        self.teams: dict[int, TeamHandles] = {}
         self._backend = backend
         self._heap = heap
         self._is_closed = False
@@ -62,7 +64,7 @@ class Supervisor:
     def make_ready(self) -> None:
         if self._has_failed_to_start:
             self._has_failed_to_start = False
-            self.group = WorkerGroup(self._backend, self.group)
+            self.group = WorkerGroup(self._backend, self._spawn, self.group)
         try:
             self.group.wait_until_ready()
         except LabError:
@@ -110,7 +112,7 @@ class Supervisor:
 
     def make_team(self, slot: int, members: range) -> None:
         handles = [values[0] for values in self.ask(MakeTeam(slot, members))]
-        self.teams[slot] = Split(members, handles)
+        self.teams[slot] = TeamHandles(members, handles)
 
     def start_afresh(self) -> None:
         """New workers. The heap's segments come back, but not what was in them."""
@@ -147,12 +149,12 @@ class Supervisor:
             if give_up() or time.monotonic() - start >= timeout:
                 return False
             if observer:
-                observer(time.monotonic() - start, self._glance(exchange))
+                observer(time.monotonic() - start, self._ask_status(exchange))
             pause = _REFRESH_SECONDS
         return True
 
-    def _glance(self, exchange: Exchange) -> dict[int, Status]:
-        answers = self.group.query_side_channel(exchange.pending, [AskStatus()], _GLANCE_SECONDS)
+    def _ask_status(self, exchange: Exchange) -> dict[int, Status]:
+        answers = self.group.query_side_channel(exchange.pending, [AskStatus()], _STATUS_SECONDS)
         return dict.fromkeys(exchange.replies, Status("finished")) | _statuses(exchange, answers)
 
     def _cancel(self, exchange: Exchange) -> dict[int, Status]:
@@ -198,7 +200,7 @@ class Supervisor:
 
     def _replace_group(self, is_idle: bool) -> None:
         self.group.stop(is_idle)
-        self.group = WorkerGroup(self._backend, self.group)
+        self.group = WorkerGroup(self._backend, self._spawn, self.group)
         self.deferred.clear()
         self._has_failed_to_start = False
         self._is_heap_in_place = False

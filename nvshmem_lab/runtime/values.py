@@ -13,10 +13,16 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..api.per_pe import PerPE
 from ..errors import ArgumentError
 
 Array = NDArray[Any]
+
+
+class PeRows(np.ndarray[Any, np.dtype[Any]]):
+    """An array whose row i is for PE i. Users hold its subclass, `PerPE`."""
+
+    # Made from Python numbers, which convert to a parameter's type as a list would.
+    _is_literal = False
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -47,7 +53,7 @@ def is_integer(value: object) -> TypeGuard[int | np.integer[Any]]:
 
 def is_literal(value: object) -> bool:
     """Whether the value has no dtype of its own."""
-    return value.is_literal if isinstance(value, PerPE) else not hasattr(value, "dtype")
+    return value._is_literal if isinstance(value, PeRows) else not hasattr(value, "dtype")
 
 
 def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
@@ -85,6 +91,14 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
                 f"{what}: {brief(extreme)} does not fit {dtype}, which holds {low} to {high}"
             )
     return given.astype(dtype)
+
+
+def one_element(value: Any, dtype: np.dtype[Any]) -> Array:
+    """What an array is filled with."""
+    element = converted(value, dtype, "fill")
+    if element.ndim:
+        raise ArgumentError(f"fill takes one value, not shape {element.shape}. Use set().")
+    return element
 
 
 def require_dtype(

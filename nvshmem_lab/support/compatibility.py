@@ -12,6 +12,19 @@ from typing import TYPE_CHECKING, Any
 RELEASED = {
     "Program": """for_arch in_full_build instantiate _compiled.check_image _compiled.options
         _compiled.portable _compiled.sites _compiled.symbol _compiled.unit""",
+    "Pool": "rehearsal remarks session",
+    "Module": "checked_on in_full_build in_traced_build load loaded_on pool retire template",
+    "Kernel": "signature",
+    "Launcher": "geometry kernel settings",
+    "JitKernel": """latest outline pool _source.constants _source.language
+        _source.option_names""",
+    "JitLauncher": "grid kernel settings",
+    "SymmetricArray": """allocate fill_bytes pool same_view_of target whole _array.column
+        _array.edges _array.lend _array.pointer _array.source""",
+    "PerPE": "is_literal",
+    "Team": "handles pool",
+    "Result": "summary",
+    "Timing": "of",
 }
 
 
@@ -26,7 +39,7 @@ def _path_of(owner: type, name: str) -> str:
 class _KeepsReleasedClassNames(type):
     def __getattr__(cls, name: str) -> Any:
         path = _path_of(cls, name)
-        return getattr(cls, path, None) or property(operator.attrgetter(path))
+        return getattr(cls, path, property(operator.attrgetter(path)))
 
 
 class KeepsReleasedNames(metaclass=_KeepsReleasedClassNames):

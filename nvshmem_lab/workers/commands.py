@@ -5,7 +5,7 @@ from __future__ import annotations
 from pickle import PickleBuffer
 from typing import Any, NamedTuple, Protocol
 
-from ..backends.contract import Argument, Device, DeviceInfo, Launch, Limits, Status, resolved
+from ..backends.contract import Argument, Device, DeviceInfo, Limits, Status, Submission, resolved
 from ..backends.tiling import Tiling
 from ..errors import LabError
 from .channel import BULK_BYTES
@@ -195,12 +195,12 @@ class Settle(NamedTuple):
 
 
 class Run(NamedTuple):
-    launch: Launch
+    submission: Submission
 
     def run(self, device: Device) -> Report | float:
         """The time alone if there is no more to tell, since a class in a pickle is slow."""
         take_output()  # whatever a library said earlier is not the kernel's
-        status, output = device.launch(self.launch), take_output()
+        status, output = device.run(self.submission), take_output()
         if status.state == "finished" and not status.findings and not any(output):
             return float(status.elapsed_ms)
         return Report(status, *output)

@@ -14,7 +14,7 @@ from ..errors import LabError, PoolError
 from ..support.wording import name_pes
 from .commands import AskUniqueId, Command, Join
 from .exchange import Exchange
-from .process import Worker, WorkerProcess
+from .process import Spawn, Worker
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
@@ -23,10 +23,14 @@ _SPIN_SECONDS = 0.0005
 
 
 class WorkerGroup:
-    def __init__(self, backend: Backend, predecessor: WorkerGroup | None = None) -> None:
+    """One set of a pool's workers."""
+
+    def __init__(
+        self, backend: Backend, spawn: Spawn, predecessor: WorkerGroup | None = None
+    ) -> None:
         """Returns at once. The workers start when those of the `predecessor` have gone."""
         self.devices: list[DeviceInfo] = []
-        self._backend = backend
+        self._backend, self._spawn = backend, spawn
         self._workers: list[Worker] = []
         self._failure: LabError | None = None
         self._is_idle = False
@@ -103,9 +107,8 @@ class WorkerGroup:
         spec = self._backend.begin()
         if len(os.sched_getaffinity(0)) > self._backend.pes:
             spec = spec._replace(spin_seconds=_SPIN_SECONDS)
-        spawn = getattr(self._backend, "spawn", WorkerProcess)  # a cluster's has its own way
         for pe in range(self._backend.pes):
-            self._workers.append(spawn(pe, spec))
+            self._workers.append(self._spawn(pe, spec))
         self._backend.watch(self.pids)
         self._step({worker: worker.spec.make_device for worker in self._workers})
         (unique_id,) = self._step({self._workers[0]: [AskUniqueId()]}).replies[0].values

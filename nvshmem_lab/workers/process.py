@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+from collections.abc import Callable
 from typing import Protocol
 
 from ..backends.contract import WorkerSpec
@@ -40,6 +41,10 @@ class Worker(Protocol):
     def blame(self, error: PoolError) -> PoolError: ...
 
 
+# Starts the worker of one PE.
+Spawn = Callable[[int, WorkerSpec], Worker]
+
+
 def _open_channel(
     ours: contextlib.ExitStack, theirs: contextlib.ExitStack
 ) -> tuple[Channel, tuple[int, int]]:
@@ -51,6 +56,8 @@ def _open_channel(
 
 
 class WorkerProcess:
+    """A worker that is a child of this process."""
+
     def __init__(self, pe: int, spec: WorkerSpec) -> None:
         self.pe, self.spec = pe, spec
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:

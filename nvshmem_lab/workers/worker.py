@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Sequence
 
-from ..backends.contract import Device, DirectDevice
+from ..backends.contract import Device
 from ..errors import LabError, PoolError
 from ..support.processes import die_with_parent, leave_no_core
 from .channel import Channel, spin
@@ -57,8 +57,7 @@ def main(pe: int, parent_pid: int, spin_us: int, *descriptors: int) -> None:
     except Exception as error:
         channel.send(tuple(Reply([], _unexpected(error), needs_restart=True)))
         return
-    if isinstance(device, DirectDevice):
-        device.use_window(channel.window)
+    device.use_window(channel.window)
     channel.send(tuple(Reply([])))
     threading.Thread(target=_serve, args=(side_channel, device), daemon=True).start()
     _serve(channel, device, spin_us / 1e6)

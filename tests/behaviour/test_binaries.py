@@ -105,7 +105,7 @@ def test_a_binarys_scalars_must_have_its_sizes(pool, tmp_path):
     scale = from_file(pool, tmp_path, "ptx")["scale"][1, 4]
     two, three = np.float32(2), np.int32(3)
     for arguments, cause in [
-        ((X, 2.0, three), "needs a NumPy scalar of 4 bytes, not 2.0"),
+        ((X, 2.0, three), "needs a NumPy scalar of 4 bytes, .* got a Python float"),
         ((X, np.float64(2), three), "needs a NumPy scalar of 4 bytes"),
         ((X, X, three), "needs a NumPy scalar of 4 bytes"),
         (([1.0], two, three), "has no element type for a list"),

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nvshmem_lab.backends.contract import Buffer, Finding, Launch, Place, Pointer
+from nvshmem_lab.backends.contract import Buffer, Finding, Launch, Pointer
 from nvshmem_lab.backends.gpu.worker.records import NOTE, Alarm, Problem, waiters_in
 from nvshmem_lab.backends.gpu.worker.reports import Reporter
 from nvshmem_lab.compiler.ptx.sites import Site
+from nvshmem_lab.support.places import Place
 
 HEAP = 1 << 40
 BUFFER = Buffer(0, 256, 64)

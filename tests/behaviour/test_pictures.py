@@ -153,5 +153,7 @@ def test_a_view_leaves_no_memory_taken_and_outlasts_a_restart(pool, route):
     for _ in range(2):
         x = pool.full(50_000, 7, "int32")
         assert ">7<" in html_in(x.widget())
-        assert all(each.fate for each in pool.session.heap.live.values() if each.is_temporary)
+        assert all(
+            each.lost_reason for each in pool._session.heap.live.values() if each.is_temporary
+        )
         pool.restart()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nvshmem_lab.views.arrays.browser import ArrayBrowser
-from nvshmem_lab.views.arrays.widgets import close_widget
 from nvshmem_lab.views.arrays.window import Window
+from nvshmem_lab.views.common.widgets import close_widget
 from tests.helpers import SHIFT, cells_in, html_in, widgets_in
 
 

@@ -13,10 +13,10 @@ from nvshmem_lab.backends.contract import (
     Executable,
     Finding,
     Limits,
-    Place,
     Status,
     WorkerSpec,
 )
+from nvshmem_lab.support.places import Place
 
 SOURCE = """
 extern "C" __global__ void mark(char* out) {}
@@ -29,12 +29,12 @@ extern "C" __global__ void count_modules(char* out) {}
 
 
 class ScriptedBackend:
-    name, arch, memory_outlives_workers = "scripted", "sm_90", False
+    name, arch, can_check, memory_outlives_workers = "scripted", "sm_90", False, False
 
     def __init__(self, pes, broken_pe=None):
         self.pes, self.broken_pe = pes, broken_pe
 
-    def prepare(self, program):
+    def prepare(self, program, is_checked=False):
         return Executable(None, {name: name for name in program.kernels})
 
     def begin(self):
@@ -61,6 +61,9 @@ class ScriptedDevice:
 
     def join(self, unique_id):
         return DeviceInfo(socket.gethostname(), "a script")
+
+    def use_window(self, window):
+        pass
 
     def room(self):
         return (200 << 20) - sum(map(len, self.segments.values()))
@@ -96,7 +99,8 @@ class ScriptedDevice:
     def limits(self, module, symbol, threads, shared):
         return Limits(1024, 0, 1)
 
-    def launch(self, launch):
+    def run(self, submission):
+        (launch,) = submission.operations
         assert launch.module in self.modules
         (argument,) = launch.arguments
         if launch.symbol in ("mark", "count_modules"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..contract import Place
+from ...support.places import Place
 
 DYNAMIC = -1
 

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ...api.array import SymmetricArray
-from ...api.foreign import from_foreign
-from ...api.peer import PeerArray
-from ...api.per_pe import PerPE
-from ...api.team import Team
 from ...compiler.frontend import c_types
 from ...compiler.frontend.c_types import ArrayType, CType, PointerType, ScalarType, StructType
 from ...compiler.frontend.signatures import Parameter, Signature
 from ...errors import ArgumentError
 from ...support.wording import count, did_you_mean
 from .. import values
+from ..arrays import HeapArray, PeerAddress
+from ..session import Session
+from ..teams import PoolTeam
+from ..values import PeRows
 from . import tile_arrays
 from .bindings import (
     AddressTable,
@@ -32,46 +31,6 @@ from .bindings import (
 )
 from .element_types import require_elements, takes_any_array
 from .packing import Packer
-
-if TYPE_CHECKING:
-    from ...api.pool import Pool
-
-
-def bind(
-    kernel: Signature,
-    positional: Sequence[Any],
-    named: Mapping[str, Any],
-    pool: Pool,
-    threads: int,
-    blocks: int = 1,
-) -> list[Binding]:
-    passed = by_name(kernel, positional, named)
-    binder = Binder(pool)
-    given = {name: plain(value, pool) for name, value in passed.items()}
-    bindings: list[Binding] = []
-    for parameter in kernel.parameters:
-        what = f"{kernel.name}: `{parameter}`"
-        if parameter.name not in given:
-            bindings.append(_omitted(parameter, threads, what))
-            continue
-        value = given[parameter.name]
-        bindings.append(binder.parameter(parameter, value, what))
-        if isinstance(passed[parameter.name], Team):  # its handles depend on the backend
-            bindings[-1].column = None
-        if parameter.layout:
-            measures = tile_arrays.measures(parameter.layout, value, what)
-            bindings += [ByValue(parameter.name, [each] * pool.pes) for each in measures]
-    tile_arrays.refuse_overlaps(kernel, given)
-    return bindings + [Scratch(nbytes * blocks) for nbytes in kernel.scratch]
-
-
-def plain(value: Any, pool: Pool) -> Any:
-    """A team as its handles, and another library's array as NumPy's."""
-    if not isinstance(value, Team):
-        return from_foreign(value)
-    if value.pool is not pool:
-        raise ArgumentError(f"{value} belongs to another pool, or to one that was replaced")
-    return value.handles
 
 
 def can_be_omitted(parameter: Parameter) -> bool:
@@ -118,11 +77,39 @@ def by_name(
 class Binder:
     """Makes the binding for one value, and for each array that the value points to."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+    def __init__(self, session: Session) -> None:
+        self._session, self._pes = session, session.backend.pes
+        self.has_met_team = False
+
+    def arguments(
+        self, kernel: Signature, given: Mapping[str, Any], threads: int, blocks: int = 1
+    ) -> list[Binding]:
+        """A binding for each value that the kernel's code takes, from its arguments by name."""
+        bindings: list[Binding] = []
+        for parameter in kernel.parameters:
+            what = f"{kernel.name}: `{parameter}`"
+            if parameter.name not in given:
+                bindings.append(_omitted(parameter, threads, what))
+                continue
+            value = given[parameter.name]
+            bindings.append(self.parameter(parameter, self.plain(value), what))
+            if isinstance(value, PoolTeam):  # its handles depend on the backend
+                bindings[-1].column = None
+            if parameter.layout:
+                measures = tile_arrays.measures(parameter.layout, value, what)
+                bindings += [ByValue(parameter.name, [each] * self._pes) for each in measures]
+        if kernel.language == "cuTile":
+            tile_arrays.refuse_overlaps(kernel, given)
+        return bindings + [Scratch(nbytes * blocks) for nbytes in kernel.scratch]
 
     def plain(self, value: Any) -> Any:
-        return plain(value, self._pool)
+        """A team as its handles. Anything else comes back as it is."""
+        if not isinstance(value, PoolTeam):
+            return value
+        if value.session is not self._session:
+            raise ArgumentError(f"{value} belongs to another pool, or to one that was replaced")
+        self.has_met_team = True
+        return value.handles
 
     def parameter(self, parameter: Parameter, value: Any, what: str) -> Binding:
         name, c_type = parameter.name, parameter.type
@@ -132,11 +119,11 @@ class Binder:
             return self._reference(value, c_type, name, what)
         if parameter.is_pointer or (parameter.may_be_pointer and _is_address(value)):
             if value is None:
-                return ByValue(name, [bytes(8)] * self._pool.pes)
+                return ByValue(name, [bytes(8)] * self._pes)
             if parameter.layout and c_type and not values.is_literal(value):
                 require_elements(value.dtype, c_type, what)  # its extents count elements
             return self._pointer(value, c_type, name, what)
-        if isinstance(value, SymmetricArray | PeerArray):
+        if isinstance(value, HeapArray | PeerAddress):
             raise ArgumentError(f"{what} is not a pointer, and got a SymmetricArray")
         if c_type is None:
             return self._untyped_value(parameter, value, what)
@@ -145,13 +132,13 @@ class Binder:
         return self._value(c_type, value, name, what)
 
     def pack(self, c_type: CType, value: Any, name: str, what: str) -> Packed:
-        return Packer(name, what, self._pool.pes, self._pointer, self.plain).pack(c_type, value)
+        return Packer(name, what, self._pes, self._pointer, self.plain).pack(c_type, value)
 
     def _value(self, c_type: CType, value: Any, name: str, what: str) -> Binding:
         if isinstance(c_type, ScalarType) and not c_type.is_enum:
             if isinstance(value, int | float):  # the commonest case, so it skips the packer
                 data = values.converted(value, c_type.dtype, what).tobytes()
-                return ByValue(name, [data] * self._pool.pes)
+                return ByValue(name, [data] * self._pes)
             if isinstance(value, list | tuple | range) and c_type.dtype.type is not np.void:
                 raise ArgumentError(
                     f"{what} needs one value, not {len(value)}. To give each PE its own, use "
@@ -160,22 +147,22 @@ class Binder:
         packed = self.pack(c_type, value, name, what)
         if packed.pointers:
             return ByValueWithAddresses(name, packed)
-        shown = None if packed.is_uniform else _elements(packed, c_type).view(PerPE)
+        shown = None if packed.is_uniform else _elements(packed, c_type)
         return ByValue(name, [row.tobytes() for row in packed.rows], shown)
 
     def _untyped_value(self, parameter: Parameter, value: Any, what: str) -> Binding:
         """A binary tells only its parameters' sizes."""
-        is_per_pe = isinstance(value, PerPE)
-        if is_per_pe and value.is_literal:
+        is_per_pe = isinstance(value, PeRows)
+        if is_per_pe and values.is_literal(value):
             raise ArgumentError(f"{what} has no type for numbers to take. Give nl.per_pe a dtype.")
         if not isinstance(value, np.generic | np.ndarray):
             raise _needs_numpy_scalar(parameter, f"a Python {type(value).__name__}", what)
-        rows = values.rows_for(np.asarray(value), is_per_pe, self._pool.pes, what)
+        rows = values.rows_for(np.asarray(value), is_per_pe, self._pes, what)
         if rows.shape[1:] == (1,):  # an earlier launch's output, with one thread
             rows = rows[:, 0]
         if rows[0].nbytes != parameter.size:
             raise _needs_numpy_scalar(parameter, f"{rows[0].nbytes} bytes of {rows.dtype}", what)
-        shown = np.array(rows).view(PerPE) if is_per_pe else None
+        shown = np.array(rows) if is_per_pe else None
         return ByValue(parameter.name, [row.tobytes() for row in rows], shown)
 
     def _reference(self, value: Any, target: CType | None, name: str, what: str) -> Binding:
@@ -194,8 +181,8 @@ class Binder:
         return self._objects(ArrayType(target, 1), [value], name, what)
 
     def _pointer(self, value: Any, target: CType | None, name: str, what: str) -> Binding:
-        if isinstance(value, SymmetricArray | PeerArray):
-            return self._resident(value, target, name, what)
+        if isinstance(value, HeapArray | PeerAddress):
+            return self._symmetric(value, target, name, what)
         if isinstance(value, bytes | bytearray):
             value = np.frombuffer(value, np.uint8)
         if isinstance(value, np.ndarray) and not values.is_literal(value):
@@ -223,15 +210,15 @@ class Binder:
             )
         return self._copied(_numbers(value, target, what), value, name, what)
 
-    def _resident(
-        self, value: SymmetricArray | PeerArray, target: CType | None, name: str, what: str
+    def _symmetric(
+        self, value: HeapArray | PeerAddress, target: CType | None, name: str, what: str
     ) -> Binding:
         binding = Symmetric(name, value)  # raises if the array is gone
-        if binding.array.pool is not self._pool:
+        if binding.array.session is not self._session:
             raise ArgumentError(f"{what} got an array of another pool. Pass its .numpy() instead.")
         if target is None or takes_any_array(target):
             return binding
-        if binding.array.target is not None and c_types.dtype_of(target) != c_types.ADDRESS:
+        if binding.array.is_peer_table and c_types.dtype_of(target) != c_types.ADDRESS:
             raise ArgumentError(
                 f"{what} points to data, and got a table of addresses. Declare a pointer to "
                 "pointers, or pass x.peer(pe) for one peer's data."
@@ -240,7 +227,7 @@ class Binder:
         return binding
 
     def _copied(self, array: values.Array, given: Any, name: str, what: str) -> Binding:
-        return Copied(name, values.rows_for(array, isinstance(given, PerPE), self._pool.pes, what))
+        return Copied(name, values.rows_for(array, isinstance(given, PeRows), self._pes, what))
 
     def _objects(self, c_type: CType, value: Any, name: str, what: str) -> Binding:
         """A copy that has to be laid out first: structs, or a table of addresses."""
@@ -258,13 +245,13 @@ def _is_list(value: Any) -> bool:
 
 def _is_address(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return value.ndim > isinstance(value, PerPE)
-    return value is None or _is_list(value) or isinstance(value, SymmetricArray | PeerArray | bytes)
+        return value.ndim > isinstance(value, PeRows)
+    return value is None or _is_list(value) or isinstance(value, HeapArray | PeerAddress | bytes)
 
 
 def _holds_symmetric_arrays(items: Any) -> bool:
     kinds = set(map(type, items))
-    if kinds & {SymmetricArray, PeerArray}:
+    if kinds & {HeapArray, PeerAddress}:
         return True
     nested = (each for each in items if type(each) in (list, tuple))
     return bool(kinds & {list, tuple}) and any(map(_holds_symmetric_arrays, nested))

@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...api.array import SymmetricArray
-from ...api.peer import PeerArray
-from ...api.per_pe import PerPE
 from ...backends.contract import LONE_BYTES, Argument, Composite, Pointer
 from ...errors import KernelFault
 from ...support.wording import count, name_pes
 from ...views.arrays.summary import Column
 from ...workers.commands import Command, Fill, Read, WriteComposite
 from .. import values
+from ..arrays import HeapArray, PeerAddress
 from ..heap import Allocation
 from ..session import Session, write
 from ..values import Array
 
 # Data up to this size travels with the launch. More takes messages of its own.
-_RIDES_ALONG = LONE_BYTES // 2
+_INLINE_BYTES = LONE_BYTES // 2
 _GUARD_BYTE = 0xA5
 _GUARD_BYTES = 1024
 
@@ -31,15 +29,23 @@ Rows = NDArray[np.uint8]
 
 
 class Binding:
-    """`value` is what `result[name]` gives, and `column` what the result displays."""
+    """How one argument reaches the PEs.
+
+    `value` is what `result[name]` gives, and `column` what the result displays.
+    """
 
     is_uniform = True  # whether every PE gets the same commands and argument
     pointers: Sequence[tuple[int, Binding]] = ()  # the addresses in its bytes, by offset
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.value: PerPE | SymmetricArray | None = None
+        self.value: Array | HeapArray | None = None
         self.column: Column | None = None
+
+    @property
+    def identity(self) -> object:
+        """Equal for bindings of the same memory, and None for one that has none."""
+        return self
 
     def with_targets(self) -> Iterator[Binding]:
         """All that it points to, at any depth, and then itself."""
@@ -84,7 +90,11 @@ class Packed(NamedTuple):
 
 
 class ByValue(Binding):
-    def __init__(self, name: str, packed: list[bytes], per_pe: PerPE | None = None) -> None:
+    """Bytes for each PE. Where they differ, `per_pe` has them as an array to show."""
+
+    identity = None
+
+    def __init__(self, name: str, packed: list[bytes], per_pe: Array | None = None) -> None:
         super().__init__(name)
         self._packed = packed
         if per_pe is not None:
@@ -98,6 +108,8 @@ class ByValue(Binding):
 class ByValueWithAddresses(Binding):
     """A value that holds addresses."""
 
+    identity = None
+
     def __init__(self, name: str, packed: Packed) -> None:
         super().__init__(name)
         self._packed, self.pointers, self.is_uniform = packed, packed.pointers, packed.is_uniform
@@ -109,12 +121,16 @@ class ByValueWithAddresses(Binding):
 class Symmetric(Binding):
     """A SymmetricArray, on this PE or on a peer. Only as much as is displayed comes back."""
 
-    def __init__(self, name: str, given: SymmetricArray | PeerArray) -> None:
+    def __init__(self, name: str, given: HeapArray | PeerAddress) -> None:
         super().__init__(name)
-        self._peers = given.pes if isinstance(given, PeerArray) else None
-        self.value = self.array = given.array if isinstance(given, PeerArray) else given
+        self._peers = given.pes if isinstance(given, PeerAddress) else None
+        self.value = self.array = given.array if isinstance(given, PeerAddress) else given
         self._pointer = self.array.pointer(name)
         self.is_uniform = self._peers is None or len(set(self._peers)) == 1
+
+    @property
+    def identity(self) -> object:
+        return self.array.memory, self.array.start, self.array.shape
 
     def stage(self, session: Session) -> None:
         self.array.lend()
@@ -126,7 +142,7 @@ class Symmetric(Binding):
         return self.array.edges()
 
     def finish(self, session: Session, read: list[Rows]) -> None:
-        if self.array.target is None:  # addresses differ from run to run
+        if not self.array.is_peer_table:  # addresses differ from run to run
             self.column = self.array.column(self.name, read)
 
 
@@ -157,11 +173,11 @@ class _Temporary(Binding):
         super().__init__(name)
         self._shape, self._dtype = shape, dtype
         self._nbytes = math.prod(shape) * dtype.itemsize
-        self._allocations: list[Allocation] = []
+        self._allocation: Allocation | None = None
 
     def stage(self, session: Session) -> None:
-        self._allocations.append(session.allocate(self._nbytes, _GUARD_BYTES, is_temporary=True))
-        self._buffer = self._allocations[0].buffer
+        self._allocation = session.allocate(self._nbytes, _GUARD_BYTES, is_temporary=True)
+        self._buffer = self._allocation.buffer
 
     def before(self, pe: int) -> list[Command]:
         start, end = self._buffer.offset, self._buffer.offset + self._nbytes
@@ -171,18 +187,18 @@ class _Temporary(Binding):
         return Pointer(self._buffer, 0, self.name, self._dtype.itemsize)
 
     def after(self) -> list[Read]:
-        return [self._whole()] * (self._nbytes <= _RIDES_ALONG)
+        return [self._whole()] if self._nbytes <= _INLINE_BYTES else []
 
     def finish(self, session: Session, read: list[Rows]) -> None:
         (rows,) = read or [session.download(*self._whole(), range(session.backend.pes))]
         self._check_guards(rows)
         data = np.ascontiguousarray(rows[:, _GUARD_BYTES:-_GUARD_BYTES]).reshape(-1)
-        self.value = data.view(self._dtype).reshape(len(rows), *self._shape).view(PerPE)
+        self.value = data.view(self._dtype).reshape(len(rows), *self._shape)
         self.column = Column.of(self.name, self.value)
 
     def release(self, session: Session) -> None:
-        for allocation in self._allocations:
-            session.drop(allocation)
+        if self._allocation:
+            session.drop(self._allocation)
 
     def _whole(self) -> Read:
         return Read(self._buffer.offset - _GUARD_BYTES, self._nbytes + 2 * _GUARD_BYTES)
@@ -214,12 +230,13 @@ class Copied(_Temporary):
 
     def stage(self, session: Session) -> None:
         super().stage(session)
-        if self._nbytes > _RIDES_ALONG:
+        if self._nbytes > _INLINE_BYTES:
             session.upload(self._buffer.offset, self._rows)
 
     def before(self, pe: int) -> list[Command]:
-        rides_along = 0 < self._nbytes <= _RIDES_ALONG
-        return super().before(pe) + [write(self._buffer.offset, self._rows[pe])] * rides_along
+        if 0 < self._nbytes <= _INLINE_BYTES:
+            return [*super().before(pe), write(self._buffer.offset, self._rows[pe])]
+        return super().before(pe)
 
 
 class AddressTable(_Temporary):

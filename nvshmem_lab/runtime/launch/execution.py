@@ -1,190 +1,240 @@
-"""One launch: upload, barrier, kernel, barrier and small results, in one round trip."""
+"""Runs steps in one message: uploads, the steps between two barriers, and small reads."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...api.result import Result
-from ...api.trace import Trace
-from ...backends.contract import Check, Launch, Limits, Pointer
-from ...compiler.frontend.signatures import Signature
+from ...backends.contract import Check, Operation, Submission
+from ...compiler.program import translate_source
 from ...support.settings import whole_number
 from ...views.arrays.summary import Summary
+from ...views.trace.data import TraceData
 from ...workers.channel import CachedMessage
-from ...workers.commands import AskLimits, Command, Read, Report, Run
+from ...workers.commands import Command, Read, Report, Run
+from ..arrays import HeapArray, arrays_in
+from ..builds import Build
 from ..session import Loaded, Session
-from ..supervisor import Supervisor
-from .bindings import Binding
-from .geometry import Geometry, PerPeGeometry
+from .bindings import Binding, Symmetric
 from .live import LiveState
+from .operations import admit, launch_on_each, operation_for
 from .options import LaunchOptions
 from .outcome import raise_if_failed, warn_of_findings
-from .trace_log import TraceLog
+from .steps import CopyStep, FillStep, LaunchStep, Step
+from .trace_log import TraceLogs
+from .wording import Labels, StepLabel
+
+Mode = Literal["plain", "checked", "timed"]
 
 
-class Builds(NamedTuple):
-    """The modules that a launch needs. With `checked`, it is a checked one."""
+class RunRecord(NamedTuple):
+    """What a run gave. `values` are its array arguments, by name."""
 
-    module: Loaded
-    checked: Loaded | None = None
-    is_traced: bool = False
+    values: dict[str, Any]
+    summary: Summary
+    trace: TraceData | None
 
 
-def launch(
-    session: Session,
-    builds: Builds,
-    kernel: Signature,
-    geometry: Geometry | PerPeGeometry,
-    arguments: list[Binding],
-    options: LaunchOptions,
-    is_timed: bool = False,
-) -> Result:
-    with session.turn() as workers:
-        module, log, title = builds.module, None, f"{kernel.name}{geometry}"
-        for build in (module, builds.checked):
-            if build and not build.is_on(workers.group):
-                session.load(build)
-        symbol, shapes = (
-            module.executable.symbols[kernel.name],
-            geometry.on_each(session.backend.pes),
-        )
-        is_cooperative = {
-            each: _admit(workers, module, kernel, symbol, each) for each in set(shapes)
-        }
-        bindings = [binding for argument in arguments for binding in argument.with_targets()]
+def execute(
+    session: Session, steps: Sequence[Step], title: str, options: LaunchOptions, mode: Mode
+) -> RunRecord:
+    """A sequence has a `title`. With none, the one step is a launch, and names itself."""
+    with session.turn():
+        execution = _Execution(session, steps, title, options, mode)
         try:
-            for assignment in (module.first or module).assigned.values():
-                for array in assignment.live_arrays():
-                    array.lend()
-            for binding in bindings:
-                binding.stage(session)
-            if builds.is_traced:
-                log = TraceLog(session, module.program, int(options.trace_capacity))
-
-            def request(pe: int) -> Launch:
-                passed = [binding.argument(pe) for binding in bindings]
-                return Launch(
-                    module.number,
-                    symbol,
-                    *shapes[pe],
-                    is_cooperative[shapes[pe]],
-                    tuple([argument.argument(pe) for argument in arguments]),
-                    tuple([each for each in passed if isinstance(each, Pointer)]),
-                    is_timed=is_timed,
-                    trace_log=log.offset if log else None,
-                )
-
-            is_uniform = len(is_cooperative) == 1 and all([each.is_uniform for each in bindings])
-            requests = (
-                [request(0)] * len(shapes) if is_uniform else list(map(request, range(len(shapes))))
-            )
-            if builds.checked:
-                most_bytes = whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20
-                check = Check(builds.checked.number, int(options.seed), tuple(requests), most_bytes)
-                requests = [each._replace(check=check) for each in requests]
-            first = [log.clear()] if log else []
-            reports = _exchange(session, requests, bindings, first, title, module, options.timeout)
-            trace = log.read(title) if log else None
-            return _result(session, module, title, bindings, reports, trace)
+            return execution.run()
         finally:
-            for binding in bindings:
-                binding.release(session)
-            if log:
-                log.release()
+            execution.release()
 
 
-def _exchange(
-    session: Session,
-    requests: list[Launch],
-    bindings: list[Binding],
-    first: list[Command],
-    title: str,
-    module: Loaded,
-    timeout: float | None,
-) -> list[Report]:
-    """The round trip. The bindings get what they asked to have read."""
-    reads = [binding.after() for binding in bindings]
-    last = [read for group in reads for read in group]
-    pes, unit = session.backend.pes, module.program.unit
-    with LiveState(title, unit) as observer:
-        batches = _batches(requests, bindings, first, last)
-        outcome = session.supervisor.attempt(batches, timeout, observer)
-    raise_if_failed(outcome, title, unit, timeout)
-    runs, *answers = zip(*[outcome.values[pe][-len(last) - 1 :] for pe in range(pes)], strict=True)
-    # Copied out of the workers' windows before any binding sends another message.
-    rows = iter([_stacked(answer) for answer in answers])
-    for binding, group in zip(bindings, reads, strict=True):
-        binding.finish(session, [next(rows) for _ in group])
-    return [Report.of(run) for run in runs]
+class _Execution:
+    """One run of some steps, with the memory that it takes while it lasts."""
+
+    def __init__(
+        self,
+        session: Session,
+        steps: Sequence[Step],
+        title: str,
+        options: LaunchOptions,
+        mode: Mode,
+    ) -> None:
+        self._session, self._steps, self._options, self._mode = session, steps, options, mode
+        self._is_sequence, self._title = bool(title), title or steps[0].label
+        self._pes = session.backend.pes
+        self._modules: dict[tuple[object, int], Loaded] = {}
+        self._streams_of: dict[Build, list[int]] = {}
+        self._staged: dict[object, tuple[int, Binding]] = {}
+        self._logs: TraceLogs | None = None
+
+    def run(self) -> RunRecord:
+        modules = [
+            self._module_for(each) if type(each) is LaunchStep else None for each in self._steps
+        ]
+        if self._options.trace and self._mode != "timed":
+            self._logs = TraceLogs(self._session, int(self._options.trace_capacity))
+        operations = [
+            self._operations(*each) for each in enumerate(zip(self._steps, modules, strict=True))
+        ]
+        spans = self._logs.add_spans(self._steps) if self._logs and self._is_sequence else None
+        submissions = self._submissions(operations, spans)
+        labels = Labels(self._title, self._is_sequence, functools.partial(self._label, modules))
+        reports = self._exchange(submissions, labels)
+        warn_of_findings(reports, labels)
+        return self._record(reports)
+
+    def release(self) -> None:
+        for _, binding in self._staged.values():
+            binding.release(self._session)
+        if self._logs:
+            self._logs.release()
+
+    def _module_for(self, step: LaunchStep) -> Loaded:
+        """Loads it, and refuses a launch that does not fit, before any memory is taken."""
+        key = (step.builds, step.stream)
+        if (module := self._modules.get(key)) is None:
+            module = self._modules[key] = self._loaded(step)
+            if not module.is_on(self._session.supervisor.group):
+                self._session.load(module)
+            for assignment in (module.first or module).assigned.values():
+                for array in arrays_in(assignment.given) if assignment.is_live else ():
+                    array.lend()
+        admit(self._session, module, step.signature, step.shapes[0])
+        return module
+
+    def _loaded(self, step: LaunchStep) -> Loaded:
+        build, is_checked = step.builds.plain, self._mode == "checked"
+        if self._mode == "timed":
+            build = step.builds.full if self._options.inline else build
+        elif self._options.trace and (build.program.uses_nvshmem or not self._is_sequence):
+            build = step.builds.traced
+        module = build.on(self._session, 0, is_checked)
+        if not (self._is_sequence and module.executable.serves_one_stream):
+            return module
+        streams = self._streams_of.setdefault(build, [])
+        streams.append(step.stream)
+        return build.on(self._session, len(streams) - 1, is_checked)
+
+    def _operations(self, number: int, each: tuple[Step, Loaded | None]) -> Sequence[Operation]:
+        """A step's operation on each PE, or one for all."""
+        step, module = each
+        if not isinstance(step, LaunchStep):
+            if isinstance(step, FillStep):
+                self._stage(number, Symmetric("filled", step.array))
+            elif isinstance(step, CopyStep):
+                self._stage(number, Symmetric("destination", step.destination))
+                self._stage(number, Symmetric("source", step.source))
+            return [operation_for(step)]
+        assert module
+        arguments = bindings = step.current_arguments()
+        if any([each.pointers for each in arguments]):
+            bindings = [binding for each in arguments for binding in each.with_targets()]
+        for binding in bindings:
+            self._stage(number, binding)
+        log = self._logs.log_for(module.program, step.stream, number) if self._logs else None
+        return launch_on_each(self._session, step, module, arguments, bindings, log)
+
+    def _stage(self, number: int, binding: Binding) -> None:
+        """A sequence shows each of its arrays once, and none of its scalars."""
+        key = binding.identity if self._is_sequence else binding
+        if key is not None and key not in self._staged:
+            self._staged[key] = number, binding
+            binding.stage(self._session)
+
+    def _submissions(
+        self, operations: list[Sequence[Operation]], spans: int | None
+    ) -> list[Submission]:
+        """One for each PE, or one for all."""
+        pes = self._pes if any([len(each) > 1 for each in operations]) else 1
+        lists = [tuple([each[pe % len(each)] for each in operations]) for pe in range(pes)]
+        check = None
+        if self._mode == "checked":
+            most_bytes = whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20
+            check = Check(tuple(lists * (self._pes // pes)), int(self._options.seed), most_bytes)
+        module, is_timed = self._any_module().number, self._mode == "timed"
+        return [Submission(each, module, check, is_timed, spans) for each in lists]
+
+    def _any_module(self) -> Loaded:
+        if not self._modules:
+            empty = _empty_build().on(self._session, 0, self._mode == "checked")
+            self._session.load(empty)
+            return empty
+        return next(iter(self._modules.values()))
+
+    def _exchange(self, submissions: list[Submission], labels: Labels) -> list[Report]:
+        """The round trip. The bindings get what they asked to have read."""
+        bindings = [binding for _, binding in self._staged.values()]
+        reads = [binding.after() for binding in bindings]
+        last = [read for group in reads for read in group]
+        batches = self._batches(submissions, bindings, last)
+        with LiveState(labels) as observer:
+            outcome = self._session.supervisor.attempt(batches, self._options.timeout, observer)
+        raise_if_failed(outcome, labels, self._options.timeout)
+        replies = [outcome.values[pe][-len(last) - 1 :] for pe in range(self._pes)]
+        runs, *answers = zip(*replies, strict=True)
+        # Copied out of the workers' windows before any binding sends another message.
+        rows = iter([_stacked(answer) for answer in answers])
+        for binding, group in zip(bindings, reads, strict=True):
+            binding.finish(self._session, [next(rows) for _ in group])
+        return [Report.of(run) for run in runs]
+
+    def _batches(
+        self, submissions: list[Submission], bindings: list[Binding], last: list[Read]
+    ) -> list[Sequence[Command]]:
+        """Each PE's commands. Where they are one object, one pickle serves them all."""
+        clearing = self._logs.clear() if self._logs else []
+
+        def before(pe: int) -> list[Command]:
+            return clearing + [command for binding in bindings for command in binding.before(pe)]
+
+        if len(submissions) > 1:
+            return [[*before(pe), Run(own), *last] for pe, own in enumerate(submissions)]
+        first, submission = before(0), submissions[0]
+        if first or self._is_sequence:
+            return [[*first, Run(submission), *last]] * self._pes
+        return [_cached_message(submission, *last)] * self._pes
+
+    def _label(self, modules: list[Loaded | None], number: int) -> StepLabel | None:
+        if number >= len(modules):
+            return None
+        step, module = self._steps[number], modules[number]
+        return StepLabel(step.label, step.stream, module.program.unit if module else None)
+
+    def _record(self, reports: Sequence[Report]) -> RunRecord:
+        values: dict[str, HeapArray | Any] = {}
+        columns = []
+        for number, binding in self._staged.values():
+            # Steps may have one name for different arrays.
+            name = f"{binding.name}@{number + 1}" if binding.name in values else binding.name
+            if binding.value is not None:
+                values[name] = binding.value
+            if binding.column:
+                binding.column.name = name
+                columns.append(binding.column)
+        programs = [module.program for module in self._modules.values()]
+        summary = Summary(
+            launch=self._title,
+            uses_nvshmem=any([program.uses_nvshmem for program in programs]),
+            format=" and ".join(dict.fromkeys([each.format for each in programs])) or "no kernel",
+            columns=columns,
+            stdout=[report.stdout for report in reports],
+            elapsed_ms=[report.status.elapsed_ms for report in reports],
+            devices=self._session.supervisor.group.devices,
+        )
+        return RunRecord(values, summary, self._logs.read(self._title) if self._logs else None)
 
 
-def _admit(
-    workers: Supervisor, module: Loaded, kernel: Signature, symbol: str, geometry: Geometry
-) -> bool:
-    """Refuse a launch that does not fit, and say whether one that does is cooperative."""
-    geometry.require_suits(kernel)
-    if not kernel.has_limits:
-        return False
-    limits = _limits(workers, module, symbol, geometry)
-    geometry.require_within(limits, kernel)
-    return geometry.is_cooperative(limits, kernel)
-
-
-def _limits(workers: Supervisor, module: Loaded, symbol: str, geometry: Geometry) -> Limits:
-    key = (symbol, geometry.block_size, geometry.shared)
-    if key not in module.limits:
-        each = [values[0] for values in workers.ask(AskLimits(module.number, *key))]
-        module.limits[key] = Limits(*map(min, zip(*each, strict=True)))
-    return module.limits[key]
-
-
-def _batches(
-    requests: list[Launch], bindings: list[Binding], first: list[Command], last: list[Read]
-) -> list[Sequence[Command]]:
-    """Each PE's commands. Where they are one object, one pickle serves them all."""
-
-    def before(pe: int) -> list[Command]:
-        return first + [command for binding in bindings for command in binding.before(pe)]
-
-    request, pes = requests[0], len(requests)
-    if requests.count(request) < pes or not all([binding.is_uniform for binding in bindings]):
-        return [[*before(pe), Run(own), *last] for pe, own in enumerate(requests)]
-    preparation = before(0)
-    return [
-        [*preparation, Run(request), *last] if preparation else _cached_message(request, *last)
-    ] * pes
+@functools.cache
+def _empty_build() -> Build:
+    return Build(translate_source("// A module with no kernel.\n", {}))
 
 
 @functools.lru_cache(64)
-def _cached_message(request: Launch, *reads: Read) -> CachedMessage:
-    return CachedMessage([Run(request), *reads])
+def _cached_message(submission: Submission, *reads: Read) -> CachedMessage:
+    return CachedMessage([Run(submission), *reads])
 
 
 def _stacked(buffers: tuple[Any, ...]) -> Any:
     return np.frombuffer(bytearray().join(buffers), np.uint8).reshape(len(buffers), len(buffers[0]))
-
-
-def _result(
-    session: Session,
-    module: Loaded,
-    title: str,
-    bindings: list[Binding],
-    reports: Sequence[Report],
-    trace: Trace | None,
-) -> Result:
-    warn_of_findings(reports, module.program.unit)
-    summary = Summary(
-        launch=title,
-        uses_nvshmem=module.program.uses_nvshmem,
-        format=module.program.format,
-        columns=[binding.column for binding in bindings if binding.column],
-        stdout=[report.stdout for report in reports],
-        elapsed_ms=[report.status.elapsed_ms for report in reports],
-        devices=session.supervisor.group.devices,
-    )
-    named = {binding.name: binding.value for binding in bindings if binding.value is not None}
-    return Result(named, summary, session.backend.name, trace)

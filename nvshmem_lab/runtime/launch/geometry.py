@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...api.per_pe import PerPE
 from ...backends.contract import Dim3, Limits
 from ...compiler.frontend.signatures import Signature
 from ...errors import ArgumentError
-from ..values import is_integer, rows_for
+from ..values import PeRows, is_integer, rows_for
 
-Extent = int | Sequence[int] | PerPE
+Extent = int | Sequence[int] | PeRows
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -24,6 +23,8 @@ _MAX_THREADS = 1024
 
 
 class Geometry(NamedTuple):
+    """A launch's shape. `shared` is its dynamic shared memory, in bytes."""
+
     grid: Dim3
     block: Dim3
     shared: int
@@ -43,6 +44,10 @@ class Geometry(NamedTuple):
 
     def on_each(self, pes: int) -> list[Geometry]:
         return [self] * pes
+
+    def largest(self) -> tuple[int, int]:
+        """The most threads, and the most blocks, that a PE gets."""
+        return self.blocks * self.block_size, self.blocks
 
     @property
     def blocks(self) -> int:
@@ -82,8 +87,8 @@ class Geometry(NamedTuple):
 
     @functools.lru_cache(256)  # noqa: B019  (every launch has a title)
     def __str__(self) -> str:
-        parts = [_spelled(self.grid), _spelled(self.block), *[str(self.shared)] * bool(self.shared)]
-        return f"<<<{', '.join(parts)}>>>"
+        shared = f", {self.shared}" if self.shared else ""
+        return f"<<<{_spelled(self.grid)}, {_spelled(self.block)}{shared}>>>"
 
 
 class PerPeGeometry(NamedTuple):
@@ -97,9 +102,14 @@ class PerPeGeometry(NamedTuple):
         parts = [_for_each(name, part, pes) for name, part in zip(self._fields, self, strict=True)]
         return [Geometry._checked(*own) for own in zip(*parts, strict=True)]
 
+    def largest(self) -> tuple[int, int]:
+        pes = next(len(part) for part in self if isinstance(part, PeRows))
+        threads, blocks = zip(*(shape.largest() for shape in self.on_each(pes)), strict=True)
+        return max(threads), max(blocks)
+
     def __str__(self) -> str:
-        parts = self if isinstance(self.shared, PerPE) or self.shared else self[:2]
-        spelled = (f"per_pe({p.tolist()})" if isinstance(p, PerPE) else str(p) for p in parts)
+        parts = self if isinstance(self.shared, PeRows) or self.shared else self[:2]
+        spelled = (f"per_pe({p.tolist()})" if isinstance(p, PeRows) else str(p) for p in parts)
         return f"<<<{', '.join(spelled)}>>>"
 
 
@@ -107,7 +117,7 @@ def geometry_of(grid: Extent, block: Extent, shared: Any = 0) -> Geometry | PerP
     if type(grid) is type(block) is type(shared) is int:
         return _remembered(grid, block, shared)
     for part in (grid, block, shared):
-        if isinstance(part, PerPE):
+        if isinstance(part, PeRows):
             geometry = PerPeGeometry(grid, block, shared)
             geometry.on_each(len(part))  # to refuse a bad one now
             return geometry
@@ -118,7 +128,7 @@ _remembered = functools.lru_cache(256)(Geometry._checked)
 
 
 def _for_each(name: str, part: Any, pes: int) -> list[Any]:
-    if not isinstance(part, PerPE):
+    if not isinstance(part, PeRows):
         return [part] * pes
     rows = rows_for(np.asarray(part), True, pes, name)
     return [row.item() if row.size == 1 else row.tolist() for row in rows]
@@ -131,7 +141,7 @@ def _dim3(name: str, extent: Any, limits: Dim3) -> Dim3:
     sizes = list(extent) if is_sequence else [extent]
     if not 1 <= len(sizes) <= 3 or not all(map(is_integer, sizes)):
         advice = " To divide, use //." if isinstance(extent, float) else ""
-        if any(isinstance(size, PerPE) for size in sizes):
+        if any(isinstance(size, PeRows) for size in sizes):
             advice = " To give each PE its own, pass nl.per_pe([(x, y), …]) for all of it."
         raise ArgumentError(f"{name} must be an int or up to three ints, not {extent!r}.{advice}")
     x, y, z = map(operator.index, sizes + [1] * (3 - len(sizes)))

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ...api.array import SymmetricArray
 from ...errors import ArgumentError
 from ...support.wording import listed
+from ..arrays import HeapArray
 from .trace_log import MOST_EVENTS
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
+    """The options of a launch or of a sequence. `Launcher.options` describes them."""
+
     timeout: float | None = None
     check: bool = False
     seed: int = 0
@@ -23,7 +25,7 @@ class LaunchOptions:
     trace_capacity: int = 20_000
     repeats: int = 20
     warmup: int = 3
-    reset: Sequence[SymmetricArray] = ()
+    reset: Sequence[HeapArray] = ()
     inline: bool = True
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class LaunchOptions:
             if not isinstance(value, int | np.integer) or value < least:
                 raise ArgumentError(f"{name} must be an int of at least {least}, not {value!r}")
         is_list = isinstance(self.reset, list | tuple)
-        if not is_list or not all(isinstance(each, SymmetricArray) for each in self.reset):
+        if not is_list or not all(isinstance(each, HeapArray) for each in self.reset):
             raise ArgumentError(f"reset must be a list of SymmetricArrays, not {self.reset!r}")
         is_number = isinstance(self.timeout, int | float | np.number)
         if self.timeout is not None and not (is_number and self.timeout > 0):
@@ -49,9 +51,9 @@ class LaunchOptions:
             )
 
     def changed(self, options: Mapping[str, Any]) -> LaunchOptions:
-        for name in options.keys() - vars(self).keys():
+        if unknown := sorted(options.keys() - vars(self).keys()):
             raise ArgumentError(
-                f"there is no launch option {name!r}; there are: {listed(vars(self))}. To pass "
-                "kernel arguments by name, use kernel[grid, block](…)."
+                f"there is no launch option {unknown[0]!r}; there are: {listed(vars(self))}. "
+                "To pass kernel arguments by name, use kernel[grid, block](…)."
             )
         return replace(self, **options)

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...api.array import SymmetricArray
-from ...api.peer import PeerArray
-from ...api.per_pe import PerPE
 from ...compiler.frontend import c_types
 from ...compiler.frontend.c_types import (
     ADDRESS,
@@ -24,6 +21,8 @@ from ...compiler.frontend.c_types import (
 from ...errors import ArgumentError
 from ...support.wording import did_you_mean, listed
 from .. import values
+from ..arrays import HeapArray, PeerAddress
+from ..values import PeRows
 from .bindings import Binding, Packed
 from .element_types import require_record
 
@@ -40,7 +39,7 @@ class _TooFew(Exception):
 class Packer:
     """Fills the bytes of one argument. `name` is the argument's, and `what` starts a message.
 
-    `plain` turns a team, or another library's array, into NumPy's.
+    `plain` turns a team into its handles.
     """
 
     def __init__(
@@ -66,9 +65,9 @@ class Packer:
         value, c_type = self._plain(value), place.type
         if isinstance(c_type, PointerType):
             self._put_pointer(place, c_type, value, path)
-        elif isinstance(value, SymmetricArray | PeerArray):
+        elif isinstance(value, HeapArray | PeerAddress):
             raise ArgumentError(f"{self._about(path)} is not a pointer, and got a SymmetricArray")
-        elif isinstance(value, PerPE):
+        elif isinstance(value, PeRows):
             self._put_each(place, value, path)
         elif _is_record(value) and not place.bits:
             require_record(value.dtype, c_type, self._about(path))
@@ -84,7 +83,7 @@ class Packer:
         else:
             self._put_in_order(place, value, path)
 
-    def _put_each(self, place: Member, value: PerPE, path: str) -> None:
+    def _put_each(self, place: Member, value: PeRows, path: str) -> None:
         rows = values.rows_for(np.asarray(value), True, self._pes, self._about(path))
         if rows.shape[1:] == (1,) and not isinstance(place.type, ArrayType):
             rows = rows[:, 0]  # an earlier launch's output, with one thread
@@ -95,7 +94,7 @@ class Packer:
         self._chosen = _EVERY_PE
 
     def _put_pointer(self, place: Member, c_type: PointerType, value: Any, path: str) -> None:
-        if isinstance(value, PerPE) and value.ndim == 1:
+        if isinstance(value, PeRows) and value.ndim == 1:
             self._put_each(place, value, path)
         elif values.is_integer(value):
             self._put(place._replace(type=ScalarType(ADDRESS)), value, path)
@@ -169,7 +168,8 @@ class Packer:
         self, place: Member, struct: StructType, value: Mapping[Any, Any], path: str
     ) -> None:
         names = list(_names(struct))
-        for name in value.keys() - set(names):
+        if unknown := [name for name in value if name not in names]:
+            name = unknown[0]
             advice = did_you_mean(str(name), names) or f"It has {listed(names)}."
             raise ArgumentError(f"{self._about(path)} has no member {name!r}. {advice}")
         members = struct.members
@@ -209,13 +209,13 @@ def _number(value: Any, c_type: ScalarType, what: str) -> values.Array:
 
 def _is_record(value: Any) -> bool:
     is_numpy = isinstance(value, np.void | np.ndarray)
-    return is_numpy and value.dtype.type is np.void and value.ndim == isinstance(value, PerPE)
+    return is_numpy and value.dtype.type is np.void and value.ndim == isinstance(value, PeRows)
 
 
 def _is_complex(value: Any) -> bool:
     is_numpy = isinstance(value, np.generic | np.ndarray)
     return isinstance(value, complex) or (
-        is_numpy and value.dtype.kind == "c" and value.ndim == isinstance(value, PerPE)
+        is_numpy and value.dtype.kind == "c" and value.ndim == isinstance(value, PeRows)
     )
 
 
@@ -225,7 +225,7 @@ def _is_whole(c_type: CType, value: Any) -> bool:
         return True
     if isinstance(c_type, StructType):
         return isinstance(value, Mapping) or _is_record(value)
-    if isinstance(value, np.ndarray) and value.ndim > isinstance(value, PerPE):
+    if isinstance(value, np.ndarray) and value.ndim > isinstance(value, PeRows):
         return value.dtype.type is np.void or not c_types.holds_pointers(c_type)
     is_vector = isinstance(c_type, ArrayType) and c_type.is_vector
     if is_vector and (_is_record(value) or _is_complex(value)):

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...api.array import SymmetricArray
-from ...api.peer import PeerArray
-from ...api.per_pe import PerPE
 from ...compiler.frontend.signatures import ArrayLayout, Signature
 from ...errors import ArgumentError
 from ...support.sizes import strides_of
 from .. import values
+from ..arrays import HeapArray, PeerAddress
+from ..values import PeRows
 
 
 def measures(layout: ArrayLayout, array: Any, what: str) -> list[bytes]:
@@ -48,26 +47,21 @@ def refuse_overlaps(kernel: Signature, given: Mapping[str, Any]) -> None:
 
 
 def shape_on_a_pe(array: Any) -> tuple[int, ...]:
-    if isinstance(array, SymmetricArray | PeerArray):
+    if isinstance(array, HeapArray | PeerAddress):
         return array.shape
-    return tuple(np.shape(array)[isinstance(array, PerPE) :])
+    return tuple(np.shape(array)[isinstance(array, PeRows) :])
 
 
 def is_aligned(array: Any, nbytes: int) -> bool:
     """Each allocation is, and so only a view can fail to be."""
     array = _own_copy(array)
-    return not isinstance(array, SymmetricArray) or array.pointer("").start % nbytes == 0
+    return not isinstance(array, HeapArray) or array.start % nbytes == 0
 
 
 def overlap(one: Any, other: Any) -> bool:
     one, other = _own_copy(one), _own_copy(other)
-    if not (isinstance(one, SymmetricArray) and isinstance(other, SymmetricArray)):
-        return False
-    a, b = one.pointer(""), other.pointer("")
-    return (
-        a.buffer == b.buffer and a.start < b.start + other.nbytes and b.start < a.start + one.nbytes
-    )
+    return isinstance(one, HeapArray) and isinstance(other, HeapArray) and one.overlaps(other)
 
 
 def _own_copy(array: Any) -> Any:
-    return array.array if isinstance(array, PeerArray) else array
+    return array.array if isinstance(array, PeerAddress) else array

@@ -6,21 +6,21 @@ compiler/nvshmem/include/recorder.cuh has the device's view of these structures.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...api.trace import Trace
 from ...compiler.compiled import CompiledProgram
 from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem import device_api
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
 from ...compiler.ptx.sites import Site
 from ...compiler.traced import TracedProgram
-from ...views.trace.data import EVENT, CallSite, Events, TraceData
+from ...views.trace.data import EVENT, CallSite, Events, StepSpans, TraceData
 from ...workers.commands import Command
+from ..heap import Allocation
 from ..session import Session, write
 
 MOST_EVENTS = 10_000_000
@@ -33,35 +33,47 @@ RAW_EVENT = np.dtype(
 )
 
 
-class TraceLog:
-    """It lies in the symmetric heap, which every backend can already fill and read."""
+class TimedStep(Protocol):
+    """What a trace needs to know of a sequence's step."""
 
-    def __init__(self, session: Session, program: CompiledProgram, capacity: int) -> None:
-        assert isinstance(program, TracedProgram)
-        sites = program.recorded_sites
+    @property
+    def kind(self) -> Any: ...
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def stream(self) -> int: ...
+
+
+class TraceLog:
+    """The record of one program's calls on one stream. `steps` are its launches there.
+
+    It lies in the symmetric heap, which every backend can already fill and read.
+    """
+
+    def __init__(self, session: Session, program: TracedProgram, capacity: int) -> None:
+        self.program = program
+        self.sites = [_described(site, program.unit) for site in program.recorded_sites]
+        self.steps: list[int] = []
         self._session, self._pes, self._capacity = session, session.backend.pes, capacity
-        self._sites = [_described(site, program.unit) for site in sites]
-        self._head = np.dtype([("header", HEADER), ("tallies", "i8", (len(sites), 1 + self._pes))])
+        tallies = ("tallies", "i8", (len(self.sites), 1 + self._pes))
+        self._head = np.dtype([("header", HEADER), tallies])
         nbytes = self._head.itemsize + capacity * RAW_EVENT.itemsize
-        self._allocation = session.allocate(nbytes, is_temporary=True)
-        self.offset = self._allocation.buffer.offset
+        self.allocation = session.allocate(nbytes, is_temporary=True)
+        self.offset = self.allocation.buffer.offset
 
     def clear(self) -> Command:
         head = np.zeros(1, self._head)
-        head["header"] = (0, 0, self._capacity, len(self._sites), self._pes)
+        head["header"] = (0, 0, self._capacity, len(self.sites), self._pes)
         return write(self.offset, head.view(np.uint8))
 
-    def read(self, launch: str) -> Trace:
+    def read(self) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+        """Each PE's header with its tallies, and its events."""
         heads = self._download(0, self._head, 1)[:, 0]
         counts = np.minimum(heads["header"]["count"], self._capacity).astype(int)
         raw = self._download(self._head.itemsize, RAW_EVENT, counts.max())
-        logs = [row[:count] for row, count in zip(raw, counts, strict=True)]
-        origins = _origins(heads["header"]["started"], logs, self._session.supervisor.group.devices)
-        events = list(map(_events, range(self._pes), logs, origins))
-        return Trace(self._data(launch, heads["tallies"].swapaxes(0, 1), np.concatenate(events)))
-
-    def release(self) -> None:
-        self._session.drop(self._allocation)
+        return heads, [row[:count] for row, count in zip(raw, counts, strict=True)]
 
     def _download(self, start: int, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
         if not count:
@@ -69,30 +81,124 @@ class TraceLog:
         nbytes = int(count) * dtype.itemsize
         return self._session.download(self.offset + start, nbytes, range(self._pes)).view(dtype)
 
-    def _data(self, launch: str, tallies: NDArray[np.int64], events: Events) -> TraceData:
-        """Keeps the sites that were reached, in an order that does not depend on the compiler."""
-        reached = sorted(np.flatnonzero(tallies[:, :, 0].any(axis=1)), key=self._sites.__getitem__)
-        sites, tallies = tuple(self._sites[index] for index in reached), tallies[reached]
-        numbers = np.zeros(len(self._sites) + 1, int)
-        numbers[[index + 1 for index in reached]] = range(len(reached))
-        events["site"] = numbers[events["site"]]
-        calls, by_caller = tallies[:, :, 0], tallies[:, :, 1:]
+
+class TraceLogs:
+    """All that one run records: a log for each program and stream, and when each step ran."""
+
+    def __init__(self, session: Session, capacity: int) -> None:
+        self._session, self._pes, self._capacity = session, session.backend.pes, capacity
+        self._logs: dict[tuple[CompiledProgram, int], TraceLog] = {}
+        self._steps: Sequence[TimedStep] = ()
+        self._spans: Allocation | None = None
+
+    def log_for(self, program: CompiledProgram, stream: int, step: int) -> int | None:
+        """The offset at which a launch records. None if its program has no recorder."""
+        if not isinstance(program, TracedProgram):
+            return None
+        if (program, stream) not in self._logs:
+            self._logs[program, stream] = TraceLog(self._session, program, self._capacity)
+        self._logs[program, stream].steps.append(step)
+        return self._logs[program, stream].offset
+
+    def add_spans(self, steps: Sequence[TimedStep]) -> int:
+        """The offset at which the PEs note each step's start and end."""
+        self._steps = steps
+        self._spans = self._session.allocate(16 * len(steps), is_temporary=True)
+        return self._spans.buffer.offset
+
+    def clear(self) -> list[Command]:
+        return [log.clear() for log in self._logs.values()]
+
+    def release(self) -> None:
+        for log in self._logs.values():
+            self._session.drop(log.allocation)
+        if self._spans:
+            self._session.drop(self._spans)
+
+    def read(self, title: str) -> TraceData:
+        logs = list(self._logs.values())
+        recorded, spans = [log.read() for log in logs], self._read_spans()
+        origins = self._origins(recorded, spans)
+        spans_us = (spans - np.array(origins)[:, None, None]) / 1000
+        tallies: dict[CallSite, NDArray[np.int64]] = {}
+        for log, (heads, _) in zip(logs, recorded, strict=True):
+            for site, tally in zip(self._sites(log), heads["tallies"].swapaxes(0, 1), strict=True):
+                if tally[:, 0].any():
+                    tallies[site] = tallies.get(site, 0) + tally
+        sites = sorted(tallies)  # an order that does not depend on the compiler
+        events = [
+            self._events_of(pe, [raw[pe] for _, raw in recorded], sites, origins[pe], spans_us[pe])
+            for pe in range(self._pes)
+        ]
+        table = np.array([tallies[site] for site in sites], np.int64)
+        table = table.reshape(len(sites), self._pes, 1 + self._pes)
+        calls, by_caller = table[:, :, 0], table[:, :, 1:]
         inbound = np.array([site.is_inbound for site in sites], bool)[:, None, None]
         traffic = np.where(inbound, by_caller.swapaxes(1, 2), by_caller)
-        events = events[np.argsort(events["start_us"], kind="stable")]
-        return TraceData(launch, sites, calls, traffic, events, self._capacity)
+        steps = tuple(
+            StepSpans(index + 1, step.kind, step.label, step.stream, *spans_us[:, index].T)
+            for index, step in enumerate(self._steps)
+            if step.kind != "wait"
+        )
+        merged = _by_start(np.concatenate(events))
+        return TraceData(title, tuple(sites), calls, traffic, merged, self._capacity, steps)
+
+    def _read_spans(self) -> NDArray[np.int64]:
+        """By PE and step: the start and the end."""
+        if not self._spans:
+            return np.empty((self._pes, 0, 2), np.int64)
+        _, offset, nbytes = self._spans.buffer
+        rows = self._session.download(offset, nbytes, range(self._pes))
+        return rows.view(np.int64).reshape(self._pes, -1, 2)
+
+    def _origins(
+        self, recorded: list[tuple[NDArray[Any], list[NDArray[Any]]]], spans: NDArray[np.int64]
+    ) -> list[int]:
+        """PEs on one device share its clock, which is taken to be 0 as the first of them starts."""
+        if self._spans:
+            firsts = spans[:, :, 0].min(axis=1).tolist()
+        else:  # on a GPU, any block can make a call before block 0 has noted the start
+            ((heads, logs),) = recorded
+            started = zip(heads["header"]["started"], logs, strict=True)
+            firsts = [int(log["start"].min(initial=time)) for time, log in started]
+        devices = self._session.supervisor.group.devices
+        return [
+            min(time for time, other in zip(firsts, devices, strict=True) if other == device)
+            for device in devices
+        ]
+
+    def _sites(self, log: TraceLog) -> list[CallSite]:
+        """With several sources, a line's number is no longer enough to tell which is meant."""
+        if len({each.program.source for each in self._logs.values()}) == 1:
+            return log.sites
+        steps = (
+            s for each in self._logs.values() if each.program is log.program for s in each.steps
+        )
+        owner = f"module of step {min(steps) + 1}"
+        return [site._replace(file=site.file or owner) for site in log.sites]
+
+    def _events_of(
+        self,
+        pe: int,
+        raws: list[NDArray[Any]],
+        sites: list[CallSite],
+        origin: int,
+        spans_us: NDArray[np.float64],
+    ) -> Events:
+        parts, numbers = [np.empty(0, EVENT)], {site: n for n, site in enumerate(sites)}
+        for log, raw in zip(self._logs.values(), raws, strict=True):
+            events = _events(pe, raw, origin)
+            renumbered = np.array([0, *(numbers.get(site, 0) for site in self._sites(log))])
+            events["site"] = renumbered[events["site"]]
+            if self._spans:  # one stream's launches do not overlap
+                begun = np.searchsorted(spans_us[log.steps, 0], events["start_us"], side="right")
+                events["step"] = np.array(log.steps)[np.maximum(begun - 1, 0)] + 1
+            parts.append(events)
+        return _by_start(np.concatenate(parts))[: self._capacity]
 
 
-def _origins(
-    started: NDArray[np.uint64], logs: Sequence[NDArray[Any]], devices: Sequence[Hashable]
-) -> list[int]:
-    """PEs on one device share its clock, which is taken to be 0 as the first of them starts."""
-    # On a GPU, any block can make a call before block 0 has noted the start.
-    firsts = [int(log["start"].min(initial=time)) for time, log in zip(started, logs, strict=True)]
-    return [
-        min(time for time, other in zip(firsts, devices, strict=True) if other == device)
-        for device in devices
-    ]
+def _by_start(events: Events) -> Events:
+    return events[np.argsort(events["start_us"], kind="stable")]
 
 
 def _events(pe: int, raw: NDArray[Any], origin: int) -> Events:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import ipywidgets
 
-from ..common.widgets import close_widget as close_widget
 from ..common.widgets import styled
 from .browser import ArrayBrowser
 from .cards import cards_html

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...backends.choice import settle_backend
-from ...backends.contract import Backend, CheckingBackend, Executable, WorkerSpec
+from ...backends.contract import Backend, Executable, WorkerSpec
 from ...backends.cpu.host.backend import NEWEST_ARCH, CpuBackend
 from ...backends.gpu.host.backend import GpuBackend
 from ...backends.gpu.host.placement import place
@@ -28,7 +28,9 @@ _BEATS_IN_A_LEASE = 6
 _NOT_FORWARDED = ("NVSHMEM_HOME", "NVSHMEM_LAB_CACHE")
 
 
-class ClusterBackend(CheckingBackend):
+class ClusterBackend(Backend):
+    """A backend whose workers are the children of ipyparallel engines."""
+
     memory_outlives_workers = False  # even the CPU's, which goes if its host's first engine does
 
     def __init__(self, cluster: Any, name: str, pes: int | None, use_mps: bool) -> None:
@@ -43,18 +45,16 @@ class ClusterBackend(CheckingBackend):
             self._hosts = self._survey(self._engines.numbers(pes), with_gpus=name != "cpu")
             self.name, self.pes = settle_backend(name, self._gpu_problem), len(self._hosts)
             self.arch = self._hosts[0].gpus[0].arch if self.name == "gpu" else NEWEST_ARCH
+            self.can_check = self.name == "cpu"
             self._host_backends()
         except BaseException:
             self._engines.close()
             raise
 
-    def prepare(self, program: CompiledProgram) -> Executable:
+    def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable:
         if self.name == "gpu":
             return prepare(program, knows_driver=False)
-        return self._cpu.prepare(program)
-
-    def prepare_checked(self, program: CompiledProgram) -> Executable:
-        return self._cpu.prepare_checked(program)
+        return self._cpu.prepare(program, is_checked)
 
     def begin(self) -> WorkerSpec:
         numbers = self._engines.numbers(self.pes)

@@ -12,7 +12,7 @@ from ....compiler.frontend.options import arch_number
 from ....compiler.toolchain import installation
 from ....support.notices import say_once
 from ...barrier import open_barrier
-from ...contract import CheckingBackend, Executable, WorkerSpec
+from ...contract import Backend, Executable, WorkerSpec
 from ..arena import open_arena
 from ..code import CpuCode
 from ..handoff import make_device
@@ -24,8 +24,11 @@ _DEFAULT_PES = 2
 _NVSHMEM_VERSION = "3.4.5"
 
 
-class CpuBackend(CheckingBackend):
+class CpuBackend(Backend):
+    """A pool's link to PEs that run on this host's CPU."""
+
     name = "cpu"
+    can_check = True
     memory_outlives_workers = True
 
     def __init__(self, pes: int | None, arch: str = NEWEST_ARCH) -> None:
@@ -34,20 +37,14 @@ class CpuBackend(CheckingBackend):
         self._arena = open_arena(self.pes)
         self._cleanup = contextlib.ExitStack()
 
-    def prepare(self, program: CompiledProgram) -> Executable:
-        return self._build(program, is_checked=False)
+    def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable:
+        from .build import build_program, build_runtime  # LLVM takes a while to load
 
-    def prepare_checked(self, program: CompiledProgram) -> Executable:
-        if _is_too_new(program):
+        if is_checked and _is_too_new(program):
             say_once(
                 f"The check runs the source as compiled for {NEWEST_ARCH}, not {program.arch}, so "
                 "it does not see code that only newer GPUs take."
             )
-        return self._build(program, is_checked=True)
-
-    def _build(self, program: CompiledProgram, is_checked: bool) -> Executable:
-        from .build import build_program, build_runtime  # LLVM takes a while to load
-
         translation = program.portable(NEWEST_ARCH if _is_too_new(program) else program.arch)
         code = CpuCode(
             build_program(translation, program.unit, is_checked), build_runtime(is_checked)

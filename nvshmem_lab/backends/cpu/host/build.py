@@ -83,7 +83,9 @@ def build_runtime(is_checked: bool) -> ObjectCode:
         module = parse(
             translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
         )
-        roots = [name for name in module.functions if name.startswith(("call_", "native_"))]
+        roots = [
+            name for name in module.functions if name.startswith(("call_", "native_", "step_"))
+        ]
         lowering = ModuleLowering(
             ModuleAnalysis(module, roots, set(), is_runtime=True, is_checked=False)
         )
@@ -92,8 +94,10 @@ def build_runtime(is_checked: bool) -> ObjectCode:
         assert all(
             lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")
         )
-        exports = [name.replace("native_", "nvlab_") for name in roots]
-        return ObjectCode(machine.compile_ir(lowering.text), {}, [], [], [], exports)
+        steps = [name for name in roots if name.startswith("step_")]
+        exports = [name.replace("native_", "nvlab_") for name in roots if name not in steps]
+        kernels = {name: lowering.kernel(module.functions[name], str) for name in steps}
+        return ObjectCode(machine.compile_ir(lowering.text), kernels, [], [], [], exports)
 
     return _cached(build, "runtime", is_checked)
 

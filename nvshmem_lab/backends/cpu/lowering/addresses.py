@@ -232,7 +232,7 @@ class Addresses:
             return self._region_at(self._head, base)._replace(base=base)
         if (shared := variables.shared_by_name.get(origin)) is None:
             return None
-        dynamic = self._head.resize(context.field("Pe.dynamic_size", "i32"), 64)
+        dynamic = self._head.resize(context.field("Grid.dynamic_size", "i32"), 64)
         return Region(
             constant("i64", SHARED_START + variables.addresses[origin]),
             dynamic if shared.size == DYNAMIC else constant("i64", shared.size),

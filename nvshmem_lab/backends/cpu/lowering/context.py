@@ -13,7 +13,7 @@ NEXT_FRAME = Value("ptr", "%next_frame")
 
 
 class RuntimeContext:
-    """Access to the runtime's Pe, Block and Thread records.
+    """Access to the runtime's Pe, Grid, Block and Thread records.
 
     What stays the same while a block runs is read once, in the function's `head`.
     """
@@ -27,9 +27,10 @@ class RuntimeContext:
         return self.field("Block.pe", "ptr")
 
     def field(self, path: str, llvm_type: str, index: int = 0) -> Value:
-        """A field of the Block or the Pe. `index` picks an element of an array of u32."""
+        """A field of the Block, the Grid or the Pe. `index` picks an element of an array of u32."""
         if (path, index) not in self._fields:
-            record = BLOCK if path.startswith("Block.") else self.pe
+            owner = path.partition(".")[0]
+            record = BLOCK if owner == "Block" else self.field(f"Block.{owner.lower()}", "ptr")
             self._fields[path, index] = self._head.load(
                 llvm_type, record, offset_of(path) + 4 * index
             )

@@ -75,8 +75,8 @@ class DeviceConvention(CallingConvention):
     def thread_id(self, axis: int) -> Value:
         index = self.index()
         for lower in range(axis):
-            index = self._ir.binary("udiv", index, self._context.field("Pe.block", "i32", lower))
-        return self._ir.binary("urem", index, self._context.field("Pe.block", "i32", axis))
+            index = self._ir.binary("udiv", index, self._context.field("Grid.block", "i32", lower))
+        return self._ir.binary("urem", index, self._context.field("Grid.block", "i32", axis))
 
     def leave(self, status: Value | int, resume_at: int = 0) -> None:
         if resume_at:
@@ -112,7 +112,7 @@ class DeviceConvention(CallingConvention):
         ir, function = self._ir, self.function
         used = ir.binary("sub", ir.as_integer(NEXT_FRAME), ir.as_integer(THREAD))
         room = ir.binary(
-            "sub", self._context.field("Pe.stack_size", "i64"), function.analysis.stack_reserve
+            "sub", self._context.field("Grid.stack_size", "i64"), function.analysis.stack_reserve
         )
         ir.branch(ir.compare("sgt", used, room), "overflow", "fits", is_rare=True)
         ir.begin("overflow")
@@ -179,7 +179,7 @@ class KernelConvention(CallingConvention):
         ir, suspends = self._ir, self.function.suspends
         ir.begin("turn")
         # Threads that never wait can all use the same stack.
-        stride = self._context.field("Pe.stack_size", "i64") if suspends else constant("i64", 0)
+        stride = self._context.field("Grid.stack_size", "i64") if suspends else constant("i64", 0)
         distance = ir.binary("mul", ir.resize(self.index(), 64), stride)
         stacks = self._context.field("Block.stacks", "ptr")
         ir.statement(f"{THREAD.ref} = getelementptr i8, {stacks}, {distance}")
@@ -205,7 +205,7 @@ class KernelConvention(CallingConvention):
         if axis == 0:
             self._increment(self._index)
         following = self._increment(self._axes[axis])
-        has_more = ir.compare("ult", following, self._context.field("Pe.block", "i32", axis))
+        has_more = ir.compare("ult", following, self._context.field("Grid.block", "i32", axis))
         ir.branch(has_more, f"axis{axis - 1}" if axis else "turn", f"next{axis + 1}")
 
     def _increment(self, counter: Value) -> Value:

@@ -60,7 +60,7 @@ _READERS: dict[str, Reader] = {
     "%lanemask_gt": _lanes_from(1, False),
     "%lanemask_lt": _lanes_from(0, True),
     "%lanemask_le": _lanes_from(1, True),
-    "%dynamic_smem_size": _field("Pe.dynamic_size"),
+    "%dynamic_smem_size": _field("Grid.dynamic_size"),
     "%envreg1": _fixed(_GRID_WORKSPACE >> 32),
     "%envreg2": _fixed(_GRID_WORKSPACE & 0xFFFFFFFF),
     **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _clock),
@@ -72,11 +72,11 @@ _READERS: dict[str, Reader] = {
         for axis, letter in enumerate("xyz")
         for name, reader in {
             "tid": _thread_id(axis),
-            "ntid": _field("Pe.block", axis),
+            "ntid": _field("Grid.block", axis),
             "ctaid": _field("Block.index", axis),
-            "nctaid": _field("Pe.grid", axis),
+            "nctaid": _field("Grid.size", axis),
             "clusterid": _field("Block.index", axis),
-            "nclusterid": _field("Pe.grid", axis),
+            "nclusterid": _field("Grid.size", axis),
             "cluster_ctaid": _fixed(0),
             "cluster_nctaid": _fixed(1),
         }.items()

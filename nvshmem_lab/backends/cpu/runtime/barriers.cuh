@@ -35,9 +35,9 @@ INLINE bool arrive(const Warp &warp) {
 INLINE void open(Block *block, u32 id) {
     const Barrier barrier = block->barriers[id];
     block->barriers[id] = {};
-    if (CHECKED && !barrier.expected) check_full_barrier(block, 0, block->pe->threads);
+    if (CHECKED && !barrier.expected) check_full_barrier(block, 0, block->grid->threads);
 #pragma unroll 1
-    for (u32 index = 0; index < block->pe->threads; ++index) {
+    for (u32 index = 0; index < block->grid->threads; ++index) {
         Thread *thread = thread_of(block, index);
         if (block->status[index] != PARKED || thread->a != id) continue;
         thread->result = thread->request == BAR_POPC  ? barrier.votes

@@ -1,60 +1,68 @@
-// Runs a PE's blocks. One is resident at a time, until it turns out that they wait for each other.
+// Runs a grid's blocks. One is resident at a time, until it turns out that they wait for each
+// other.
 #pragma once
 #include "barriers.cuh"
 
 constexpr u64 kEveryByte = 0x0101010101010101ull;
 constexpr u64 kPassesBeforeAdmitting = 4;
 
-INLINE u32 padded_threads(const Pe *pe) { return (pe->threads + 31) / 32 * 32; }
-INLINE u64 grid_size(const Pe *pe) { return (u64)pe->grid[0] * pe->grid[1] * pe->grid[2]; }
+INLINE u32 padded_threads(const Grid *grid) { return (grid->threads + 31) / 32 * 32; }
+INLINE u64 grid_size(const Grid *grid) {
+    return (u64)grid->size[0] * grid->size[1] * grid->size[2];
+}
 
-INLINE bool can_admit(const Pe *pe) {
-    return pe->blocks_started < grid_size(pe) && pe->blocks_made < pe->most_resident;
+INLINE bool can_admit(const Grid *grid) {
+    return grid->blocks_started < grid_size(grid) && grid->blocks_made < grid->most_resident;
 }
 
 // Python has sized `block_size` to hold all this.
-INLINE Block *make_block(Pe *pe) {
-    Block *block = (Block *)(pe->memory + pe->blocks_made++ * pe->block_size);
+INLINE Block *make_block(Pe *pe, Grid *grid) {
+    Block *block =
+        (Block *)(grid->memory + WORKSPACE_BYTES + grid->blocks_made++ * grid->block_size);
     block->pe = pe;
+    block->grid = grid;
     block->status = (u8 *)block + (sizeof(Block) + 63) / 64 * 64;
-    block->resume = (u32 *)(block->status + padded_threads(pe));
-    block->saved = (char *)(block->resume + padded_threads(pe));
-    block->shared = block->saved + padded_threads(pe) * pe->saved_size;
-    block->stacks = block->shared + pe->shared_size;
+    block->resume = (u32 *)(block->status + padded_threads(grid));
+    block->saved = (char *)(block->resume + padded_threads(grid));
+    block->shared = block->saved + padded_threads(grid) * grid->saved_size;
+    block->stacks = block->shared + grid->shared_size;
     return block;
 }
 
 INLINE void start(Block *block) {
     Pe *pe = block->pe;
-    const u64 number = pe->blocks_started++, row = number / pe->grid[0];
-    block->index[0] = number - row * pe->grid[0];
-    block->index[1] = row % pe->grid[1];
-    block->index[2] = row / pe->grid[1];
-    block->number = number;
+    Grid *grid = block->grid;
+    const u64 number = grid->blocks_started++, row = number / grid->size[0];
+    block->index[0] = number - row * grid->size[0];
+    block->index[1] = row % grid->size[1];
+    block->index[2] = row / grid->size[1];
+    block->number = grid->first_block + number;
     block->now = 1;
     block->barrier_time = 0;
     pe->has_progressed = true;
-    if (!pe->suspends) return;
+    if (!grid->suspends) return;
     // The statuses, and after them the points to resume at.
 #pragma unroll 1
-    for (u32 word = 0; word < 5 * padded_threads(pe) / 8; ++word) ((u64 *)block->status)[word] = 0;
+    for (u32 word = 0; word < 5 * padded_threads(grid) / 8; ++word)
+        ((u64 *)block->status)[word] = 0;
 #pragma unroll 1
-    for (u32 index = pe->threads; index < padded_threads(pe); ++index) block->status[index] = DONE;
+    for (u32 index = grid->threads; index < padded_threads(grid); ++index)
+        block->status[index] = DONE;
 #pragma unroll 1
     for (u32 id = 0; id < BARRIERS; ++id) block->barriers[id] = {};
 }
 
-INLINE void admit(Pe *pe) {
-    Block *block = make_block(pe);
+INLINE void admit(Pe *pe, Grid *grid) {
+    Block *block = make_block(pe, grid);
     start(block);
-    block->next = pe->resident;
-    pe->resident = block;
+    block->next = grid->resident;
+    grid->resident = block;
 }
 
 // The statuses that occur in a block, as a set of bits.
-INLINE u32 census(const Block *block) {
+INLINE u32 statuses_in(const Block *block) {
     const u64 *words = (const u64 *)block->status;
-    const u32 count = padded_threads(block->pe) / 8;
+    const u32 count = padded_threads(block->grid) / 8;
     const u64 alike = (u8)words[0] * kEveryByte;  // as they are after a __syncthreads()
     u64 unlike = 0;
 #pragma unroll 1
@@ -76,7 +84,7 @@ INLINE u32 census(const Block *block) {
 INLINE void wake(Block *block, Status status) {
     u64 *words = (u64 *)block->status;
 #pragma unroll 1
-    for (u32 word = 0; word < padded_threads(block->pe) / 8; ++word) {
+    for (u32 word = 0; word < padded_threads(block->grid) / 8; ++word) {
         const u64 differs =
             ((words[word] ^ kEveryByte * status) + 0x7f * kEveryByte) >> 7 & kEveryByte;
         words[word] &= differs * 0xff;
@@ -85,7 +93,7 @@ INLINE void wake(Block *block, Status status) {
 
 INLINE void wake_all(Block *block) {
     u64 *words = (u64 *)block->status;
-    const u32 count = padded_threads(block->pe) / 8;
+    const u32 count = padded_threads(block->grid) / 8;
 #pragma unroll 1
     for (u32 word = 0; word < count; word += 4)
         words[word] = words[word + 1] = words[word + 2] = words[word + 3] = READY;
@@ -94,14 +102,14 @@ INLINE void wake_all(Block *block) {
 // True if any thread can go on.
 OUTLINE bool release(Block *block, u32 seen) {
     if ((seen & ~(1 << DONE)) == 1 << SYNC && !block->barriers[0].arrived) {
-        if (CHECKED) check_full_barrier(block, 0, block->pe->threads);
+        if (CHECKED) check_full_barrier(block, 0, block->grid->threads);
         seen & 1 << DONE ? wake(block, SYNC) : wake_all(block);
         return true;
     }
     bool has_released = false;
     u32 live_warps = 0;
 #pragma unroll 1
-    for (Warp warp{block, 0}; warp.first < block->pe->threads; warp.first += 32) {
+    for (Warp warp{block, 0}; warp.first < block->grid->threads; warp.first += 32) {
         live_warps += ~warp.with_status(DONE) != 0;
         if (seen & 1 << WARP) has_released |= release_lanes(warp);
         if (seen & (1 << SYNC | 1 << BARRIER)) has_released |= arrive(warp);
@@ -112,10 +120,11 @@ OUTLINE bool release(Block *block, u32 seen) {
 // Runs a block until it ends or has to wait for something outside of itself.
 INLINE Outcome advance(Block *block) {
     Pe *pe = block->pe;
+    Grid *grid = block->grid;
     if (fresh(*pe->must_stop)) return STOPPED;  // while its threads still show what they wait for
-    if (pe->suspends) wake(block, POLL);
-    while (!(u32)host(pe->run_block, (u64)block)) {
-        const u32 seen = pe->suspends ? census(block) : 1 << DONE;
+    if (grid->suspends) wake(block, POLL);
+    while (!(u32)host(grid->run_block, (u64)block)) {
+        const u32 seen = grid->suspends ? statuses_in(block) : 1 << DONE;
         if (seen == 1 << DONE) return FINISHED;
         if ((seen & ~(1 << DONE)) == 1 << POLL || !release(block, seen) || seen & 1 << POLL)
             return RUNNING;
@@ -125,12 +134,12 @@ INLINE Outcome advance(Block *block) {
 }
 
 // Gives every resident block a turn. A block that ends hands its memory to the next.
-OUTLINE Outcome pass(Pe *pe) {
-    const bool is_held_up = ++pe->passes_since_retiring % kPassesBeforeAdmitting == 0;
-    u64 wanted = !pe->resident ? 1 : is_held_up ? pe->blocks_made : 0;
-    for (; wanted && can_admit(pe); --wanted) admit(pe);
+OUTLINE Outcome run_blocks(Pe *pe, Grid *grid) {
+    const bool is_held_up = ++grid->passes_since_retiring % kPassesBeforeAdmitting == 0;
+    u64 wanted = !grid->resident ? 1 : is_held_up ? grid->blocks_made : 0;
+    for (; wanted && can_admit(grid); --wanted) admit(pe, grid);
 
-    for (Block **link = &pe->resident; Block *block = *link;) {
+    for (Block **link = &grid->resident; Block *block = *link;) {
         const Outcome outcome = advance(block);
         if (outcome == STOPPED) return STOPPED;
         if (outcome == RUNNING) {
@@ -138,12 +147,12 @@ OUTLINE Outcome pass(Pe *pe) {
             continue;
         }
         pe->has_progressed = true;
-        pe->passes_since_retiring = 0;
-        if (pe->blocks_started < grid_size(pe)) {
+        grid->passes_since_retiring = 0;
+        if (grid->blocks_started < grid_size(grid)) {
             start(block);
         } else {
             *link = block->next;
         }
     }
-    return pe->resident ? RUNNING : FINISHED;
+    return grid->resident ? RUNNING : FINISHED;
 }

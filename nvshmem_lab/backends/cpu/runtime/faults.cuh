@@ -6,6 +6,7 @@ INLINE Fault &fault(Problem problem) {
     const Block *block = nvlab_block();
     Fault &fault = block->pe->fault;
     fault.problem = problem;
+    fault.step = block->grid->step;
     fault.site = nvlab_thread()->site;
     fault.thread = nvlab_thread()->index;
     for (int axis = 0; axis < 3; ++axis) fault.block[axis] = block->index[axis];

@@ -36,7 +36,7 @@ INLINE u64 nanoseconds(const Pe *pe) {
 }
 
 INLINE Thread *thread_of(const Block *block, u32 index) {
-    return (Thread *)(block->stacks + index * block->pe->stack_size);
+    return (Thread *)(block->stacks + index * block->grid->stack_size);
 }
 
 INLINE u32 site_of(const Block *block, u32 index) {

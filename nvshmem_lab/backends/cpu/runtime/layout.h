@@ -27,6 +27,8 @@ enum Layout {
     MAX_PES = 128,
     TEAMS = 20,
     BARRIERS = 16,
+    STREAMS = 8,
+    WORKSPACE_BYTES = 128,
     WAITERS = 8,
     CAUTIONS = 8,
 };
@@ -53,6 +55,8 @@ enum Problem {
 enum Caution { LOCAL_OPERAND = 1, STRIDED = 2 };
 
 enum Outcome { RUNNING, FINISHED, STOPPED, DEADLOCKED };
+
+enum GridState { QUEUED, LIVE, ENDED };
 
 enum Service { PRINT, MALLOC, FREE };
 
@@ -114,6 +118,7 @@ struct Barrier {
 // kept apart from the stacks so that a pass over the block stays in the first-level cache.
 struct Block {
     struct Pe *pe;
+    struct Grid *grid;
     struct Block *next;
     char *shared;
     char *stacks;
@@ -127,6 +132,42 @@ struct Block {
     Barrier barriers[BARRIERS];
 };
 
+// One operation on a stream. A wait has no `run_block`, and ends when its `awaited` has. The
+// stream's `memory` holds the workspace of a grid-wide barrier, and then the resident blocks.
+// A PE's blocks are numbered across its grids, and this one's begin at `first_block`.
+struct Grid {
+    u32 step;
+    u32 stream;
+    struct Grid *awaited;
+    u32 size[3];
+    u32 block[3];
+    u32 threads;
+    u32 first_block;
+
+    void *run_block;
+    u32 suspends;
+    u32 dynamic_size;
+    u64 stack_size;
+    u64 saved_size;
+    u64 shared_size;
+    SharedVariable *shared_variables;
+    u64 shared_count;
+    char *parameters;
+    u64 parameter_bytes;
+    char *memory;
+    u64 block_size;
+    u64 most_resident;
+    void *trace_log;
+    u64 *span;
+
+    u32 state;
+    struct Grid *following;
+    u64 blocks_made;
+    u64 blocks_started;
+    Block *resident;
+    u64 passes_since_retiring;
+};
+
 // What the other PEs can see of one. `meetings` counts the collectives that it has entered.
 struct Peer {
     u64 progress;
@@ -138,7 +179,7 @@ struct Peer {
     char padding[64];
 };
 
-// The other side of a race or of a mismatch. Blocks are numbered in the order of their indices.
+// The other side of a race or of a mismatch. `block` counts from the PE's first.
 struct Party {
     u32 pe;
     u32 block;
@@ -177,6 +218,7 @@ struct Checker {
 
 struct Fault {
     u32 problem;
+    u32 step;
     u32 site;
     u32 thread;
     u32 block[3];
@@ -192,6 +234,7 @@ struct Fault {
 // Threads that wait at one line, and the first of them.
 struct Waiter {
     u64 count;
+    u32 step;
     u32 status;
     u32 block[3];
     u32 has_seen;
@@ -211,31 +254,15 @@ struct Pe {
     int rank;
     int pes;
     Members teams[TEAMS];
-    u32 grid[3];
-    u32 block[3];
-    u32 threads;
     u32 has_progressed;
     Region *regions;
     Peer *peers;
     u32 *must_stop;
     u64 heap_stride;
 
-    void *run_block;
-    u32 suspends;
-    u32 dynamic_size;
-    u64 stack_size;
-    u64 saved_size;
-    u64 shared_size;
-    SharedVariable *shared_variables;
-    u64 shared_count;
-
-    char *memory;
-    u64 block_size;
-    u64 blocks_made;
-    u64 most_resident;
-    u64 blocks_started;
-    Block *resident;
-    u64 passes_since_retiring;
+    Grid *grids;
+    u64 grid_count;
+    Grid *streams[STREAMS];
 
     void *yield;
     void *sleep;
@@ -247,7 +274,6 @@ struct Pe {
     u32 is_muted;
     u64 turn;
 
-    void *trace_log;
     Checker *checker;
     u32 outcome;
     u32 doubtful_site;

@@ -4,17 +4,17 @@
 #include "faults.cuh"
 
 INLINE Region shared_region(const Block *block, u64 address) {
-    const Pe *pe = block->pe;
+    const Grid *grid = block->grid;
     const u64 window = ((u32)address + (1u << (WINDOW_SHIFT - 1))) >> WINDOW_SHIFT;
-    if (window - 1 >= pe->shared_count) return {};
-    const SharedVariable variable = pe->shared_variables[window - 1];
+    if (window - 1 >= grid->shared_count) return {};
+    const SharedVariable variable = grid->shared_variables[window - 1];
     const u64 base = (u64)SHARED_SLOT << SLOT_SHIFT | window << WINDOW_SHIFT;
     return {base, variable.size, block->shared + variable.offset};
 }
 
 // The window's number says where on the stack the variable is, and its size stands just before it.
 INLINE Region local_region(const Block *block, const Thread *thread, u64 address) {
-    const u64 start = (u16)(address >> WINDOW_SHIFT) * 16ull, limit = block->pe->stack_size;
+    const u64 start = (u16)(address >> WINDOW_SHIFT) * 16ull, limit = block->grid->stack_size;
     if (start <= sizeof(Thread) || start >= limit) return {};
     char *host = (char *)thread + start;
     const u64 base = address >> WINDOW_SHIFT << WINDOW_SHIFT | 1 << (WINDOW_SHIFT - 1);

@@ -4,6 +4,7 @@
 #include "collectives.cuh"
 #include "library.cuh"
 #include "stalls.cuh"
+#include "steps.cuh"
 #include "tracing.cuh"
 #include "waits.cuh"
 

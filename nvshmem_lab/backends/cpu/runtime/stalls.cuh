@@ -4,8 +4,7 @@
 // counts stood still publishes that sum. If every PE has ended or has published the present sum,
 // nothing can ever change again.
 #pragma once
-#include "blocks.cuh"
-#include "memory.cuh"
+#include "streams.cuh"
 
 constexpr u64 kEagerNanoseconds = 2000000;
 constexpr u64 kNapMicroseconds = 200;
@@ -56,10 +55,12 @@ INLINE void note_waiter(Block *block, u32 index) {
     const u32 status = block->status[index] == PARKED ? SYNC : block->status[index];
     Waiter *waiter = block->pe->waiters, *end = waiter + WAITERS;
     while (waiter < end && waiter->count &&
-           (waiter->thread.site != thread->site || waiter->status != status))
+           (waiter->thread.site != thread->site || waiter->status != status ||
+            waiter->step != block->grid->step))
         ++waiter;
     if (waiter == end || waiter->count++) return;
     if (CHECKED) own(block, thread, index);
+    waiter->step = block->grid->step;
     waiter->status = status;
     waiter->thread = *thread;
     waiter->thread.index = index;
@@ -74,11 +75,12 @@ INLINE void note_waiter(Block *block, u32 index) {
 
 OUTLINE void note_waiters(Pe *pe) {
     for (Waiter &waiter : pe->waiters) waiter.count = 0;
-    for (Block *block = pe->suspends ? pe->resident : nullptr; block; block = block->next)
+    FOR_EACH_LIVE_GRID (grid, pe)
+        for (Block *block = grid->suspends ? grid->resident : nullptr; block; block = block->next)
 #pragma unroll 1
-        for (u32 index = 0; index < pe->threads; ++index)
-            if (block->status[index] > DONE && block->status[index] != STOP)
-                note_waiter(block, index);
+            for (u32 index = 0; index < grid->threads; ++index)
+                if (block->status[index] > DONE && block->status[index] != STOP)
+                    note_waiter(block, index);
 }
 
 INLINE void end(Pe *pe, Outcome outcome) {
@@ -94,6 +96,7 @@ NATIVE(Outcome, run)(Block *, Thread *, Pe *pe) {
     Peer &self = pe->peers[pe->rank];
     Stall stall{};
     Outcome outcome;
+    submit(pe);
     for (u32 passes = 1; (outcome = pass(pe)) == RUNNING; ++passes) {
         if (fresh(pe->is_asked_for_waiters)) {
             note_waiters(pe);

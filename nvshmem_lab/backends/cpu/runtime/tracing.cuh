@@ -8,13 +8,15 @@
 
 struct Cpu {
     INLINE u64 now() { return nanoseconds(this_pe()); }
-    INLINE u64 block() { return nvlab_block()->number; }
+    INLINE u64 block() { return nvlab_block()->number - nvlab_block()->grid->first_block; }
     INLINE u32 thread() { return nvlab_thread()->index; }
     INLINE int team_size(int team) { return team_of(team).size; }
     INLINE int member(int team, int rank) { return team_of(team).pe(rank); }
 };
 
-INLINE recorder::Recorder<Cpu> own_recorder() { return {(recorder::Log *)this_pe()->trace_log}; }
+INLINE recorder::Recorder<Cpu> own_recorder() {
+    return {(recorder::Log *)nvlab_block()->grid->trace_log};
+}
 
 ENTRY(void, trace_begin)(u64) { own_recorder().begin(); }
 

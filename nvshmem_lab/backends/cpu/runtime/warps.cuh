@@ -85,7 +85,7 @@ INLINE u64 shared_result(const Warp &warp, u32 group, u32 request) {
 INLINE void check_warp_barrier(const Warp &warp, u32 group) {
     if (!~(group | warp.with_status(DONE)))
         return check_full_barrier(warp.block, warp.first,
-                                  min(warp.first + 32, warp.block->pe->threads));
+                                  min(warp.first + 32, warp.block->grid->threads));
     void *pooled = nullptr;
     FOR_EACH_LANE (lane, group) check_arrival(warp.block, warp.first + lane, pooled);
     FOR_EACH_LANE (lane, group) check_departure(warp.block, warp.first + lane, pooled);

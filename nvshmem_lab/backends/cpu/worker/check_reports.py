@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....errors import FaultKind
-from ...contract import Finding, Launch, Status
+from ...contract import Finding, Status
 from ...phrases import position, thread_text
 from ..layout import C
 from .processor import Processor
-from .reports import CpuReporter
+from .reports import CpuReporter, status_of
 
 _ONLY_BETWEEN_PEERS = (
     "so this works only between GPUs that can reach each other's memory, not over a network"
@@ -42,9 +42,9 @@ _MISMATCHES = {
 
 
 class CheckReporter(CpuReporter):
-    def __init__(self, processor: Processor, launches: Sequence[Launch], peers: Any) -> None:
-        super().__init__(processor, launches[processor.record.rank], peers)
-        self._launches = launches
+    def __init__(self, processors: Sequence[Processor], rank: int, peers: Any) -> None:
+        super().__init__(processors[rank], 0, peers)
+        self._launches = [each.grids.steps[0].launch for each in processors]  # type: ignore[union-attr]
 
     def verdict(self) -> Status:
         problem, outcome = self._fault.problem, self._record.outcome
@@ -59,7 +59,7 @@ class CheckReporter(CpuReporter):
                 if n
             )
             return Status("finished", findings=tuple(cautions))
-        return self._stranded_call(self.status(outcome))
+        return self._stranded_call(status_of(self._processor, self._peers, outcome))
 
     def _stranded_call(self, status: Status) -> Status:
         """A group call whose other threads wait elsewhere is the cause of a deadlock."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ....support.memory import available_memory
 from ....support.wording import byte_size
-from ...contract import Buffer, Check, Status
+from ...contract import Buffer, Check, Status, Submission
 from ..arena import Arena, address_of, private_memory
 from ..layout import STRUCTS, C
 from .check_reports import CheckReporter
@@ -38,12 +38,13 @@ class CheckedRunner:
 
     def run(
         self,
-        code: LoadedCode,
+        modules: Mapping[int, LoadedCode],
+        submission: Submission,
         check: Check,
         arrays: Mapping[int, Buffer],
         teams: Mapping[int, range],
     ) -> list[Verdict]:
-        launches = check.launches
+        runtime = modules[submission.module].runtime
         records = [processor.record for processor in self._processors]
         addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
         tables, histories = (
@@ -62,12 +63,12 @@ class CheckedRunner:
                 serial=next(self._serials),
                 random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
             )
-            for processor, own in zip(self._processors, launches, strict=True):
+            for processor, own in zip(self._processors, check.operations, strict=True):
                 processor.adopt(arrays, teams)
-                processor.prepare(code, own)
+                processor.prepare(own, modules, runtime, submission.spans)
                 processor.record.checker = ctypes.addressof(state)
             stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))
-            code.runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
+            runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
         refusal = ""
         if state.used > limit:
             refusal = (
@@ -78,7 +79,9 @@ class CheckedRunner:
             Verdict(
                 Status("running")
                 if refusal
-                else CheckReporter(processor, launches, self._arena.peers).verdict(),
+                else CheckReporter(
+                    self._processors, processor.record.rank, self._arena.peers
+                ).verdict(),
                 processor.services.take_printed(),
                 refusal,
             )

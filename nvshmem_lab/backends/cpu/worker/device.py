@@ -20,19 +20,20 @@ from ...contract import (
     Check,
     Device,
     DeviceInfo,
-    Launch,
     Limits,
     Pointer,
     Status,
+    Submission,
 )
 from ...tiling import Tiling
 from ..arena import HEAP_BYTES, Arena
 from ..code import CpuCode
 from ..layout import C, size_of
 from .checking import CheckedRunner, Verdict
+from .grids import MAX_SHARED, resident_blocks
 from .loaded import LoadedCode
-from .processor import MAX_SHARED, Processor, resident_blocks
-from .reports import CpuReporter
+from .processor import Processor
+from .reports import status_of, steps_under_way
 from .variables import VariableSet, VariableStore
 
 # After a fault the other PEs may run on for this long, so that all that have the same one say so.
@@ -42,6 +43,8 @@ _MAILBOX_BYTES = 2 * OUTPUT_LIMIT
 
 
 class CpuDevice(Device):
+    """One PE on the CPU."""
+
     def __init__(
         self, pe: int, pes: int, arena: int, barrier: int, version: tuple[int, ...]
     ) -> None:
@@ -58,7 +61,7 @@ class CpuDevice(Device):
         self._variable_sets: dict[int, VariableSet] = {}
         self._teams: dict[int, range] = {}
         self._heap_bytes = self._serial = 0
-        self._launch: Launch | None = None
+        self._submission: Submission | None = None
 
     def unique_id(self) -> bytes:
         return b""
@@ -148,19 +151,20 @@ class CpuDevice(Device):
     def settle(self) -> None:
         """Nothing is ever queued."""
 
-    def launch(self, launch: Launch) -> Status:
-        code = self._modules[launch.module]
-        self._launch, self._barrier.is_cancelled = launch, False
+    def run(self, submission: Submission) -> Status:
+        runtime = self._modules[submission.module].runtime
+        self._barrier.is_cancelled = False
         self._serial += 1
         ctypes.memset(ctypes.addressof(self._arena.peers[self._pe]), 0, size_of("Peer"))
-        self._processor.prepare(code, launch)
+        self._processor.prepare(submission.operations, self._modules, runtime, submission.spans)
+        self._submission = submission
         if not self._barrier.wait(2 * self._serial):
             # Others may have seen this PE arrive, and must not wait for it to finish.
             self._barrier.wait(2 * self._serial + 1, seconds=0)
-            self._launch = None
+            self._submission = None
             return Status("running")
-        verdict = self._check(launch.check) if launch.check else self._run(code, launch)
-        self._launch = None
+        verdict = self._check(submission, submission.check) if submission.check else self._run()
+        self._submission = None
         if verdict.refusal:
             raise Unsupported(verdict.refusal)
         if verdict.printed:
@@ -168,15 +172,17 @@ class CpuDevice(Device):
         return verdict.status
 
     def status(self) -> Status:
-        launch, record = self._launch, self._processor.record
-        if launch and not launch.check:
+        submission, record = self._submission, self._processor.record
+        if submission and not submission.check:
             # The scheduler answers between two passes, which a long computation may put off.
             record.is_asked_for_waiters, deadline = True, time.monotonic() + _ANSWER_SECONDS
-            while self._launch and time.monotonic() < deadline:
+            while self._submission and time.monotonic() < deadline:
                 if not record.is_asked_for_waiters:
-                    return CpuReporter(self._processor, launch, self._arena.peers).status(C.RUNNING)
+                    return status_of(self._processor, self._arena.peers, C.RUNNING)
                 time.sleep(0.001)
-        return Status("running" if self._launch else "finished")
+            if self._submission:
+                return Status("running", steps=steps_under_way(self._processor))
+        return Status("running" if self._submission else "finished")
 
     def cancel(self) -> bool:
         self._arena.peers[self._pe].must_stop = True
@@ -186,31 +192,31 @@ class CpuDevice(Device):
     def rescue(self, offset: int, nbytes: int) -> memoryview:
         return self.read(offset, nbytes)
 
-    def _run(self, code: LoadedCode, launch: Launch) -> Verdict:
+    def _run(self) -> Verdict:
         processor, peers, stage = self._processor, self._arena.peers, 2 * self._serial + 1
         start = time.perf_counter()
-        outcome = code.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
+        outcome = processor.grids.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
         status = Status("finished", 1000 * (time.perf_counter() - start))
-        self._launch = None
+        self._submission = None
         if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):
             for peer in peers:
                 peer.must_stop = True
         self._barrier.wait(stage)
         if outcome != C.FINISHED:
-            status = CpuReporter(processor, launch, peers).status(outcome)
+            status = status_of(processor, peers, outcome)
         processor.malloc_heap.store()
         processor.tidy()
         return Verdict(status, processor.services.take_printed())
 
-    def _check(self, check: Check) -> Verdict:
+    def _check(self, submission: Submission, check: Check) -> Verdict:
         """PE 0 runs them all, and leaves each its verdict in the arena."""
         start = time.perf_counter()
         if self._pe == 0:
             if self._checked_runner is None:
                 self._checked_runner = CheckedRunner(self._arena, self._variables, self._version)
-            code, arrays = self._modules[check.module], self._processor.arrays
+            known = self._processor.arrays, self._teams
             for pe, verdict in enumerate(
-                self._checked_runner.run(code, check, arrays, self._teams)
+                self._checked_runner.run(self._modules, submission, check, *known)
             ):
                 verdict = verdict._replace(printed=verdict.printed[: OUTPUT_LIMIT + 1])
                 data = pickle.dumps(verdict)

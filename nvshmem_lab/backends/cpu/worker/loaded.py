@@ -11,9 +11,12 @@ from ..machine import Library
 
 
 class Runtime:
+    """The scheduler and NVSHMEM's primitives, in this process."""
+
     def __init__(self, code: ObjectCode) -> None:
-        self._library = Library(code.machine_code)
-        self.exports = {name: self._library.address(name) for name in code.exports}
+        self.program = code
+        self.library = Library(code.machine_code)
+        self.exports = {name: self.library.address(name) for name in code.exports}
 
     @functools.cache  # noqa: B019  (a runtime lasts as long as its worker)
     def native(self, name: str, arguments: int) -> Callable[..., int]:
@@ -26,7 +29,7 @@ _runtimes: dict[bytes, Runtime] = {}
 
 
 class LoadedCode:
-    """`addresses` are those that its variables have on every PE."""
+    """A program in this process. `addresses` are those that its variables have on every PE."""
 
     def __init__(self, code: CpuCode, addresses: Sequence[int]) -> None:
         if code.runtime.machine_code not in _runtimes:

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import math
-import mmap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ....compiler.nvshmem.device_api import TEAMS
-from ....support.sizes import round_up
-from ...contract import Buffer, Launch, Pointer, resolved
-from ..arena import STRIDE, Arena, address_of, private_memory
-from ..code import DYNAMIC, KernelCode, ObjectCode
+from ...contract import Buffer, Launch, Operation, Pointer
+from ..arena import STRIDE, Arena, private_memory
 from ..layout import STRUCTS, C, offset_of, size_of, slot_base
-from .loaded import LoadedCode
+from .grids import Grids, StreamMemory
+from .loaded import LoadedCode, Runtime
 from .malloc import MallocHeap
 from .services import Services
 from .variables import VariableStore
 
-MAX_SHARED = 227 << 10
-# As many blocks can be resident as on an H100, memory permitting.
-_MULTIPROCESSORS, _BLOCKS_EACH, _THREADS_EACH = 132, 32, 2048
-_BLOCK_MEMORY = 2 << 30
-_KEPT_BLOCK_MEMORY = 8 << 20
-_PARAMETER_BYTES = 32 << 10
 _HOST_FUNCTIONS = {
     "yield": "sched_yield",
     "sleep": "usleep",
@@ -33,50 +24,26 @@ _HOST_FUNCTIONS = {
 }
 
 
-def shared_bytes(program: ObjectCode, dynamic: int) -> int:
-    ends = (
-        each.offset + (dynamic if each.size == DYNAMIC else each.size) for each in program.shared
-    )
-    return round_up(max(ends, default=0), 64)
-
-
-def block_bytes(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: int) -> int:
-    """See `make_block` in the runtime."""
-    stacks = kernel.stack_size * (threads if kernel.suspends else 1)
-    header = round_up(size_of("Block"), 64) + (5 + kernel.saved_size) * round_up(threads, 32)
-    return round_up(header + shared_bytes(program, dynamic) + stacks, 64)
-
-
-def resident_blocks(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: int) -> int:
-    each = min(_BLOCKS_EACH, _THREADS_EACH // round_up(threads, 32))
-    return min(
-        _MULTIPROCESSORS * each, _BLOCK_MEMORY // block_bytes(program, kernel, threads, dynamic)
-    )
-
-
 class Processor:
+    """One PE's record for the runtime, and its address space."""
+
     def __init__(
         self, rank: int, arena: Arena, variables: VariableStore, version: tuple[int, ...]
     ) -> None:
         self.variables = variables
         self._arena, self._rank = arena, rank
-        self._memory = private_memory(_BLOCK_MEMORY)
+        self._memory = StreamMemory()
         self._regions = (STRUCTS.Region * C.SLOTS).from_buffer(
             private_memory(C.SLOTS * size_of("Region"))
         )
-        self._parameters, self._grid_workspace = bytearray(_PARAMETER_BYTES), bytearray(64)
-        for slot, memory in [
-            (C.PARAMETER_SLOT, self._parameters),
-            (C.GRID_SLOT, self._grid_workspace),
-        ]:
-            self._regions[slot] = (slot_base(slot), len(memory), address_of(memory), False)
+        for slot in (C.PARAMETER_SLOT, C.GRID_SLOT):  # the scheduler points them at each grid's
+            self._regions[slot] = (slot_base(slot), C.WORKSPACE_BYTES, 0, False)
         self.arrays: dict[int, Buffer] = {}
         self.malloc_heap = MallocHeap(arena, rank, self._regions)
         self._variable_slots: list[int] = []
         self._variables_version = 0
-        self._shared_variables: Any = None
-        self._shape: object = None
-        self.code: LoadedCode
+        self.grids: Grids
+        self._prepared: object = None
         self.record = STRUCTS.Pe(
             rank=rank,
             pes=arena.pes,
@@ -84,7 +51,6 @@ class Processor:
             peers=ctypes.addressof(arena.peers),
             must_stop=ctypes.addressof(arena.peers[rank]) + offset_of("Peer.must_stop"),
             heap_stride=STRIDE,
-            memory=address_of(self._memory),
             name=f"NVSHMEM v{'.'.join(map(str, version))}".encode(),
             version=version,
         )
@@ -104,23 +70,31 @@ class Processor:
         self._reports = [(view, bytes(len(view))) for view in views]
         self.services = Services(self.record, self.malloc_heap, self._peek)
 
-    def prepare(self, code: LoadedCode, launch: Launch) -> None:
+    def prepare(
+        self,
+        operations: Sequence[Operation],
+        modules: Mapping[int, LoadedCode],
+        runtime: Runtime,
+        spans: int | None,
+    ) -> None:
         self._map_variables()
         self.malloc_heap.load()
-        shape = launch.symbol, launch.grid, launch.block, launch.shared
-        if self._shape != shape or self.code is not code:
-            self._lay_out(code, launch)
-            self.code, self._shape = code, shape
-        offsets, record = code.program.kernels[launch.symbol].parameter_offsets, self.record
-        for offset, argument in zip(offsets, launch.arguments, strict=True):
-            data = resolved(argument, self.address_of)
-            self._parameters[offset : offset + len(data)] = data
-        self._grid_workspace[:] = bytes(len(self._grid_workspace))
-        record.blocks_made = record.blocks_started = record.resident = record.turn = 0
-        record.passes_since_retiring = record.doubtful_site = 0
+        record = self.record
+        # A message that repeats is unpickled once, and then its grids can be used again.
+        if operations is not self._prepared or spans is not None:
+            self.grids = Grids(operations, modules, runtime, self._memory, self.address_of)
+            record.grids, record.grid_count = ctypes.addressof(self.grids.records), len(operations)
+            self._prepared = operations
+            for index, operation in enumerate(operations):
+                if type(operation) is Launch and operation.trace_log is not None:
+                    log = self._arena.address(self._rank, operation.trace_log)
+                    self.grids.records[index].trace_log = log
+                if spans is not None:
+                    self.grids.records[index].span = self._arena.address(
+                        self._rank, spans + 16 * index
+                    )
+        record.turn = record.doubtful_site = 0
         record.outcome = C.RUNNING
-        if launch.trace_log is not None:
-            record.trace_log = self._arena.address(self._rank, launch.trace_log)
         for report, zeros in self._reports:
             report[:] = zeros
 
@@ -143,11 +117,11 @@ class Processor:
 
     def tidy(self) -> None:
         """Give back what a launch with many resident blocks took."""
-        if self.record.blocks_made * self.record.block_size > _KEPT_BLOCK_MEMORY:
+        if self.grids.took_much_memory:
             self.wipe()
 
     def wipe(self) -> None:
-        self._memory.madvise(mmap.MADV_DONTNEED)
+        self._memory.release()
 
     def adopt(self, arrays: Mapping[int, Buffer], teams: Mapping[int, range]) -> None:
         """Know the same arrays and teams as another processor, which has seen more launches."""
@@ -161,26 +135,6 @@ class Processor:
         """Read global memory, for a report."""
         region = self._regions[(address >> C.SLOT_SHIFT) % C.SLOTS]
         return _read(region, address, nbytes)
-
-    def _lay_out(self, code: LoadedCode, launch: Launch) -> None:
-        """The part of the record that stays from one launch to the next of the same shape."""
-        record, program, threads = self.record, code.program, math.prod(launch.block)
-        kernel = program.kernels[launch.symbol]
-        sizes = [
-            (each.offset, launch.shared if each.size == DYNAMIC else each.size)
-            for each in program.shared
-        ]
-        self._shared_variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
-        record.shared_variables = ctypes.addressof(self._shared_variables)
-        record.shared_count = len(sizes)
-        record.shared_size = shared_bytes(program, launch.shared)
-        record.dynamic_size = launch.shared
-        record.grid[:], record.block[:], record.threads = launch.grid, launch.block, threads
-        record.run_block = code.library.address(kernel.entry)
-        record.suspends, record.saved_size = kernel.suspends, kernel.saved_size
-        record.stack_size = kernel.stack_size
-        record.block_size = block_bytes(program, kernel, threads, launch.shared)
-        record.most_resident = resident_blocks(program, kernel, threads, launch.shared)
 
     def _map_variables(self) -> None:
         if self._variables_version == self.variables.version:
@@ -208,13 +162,14 @@ class Processor:
         self._regions[slot] = (slot_base(slot), buffer.nbytes, host, True)
 
     def forget(self, slots: Iterable[int]) -> None:
+        self._prepared = None
         for slot in slots:
             self.arrays.pop(slot, None)
             self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
 
     def _peek(self, block: int, thread: int, address: int, nbytes: int) -> bytes:
         region = STRUCTS.Region()
-        self.code.runtime.native("region", 2)(block, thread, address, ctypes.addressof(region))
+        self.grids.runtime.native("region", 2)(block, thread, address, ctypes.addressof(region))
         return _read(region, address, nbytes)
 
 

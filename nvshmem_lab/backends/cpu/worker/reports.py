@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ....errors import FaultKind
+from ....support.places import Place
 from ....support.wording import count, name_pes
 from ... import phrases
-from ...contract import Finding, Launch, Place, Status
-from ..layout import C
+from ...contract import Finding, Status
+from ..layout import STRUCTS, C
 from .naming import Names
 from .printf import c_string
 from .processor import Processor
@@ -21,44 +22,64 @@ def _watches_nothing(waiter: Any) -> bool:
     return bool(waiter.status == C.POLL and thread.request == C.SPINNING and not thread.a)
 
 
+def status_of(processor: Processor, peers: Sequence[Any], outcome: int) -> Status:
+    """How a PE stands that has not finished."""
+    record, fault = processor.record, processor.record.fault
+    if fault.problem not in (C.NONE, C.CANCELLED):
+        return Status("faulted", findings=(CpuReporter(processor, fault.step, peers).fault(),))
+    steps = steps_under_way(processor)
+    if fault.problem == C.CANCELLED:
+        finding = CpuReporter(processor, fault.step, peers).cancelled()
+        return Status("running", findings=(finding,), steps=steps)
+    # Whoever waits for a PE that has faulted is not to blame.
+    is_deadlock = outcome == C.DEADLOCKED and not any(peer.has_faulted for peer in peers)
+    waiters = [waiter for waiter in record.waiters if waiter.count]
+    polling = {each.step for each in waiters if each.status == C.POLL}
+    waiters = [each for each in waiters if each.status == C.POLL or each.step not in polling]
+    findings = tuple(
+        CpuReporter(processor, each.step, peers).waiting(each, is_deadlock)
+        for each in waiters
+        if is_deadlock or not _watches_nothing(each)
+    )
+    if is_deadlock:
+        return Status("faulted", findings=findings, steps=steps)
+    return Status("waiting" if findings else "running", findings=findings, steps=steps)
+
+
+def steps_under_way(processor: Processor) -> tuple[int, ...]:
+    heads = [STRUCTS.Grid.from_address(head) for head in processor.record.streams if head]
+    return tuple(sorted(grid.step for grid in heads if grid.run_block))
+
+
 class CpuReporter:
-    def __init__(self, processor: Processor, launch: Launch, peers: Sequence[Any]) -> None:
-        self._processor, self._launch, self._peers = processor, launch, peers
-        self._record, self._program = processor.record, processor.code.program
-        self._fault = processor.record.fault
-        self._names = Names(self._program, launch, processor.variables.regions)
+    """Words what the runtime recorded of one of a PE's steps."""
 
-    def status(self, outcome: int) -> Status:
+    def __init__(self, processor: Processor, step: int, peers: Sequence[Any]) -> None:
+        code = processor.grids.steps[step]
+        assert code
+        self._processor, self._step, self._peers = processor, step, peers
+        self._program, self._launch = code
+        self._record, self._fault = processor.record, processor.record.fault
+        self._names = Names(self._program, self._launch, processor.variables.regions)
+
+    def fault(self) -> Finding:
         fault = self._fault
-        if fault.problem not in (C.NONE, C.CANCELLED):
-            kind, describe = _PROBLEMS[fault.problem]
-            threads = phrases.thread_text(fault.block, fault.thread, self._launch)
-            return Status(
-                "faulted",
-                findings=(Finding(kind, describe(self), self._places(fault.site), threads),),
-            )
-        if fault.problem == C.CANCELLED:
-            return Status(
-                "running", findings=(Finding(None, "was still running", self._places(fault.site)),)
-            )
-        # Whoever waits for a PE that has faulted is not to blame.
-        is_deadlock = outcome == C.DEADLOCKED and not any(peer.has_faulted for peer in self._peers)
-        waiters = [waiter for waiter in self._record.waiters if waiter.count]
-        waiters = [each for each in waiters if each.status == C.POLL] or waiters
-        waiters = [each for each in waiters if is_deadlock or not _watches_nothing(each)]
-        findings = tuple(self._waiting(waiter, is_deadlock) for waiter in waiters)
-        return Status(
-            "faulted" if is_deadlock else "waiting" if findings else "running", findings=findings
-        )
+        kind, describe = _PROBLEMS[fault.problem]
+        threads = phrases.thread_text(fault.block, fault.thread, self._launch)
+        return Finding(kind, describe(self), self._places(fault.site), threads, step=self._step)
 
-    def _places(self, site: int) -> tuple[Place, ...]:
-        return tuple(self._program.sites[site - 1 : site])
+    def cancelled(self) -> Finding:
+        return Finding(None, "was still running", self._places(self._fault.site), step=self._step)
 
-    def _waiting(self, waiter: Any, is_deadlock: bool) -> Finding:
+    def waiting(self, waiter: Any, is_deadlock: bool) -> Finding:
         thread = waiter.thread
         threads = phrases.waiters_text(waiter.block, thread.index, waiter.count, self._launch)
         kind: FaultKind | None = "deadlock" if is_deadlock else None
-        return Finding(kind, self._wait_text(waiter), self._places(thread.site), threads)
+        places = self._places(thread.site)
+        return Finding(kind, self._wait_text(waiter), places, threads, step=self._step)
+
+    def _places(self, site: int) -> tuple[Place, ...]:
+        return tuple(self._program.sites[site - 1 : site])
 
     def _wait_text(self, waiter: Any) -> str:
         thread = waiter.thread

@@ -14,7 +14,7 @@ from ....compiler.toolchain import installation
 from ....errors import Unsupported
 from ....support.notices import say_once
 from ...barrier import open_barrier
-from ...contract import Backend, Executable, WorkerSpec
+from ...contract import MAX_STREAMS, Backend, Executable, WorkerSpec
 from .. import shm_cleanup
 from ..handoff import make_device
 from .mps import Mps, mps_problem
@@ -23,6 +23,7 @@ from .placement import GpuAssignment, place
 from .prepare import prepare
 from .survey import survey
 
+_MPS_QUEUES = 96
 _OLDEST_ARCH = {12: 70, 13: 75}
 # Where all PEs are on this host, NVSHMEM needs no network, and no thread to serve one.
 _ONE_HOST = {
@@ -52,7 +53,10 @@ def gpu_problem() -> str:
 
 
 class GpuBackend(Backend):
+    """A pool's link to the GPUs of one host."""
+
     name = "gpu"
+    can_check = False
     memory_outlives_workers = False
 
     def __init__(self, assignments: Sequence[GpuAssignment], use_mps: bool, host: str = "") -> None:
@@ -72,13 +76,16 @@ class GpuBackend(Backend):
         gpus = survey().gpus
         return cls(place([("", gpus)] * (pes or max(2, len(gpus)))), use_mps)
 
-    def prepare(self, program: CompiledProgram) -> Executable:
+    def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable:
         return prepare(program)
 
     def begin(self) -> WorkerSpec:
         defaults = {} if self._is_clustered else dict(_ONE_HOST)
         if any(assignment.sharers > 1 for assignment in self._assignments):
             defaults["NVSHMEM_DISABLE_NCCL"] = "1"  # NCCL refuses two ranks on one GPU
+        # Streams that share a queue of the hardware wait for each other. MPS gives a client two.
+        queues = max(2, min(MAX_STREAMS, _MPS_QUEUES // self._sharers))
+        defaults["CUDA_DEVICE_MAX_CONNECTIONS"] = str(queues)
         environment = {key: os.environ.get(key, value) for key, value in defaults.items()}
         assignments = self._assignments
         if self._sharers > 1:

@@ -8,7 +8,7 @@ from ....compiler.compiled import CompiledProgram
 from ....compiler.ptx.variables import ADDRESS_TABLE
 from ....support.notices import say_once
 from ...contract import Executable
-from ..handoff import GpuCode
+from ..code import GpuCode
 
 
 def prepare(program: CompiledProgram, knows_driver: bool = True) -> Executable:
@@ -25,4 +25,6 @@ def prepare(program: CompiledProgram, knows_driver: bool = True) -> Executable:
     code = GpuCode(
         PickleBuffer(image), program.uses_nvshmem, program.arch, program.sites, variables
     )
-    return Executable(code, symbols, {each.name: each.size for each in variables})
+    sizes = {each.name: each.size for each in variables}
+    # Its waits and its trace go to addresses that the module holds.
+    return Executable(code, symbols, sizes, serves_one_stream=bool(program.sites.calls))

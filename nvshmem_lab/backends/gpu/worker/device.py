@@ -14,9 +14,9 @@ import nvshmem.bindings as shmem
 
 from ....compiler.nvshmem.device_api import TEAMS
 from ...barrier import HostBarrier
-from ...contract import Device, DeviceInfo, Launch, Limits, Pointer, Status
+from ...contract import Device, DeviceInfo, Limits, Pointer, Status, Submission
 from .. import shm_cleanup
-from ..handoff import GpuCode
+from ..code import GpuCode
 from ..host.mps_watchdog import PIPE_VARIABLE
 from ..host.placement import GpuAssignment
 from .driver import checked, cuda, device_attribute, new_stream
@@ -33,6 +33,8 @@ _HEAP_GRANULE = 512 << 20
 
 
 class GpuDevice(Device):
+    """One PE on a GPU."""
+
     def __init__(self, pe: int, assignments: Sequence[GpuAssignment], barrier: int) -> None:
         self._pe, self._pes, self._assignment = pe, len(assignments), assignments[pe]
         self._barrier = HostBarrier(barrier, self._assignment.rank)
@@ -49,7 +51,7 @@ class GpuDevice(Device):
         self._teams = GpuTeams()
         self._host_api = HostApi(self._assignment.ordinal)
         self._runner = LaunchRunner(
-            self._pes, self._barrier, self._stream, self._memory, self._teams
+            self._pes, self._barrier, self._stream, self._memory, self._teams, self._modules
         )
 
     def unique_id(self) -> bytes:
@@ -74,9 +76,9 @@ class GpuDevice(Device):
         reached = shmem.team_n_pes(TEAMS["NVSHMEM_TEAM_SHARED"])
         self._runner.reaches_all_peers = self._is_on_one_host and reached == self._pes
         name = checked(cuda.cuDeviceGetName(256, self._device)).partition(b"\0")[0].decode()
-        caveat = "PEs share a GPU, so these times say nothing of NVLink." * (
-            self._assignment.sharers > 1
-        )
+        caveat = ""
+        if self._assignment.sharers > 1:
+            caveat = "PEs share a GPU, so these times say nothing of NVLink."
         return DeviceInfo(socket.gethostname(), f"GPU {int(self._device)}: {name}", caveat)
 
     def room(self) -> int:
@@ -118,7 +120,6 @@ class GpuDevice(Device):
 
     def unload(self, module: int) -> None:
         if module in self._modules:  # or its load failed
-            self._runner.forget(self._modules[module])
             self._variables.pop(module).remove(self._modules.pop(module))
 
     def read_variable(self, module: int, name: str) -> bytes:
@@ -158,8 +159,8 @@ class GpuDevice(Device):
         checked(cuda.cuCtxSetCurrent(self._context))  # Python on the PE may have changed it
         checked(cuda.cuCtxSynchronize())
 
-    def launch(self, launch: Launch) -> Status:
-        return self._runner.launch(launch, self._modules[launch.module])
+    def run(self, submission: Submission) -> Status:
+        return self._runner.run(submission)
 
     def status(self) -> Status:
         checked(cuda.cuCtxSetCurrent(self._context))

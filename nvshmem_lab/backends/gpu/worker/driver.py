@@ -13,6 +13,8 @@ __all__ = ["CudaError", "checked", "cuda", "device_attribute", "new_stream", "pa
 
 
 class CudaError(RuntimeError):
+    """An error of the driver API."""
+
     def __init__(self, status: Any) -> None:
         description = cuda.cuGetErrorString(status)[1] or b""
         super().__init__(f"{status.name} ({description.decode()})")

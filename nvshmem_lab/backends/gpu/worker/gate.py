@@ -39,6 +39,8 @@ poll:
 
 
 class Gate:
+    """A kernel that holds its stream until the host releases it."""
+
     def __init__(self) -> None:
         self._module = checked(cuda.cuModuleLoadData(_PTX.encode() + b"\0"))
         self._kernel = checked(cuda.cuModuleGetFunction(self._module, b"gate"))

@@ -15,6 +15,8 @@ from .driver import checked, cuda
 
 
 class GpuMemory:
+    """The segments of one PE's heap, by offset."""
+
     def __init__(self) -> None:
         self._offsets: list[int] = []
         self._addresses: dict[int, int] = {}

@@ -12,15 +12,19 @@ from ....compiler.ptx.recording import LOG
 from ....compiler.ptx.sites import FLAGS, SETUP
 from ....errors import CompileError, PoolError, Unsupported
 from ...contract import Limits
-from ..handoff import GpuCode
+from ..code import GpuCode
 from .driver import CudaError, checked, cuda, device_attribute
 
+_STACK_LIMIT = cuda.CUlimit.CU_LIMIT_STACK_SIZE
 _FUNCTION = cuda.CUfunction_attribute
 
 
 class GpuModule:
+    """A CUDA module. It is `armed_with` the setup that a monitor last wrote to it."""
+
     def __init__(self, code: GpuCode) -> None:
         self.uses_nvshmem = code.uses_nvshmem
+        self.armed_with = b""
         self._handle = _load(code)
         self._functions: dict[str, Any] = {}
         self.sites, self.variables = code.sites, code.variables
@@ -50,6 +54,12 @@ class GpuModule:
             found = cuda.cuModuleGetFunction(self._handle, symbol.encode())
             self._functions[symbol] = checked(found)
         return self._functions[symbol]
+
+    def reserve_stack(self, symbol: str) -> None:
+        """A launch that needs more stack than the last would wait for every other stream."""
+        needed, limit = _attribute(self.function(symbol), "LOCAL_SIZE_BYTES"), _STACK_LIMIT
+        if needed > checked(cuda.cuCtxGetLimit(limit)):
+            checked(cuda.cuCtxSetLimit(limit, needed))
 
     def limits(self, symbol: str, threads: int, shared: int) -> Limits:
         function = self.function(symbol)

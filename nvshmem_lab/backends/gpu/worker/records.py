@@ -12,11 +12,14 @@ NOTE = np.dtype(
     [("site", "u4"), ("comparison", "u4"), ("address", "u8"), ("wanted", "u8"), ("seen", "u8")]
 )
 SETUP = struct.Struct("<QQQQIII4x")
-ALARM = struct.Struct("<IIIiQQQ")
+ALARM = struct.Struct("<IIIiQQQII")
 CANCELLED_OFFSET = 4  # in Flags
+STEP_OFFSET = ALARM.size - 4
 
 
 class Problem(enum.IntEnum):
+    """What a wrapper found wrong with a call."""
+
     NONE = 0
     INVALID_PE = 1
     INVALID_TEAM = 2
@@ -27,7 +30,10 @@ class Problem(enum.IntEnum):
 
 
 class Alarm(NamedTuple):
-    """`is_abandoned` once any thread has left early. The rest is about the first fault."""
+    """A stream's report of its first fault. `is_abandoned` once any thread has left early.
+
+    `step` is the operation that the stream has reached.
+    """
 
     is_abandoned: int
     problem: int
@@ -36,6 +42,8 @@ class Alarm(NamedTuple):
     thread: int
     address: int
     nbytes: int
+    faulted_step: int = 0
+    step: int = 0
 
 
 class Waiters(NamedTuple):

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from ....compiler.nvshmem.device_api import Call, primitive_of
 from ....compiler.ptx.sites import Site
 from ....errors import FaultKind
+from ....support.places import Place
 from ....support.wording import count
 from ... import phrases
-from ...contract import Dim3, Finding, Launch, Place
+from ...contract import Dim3, Finding, Launch
 from .records import Alarm, Problem, Waiters
 
 _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
@@ -21,11 +22,17 @@ _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
 
 
 class GpuReporter:
-    """`address_of` takes an offset in the heap."""
+    """Words what one launch, the operation `step`, recorded. `address_of` takes a heap offset."""
 
     def __init__(
-        self, launch: Launch, sites: Sequence[Site], pes: int, address_of: Callable[[int], int]
+        self,
+        launch: Launch,
+        sites: Sequence[Site],
+        pes: int,
+        address_of: Callable[[int], int],
+        step: int = 0,
     ) -> None:
+        self._step = step
         self._launch, self._sites, self._pes, self._address_of = launch, sites, pes, address_of
 
     def is_in_collective(self, waiters: Waiters) -> bool:
@@ -33,11 +40,13 @@ class GpuReporter:
 
     def waiting(self, waiters: Waiters) -> Finding:
         threads = phrases.waiters_text(*self._thread(waiters.first), waiters.threads, self._launch)
-        return Finding(None, self._wait_text(waiters), self._places(waiters.site), threads)
+        return Finding(
+            None, self._wait_text(waiters), self._places(waiters.site), threads, step=self._step
+        )
 
     def fault(self, alarm: Alarm) -> Finding:
         thread = phrases.thread_text(*self._thread(alarm.thread), self._launch)
-        return Finding(*self._problem(alarm), self._places(alarm.site), thread)
+        return Finding(*self._problem(alarm), self._places(alarm.site), thread, step=self._step)
 
     def _wait_text(self, waiters: Waiters) -> str:
         if self.is_in_collective(waiters):

@@ -1,56 +1,75 @@
-"""Takes one PE's launches, one after another, each from its first barrier to its last."""
+"""Runs one PE's submissions, one after another, each from its first barrier to its last."""
 
 from __future__ import annotations
 
 import functools
+import math
+import os
 import threading
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import nvshmem.bindings as shmem
 
 from ...barrier import HostBarrier
-from ...contract import Launch, Status, resolved
-from .active_launch import ActiveLaunch
-from .driver import CudaError, checked, cuda, new_stream, packed
+from ...contract import Launch, Status, StreamBarrier, Submission
+from ...streams import by_stream
+from .active_submission import ActiveSubmission
+from .driver import CudaError, checked, cuda
 from .gate import GATE_SECONDS, Gate
 from .memory import GpuMemory
 from .module import GpuModule
-from .monitor import LaunchMonitor
-from .reports import GpuReporter
+from .streams import Enqueuer, GpuStreams
 from .teams import GpuTeams
+
+_EAGER_SECONDS = 0.01
+_NAP_SECONDS = 0.0002
+# For the other threads to leave, once one has found a fault.
+_FAULT_GRACE_SECONDS = 0.5
 
 
 class LaunchRunner:
-    """Another thread may call `status` and `cancel`."""
+    """Runs a PE's submissions. Another thread may call `status` and `cancel`."""
 
     def __init__(
-        self, pes: int, barrier: HostBarrier, stream: Any, memory: GpuMemory, teams: GpuTeams
+        self,
+        pes: int,
+        barrier: HostBarrier,
+        stream: Any,
+        memory: GpuMemory,
+        teams: GpuTeams,
+        modules: Mapping[int, GpuModule],
     ) -> None:
         self.reaches_all_peers = False
-        self._pes, self._barrier, self._stream = pes, barrier, stream
-        self._memory, self._teams = memory, teams
+        self._pes, self._barrier, self._main = pes, barrier, stream
+        self._memory, self._teams, self._modules = memory, teams, modules
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
-        self._monitor = LaunchMonitor(pes, new_stream())
-        self._active: ActiveLaunch | None = None
+        self._streams = GpuStreams(pes, stream)
+        self._active: ActiveSubmission | None = None
         self._serial = 0
-        self._lock = threading.Lock()  # so that a late cancel cannot hit the next launch
+        self._needs_clearing = self._has_made_barrier = False
+        self._lock = threading.Lock()  # so that a late cancel cannot hit the next submission
 
-    def launch(self, launch: Launch, module: GpuModule) -> Status:
+    def run(self, submission: Submission) -> Status:
         self._serial += 1
-        reporter = GpuReporter(launch, module.sites.calls, self._pes, self._memory.address)
-        active = ActiveLaunch(launch, module, self._monitor, reporter)
+        queues = by_stream(submission.operations)
+        monitors = [self._streams[number].monitor for number in queues]
+        active = ActiveSubmission(
+            submission.operations, monitors, self._modules, self._memory, self._pes
+        )
         with self._lock:
-            self._monitor.arm(module, self._memory.bounds, self._teams.limit)
+            self._prepare(submission, queues)
             self._active, self._barrier.is_cancelled = active, False
         try:
-            if launch.trace_log is not None:
-                module.record_to(self._memory.address(launch.trace_log), self._stream)
-            return self._run(active, module, launch)
+            status = self._run(submission, queues, active)
         except CudaError as error:
-            return active.crashed(error)
+            status = active.crashed(error)
         finally:
             with self._lock:
                 self._active = None
+        self._needs_clearing = status.state != "finished"
+        return status
 
     def status(self) -> Status:
         with self._lock:
@@ -61,51 +80,114 @@ class LaunchRunner:
             self._barrier.is_cancelled = True
             return self._active.cancel() if self._active else True
 
-    def forget(self, module: GpuModule) -> None:
-        self._monitor.forget(module)
-
     @functools.cached_property
     def _gate(self) -> Gate:
         return Gate()
 
-    def _run(self, active: ActiveLaunch, module: GpuModule, launch: Launch) -> Status:
-        # Over a network, the barriers round a launch are NVSHMEM's own, and count as well.
-        is_fragile = active.exchanges or not self.reaches_all_peers
+    def _prepare(self, submission: Submission, queues: Mapping[int, list[int]]) -> None:
+        """Loading a kernel can wait for those that are running, so all of it happens first."""
+        if self._needs_clearing:
+            for stream in self._streams.values():
+                stream.monitor.clear()
+            for module in self._modules.values():
+                module.armed_with = b""
+        for number, queue in queues.items():
+            self._streams[number].monitor.step.value = queue[0]
+        launches = {(o.module, o.symbol): o for o in submission.operations if type(o) is Launch}
+        for launch in launches.values():
+            module = self._modules[launch.module]
+            module.function(launch.symbol)
+            self._streams[launch.stream].monitor.arm(module, self._memory.bounds, self._teams.limit)
+            if launch.trace_log is not None:
+                module.record_to(self._memory.address(launch.trace_log), self._main)
+            if len(queues) > 1:
+                module.reserve_stack(launch.symbol)
+        if submission.spans is not None:
+            _ = self._streams.clock
+
+    def _run(
+        self, submission: Submission, queues: Mapping[int, list[int]], active: ActiveSubmission
+    ) -> Status:
         ready, queued, done = range(3 * self._serial, 3 * self._serial + 3)
         if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
-            return Status("running", needs_restart=is_fragile)
+            return Status("running", needs_restart=self._is_fragile(active))
+        if not self._has_made_barrier and StreamBarrier in map(type, submission.operations):
+            self._has_made_barrier = True  # NVSHMEM loads its kernel on first use
+            shmem.barrier_all_on_stream(int(self._main))
+            checked(cuda.cuStreamSynchronize(self._main))
+        enqueuer = Enqueuer(submission, queues, self._streams, self._modules, self._memory)
+        others = [self._streams[number] for number in queues if number]
         active.has_started = True
-        if launch.is_timed:
-            with self._gate.shut(self._stream):
-                self._enqueue(module.function(launch.symbol), launch)
+
+        def advance() -> bool:
+            enqueuer.skips_work = active.is_cancelled or active.is_abandoned
+            if not enqueuer.advance():
+                return False
+            for stream in others:
+                checked(cuda.cuEventRecord(stream.ended, stream.handle))
+                checked(cuda.cuStreamWaitEvent(self._main, stream.ended, 0))
+            checked(cuda.cuEventRecord(self._ended, self._main))
+            return True
+
+        def start() -> bool:
+            checked(cuda.cuEventRecord(self._started, self._main))
+            for stream in others:
+                checked(cuda.cuStreamWaitEvent(stream.handle, self._started, 0))
+            return advance()
+
+        if submission.is_timed:
+            with self._gate.shut(self._main):
+                is_queued = start()
                 self._barrier.wait(queued, GATE_SECONDS)
         else:
-            self._enqueue(module.function(launch.symbol), launch)
-        if not active.wait(self._stream):
+            is_queued = start()
+        if not ((is_queued or self._poll(advance, active)) and self._poll(self._is_idle, active)):
             return active.status()._replace(needs_restart=True)
-        if self._monitor.is_abandoned:
+        if active.is_abandoned or enqueuer.has_skipped:
             self._barrier.wait(done, seconds=0)  # lets finished PEs return
-            return active.status()._replace(needs_restart=is_fragile)
+            return active.status()._replace(needs_restart=self._is_fragile(active))
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
         active.ending = Status("finished", elapsed_ms)
         self._meet(done)
         return active.ending
+
+    def _is_fragile(self, active: ActiveSubmission) -> bool:
+        # Over a network, the barriers round a submission are NVSHMEM's own, and count as well.
+        return active.exchanges or not self.reaches_all_peers
+
+    def _is_idle(self) -> bool:
+        reply = cuda.cuStreamQuery(self._main)
+        if reply[0] == cuda.CUresult.CUDA_ERROR_NOT_READY:
+            return False
+        checked(reply)
+        return True
+
+    def _poll(self, is_done: Callable[[], bool], active: ActiveSubmission) -> bool:
+        """False if a kernel found a fault, and some threads are stuck.
+
+        A synchronise could not be given up.
+        """
+        start, deadline = time.monotonic(), math.inf
+        while not is_done():
+            now = time.monotonic()
+            if now - start < _EAGER_SECONDS:
+                os.sched_yield()
+                continue
+            self._is_idle()  # raises if a kernel has crashed, when no stream will get any further
+            if deadline == math.inf and active.has_faulted:
+                deadline = now + _FAULT_GRACE_SECONDS
+                with self._lock:
+                    active.cancel()
+            if now > deadline:
+                return False
+            time.sleep(_NAP_SECONDS)
+        return True
 
     def _meet(self, stage: int) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""
         # NVSHMEM's barrier is a kernel. On a shared GPU it would hold a multiprocessor that another
         # PE's cooperative launch needs, or spin through a whole time slice.
         if not self.reaches_all_peers:
-            shmem.barrier_all_on_stream(int(self._stream))
-        checked(cuda.cuStreamSynchronize(self._stream))
+            shmem.barrier_all_on_stream(int(self._main))
+        checked(cuda.cuStreamSynchronize(self._main))
         return self._barrier.wait(stage)
-
-    def _enqueue(self, function: Any, launch: Launch) -> None:
-        arguments = packed(*[resolved(each, self._memory.address_of) for each in launch.arguments])
-        shape = (*launch.grid, *launch.block, launch.shared, self._stream)
-        checked(cuda.cuEventRecord(self._started, self._stream))
-        if launch.cooperative:
-            checked(cuda.cuLaunchCooperativeKernel(function, *shape, arguments.address))
-        else:
-            checked(cuda.cuLaunchKernel(function, *shape, arguments.address, 0))
-        checked(cuda.cuEventRecord(self._ended, self._stream))

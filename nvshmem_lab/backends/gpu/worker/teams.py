@@ -13,6 +13,8 @@ _NO_TEAM = TEAMS["NVSHMEM_TEAM_INVALID"]
 
 
 class GpuTeams:
+    """NVSHMEM's handle for each of the pool's teams."""
+
     def __init__(self) -> None:
         self._handles: dict[int, int] = {}
 

@@ -12,6 +12,8 @@ from .module import GpuModule
 
 
 class Storage(NamedTuple):
+    """Where one copy of a variable is."""
+
     address: int
     size: int
 

@@ -22,11 +22,13 @@ struct Note {
     u64 address, wanted, seen;
 };
 
-// In the host's memory, so a launch that went well needs no copy to find that out.
+// In the host's memory, so a launch that went well needs no copy to find that out. There is
+// one for each stream, which keeps `step` at the operation that it has reached.
 struct Alarm {
     u32 is_abandoned, problem, site;
     int value;
     u64 thread, address, nbytes;
+    u32 faulted_step, step;
 };
 
 struct Setup {
@@ -83,8 +85,10 @@ NVLAB_INLINE void leave() {
 }
 
 NVLAB_OUTLINE void raise_alarm(u32 site, Problem problem, int value, u64 address, u64 nbytes) {
-    if (!atomicExch(&nvlab_flags.has_faulted, 1)) {
-        volatile Alarm *alarm = nvlab_setup.alarm;
+    volatile Alarm *alarm = nvlab_setup.alarm;
+    // An earlier kernel of another module may have raised it, and this fault may follow from that.
+    if (!atomicExch(&nvlab_flags.has_faulted, 1) && !alarm->problem) {
+        alarm->faulted_step = alarm->step;
         alarm->site = site;
         alarm->value = value;
         alarm->thread = thread_number();

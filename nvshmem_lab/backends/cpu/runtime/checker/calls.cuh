@@ -12,7 +12,7 @@ OUTLINE void report_mismatch(Problem problem, Party other) {
 OUTLINE void check_group_call(bool is_warp) {
     Block *block = nvlab_block();
     const u32 index = nvlab_thread()->index, first = is_warp ? index / 32 * 32 : 0;
-    const u32 end = is_warp ? min(first + 32, block->pe->threads) : block->pe->threads;
+    const u32 end = is_warp ? min(first + 32, block->grid->threads) : block->grid->threads;
     const u32 next = index + 1 == end ? first : index + 1;
     const Thread *neighbour = own(block, thread_of(block, next), next);
     if (neighbour->call == self()->call) return;

@@ -24,7 +24,7 @@ OUTLINE void check_full_barrier(Block *block, u32 first, u32 end) {
     for (u32 index = first; index < end; ++index)
         if (known_by(block, index) != last)
             pooled = combined(pooled, last = known_by(block, index));
-    const bool is_whole_block = end - first == block->pe->threads;
+    const bool is_whole_block = end - first == block->grid->threads;
 #pragma unroll 1
     for (u32 index = first; index < end; ++index) {
         known_to(thread_of(block, index)) = pooled;

@@ -36,6 +36,8 @@ NATIVE(void, run_checked)(Block *block, Thread *) {
     Checker *state = block->pe->checker;
     Pe **pes = (Pe **)state->pes;
     Outcome ending = STOPPED;
+#pragma unroll 1
+    for (int n = 0; n < block->pe->pes; ++n) submit(pes[n]);
     bool has_progressed = false, is_over = false;
     for (u64 calm_passes = 0, calm_since = 0;
          !give_turns(state, has_progressed, is_over) && !is_over;) {

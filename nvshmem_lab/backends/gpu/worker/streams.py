@@ -1,0 +1,168 @@
+"""A PE's CUDA streams, and the queueing of operations on them."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import nvshmem.bindings as shmem
+
+from ...contract import (
+    Launch,
+    Memcpy,
+    Memset,
+    Operation,
+    StreamBarrier,
+    StreamWait,
+    Submission,
+    resolved,
+)
+from ...streams import awaited_by
+from .clock import StreamClock
+from .driver import checked, cuda, new_stream, packed
+from .memory import GpuMemory
+from .module import GpuModule
+from .monitor import StreamMonitor
+
+# The driver blocks a caller whose queue is full, and then nothing could be cancelled.
+_MOST_IN_FLIGHT = 128
+
+
+class GpuStream(NamedTuple):
+    """A CUDA stream with its monitor. The event `ended` is recorded after its last operation."""
+
+    handle: Any
+    monitor: StreamMonitor
+    ended: Any
+
+
+class GpuStreams(dict[int, GpuStream]):
+    """A PE's streams by number, each made on first use. Stream 0 also takes the pool's copies."""
+
+    def __init__(self, pes: int, main: Any) -> None:
+        super().__init__()
+        self._pes, self._side_stream = pes, new_stream()
+        self._spare_events: list[Any] = []
+        self[0] = self._with_monitor(main)
+
+    def __missing__(self, number: int) -> GpuStream:
+        self[number] = self._with_monitor(new_stream())
+        return self[number]
+
+    @functools.cached_property
+    def clock(self) -> StreamClock:
+        return StreamClock()
+
+    def take_event(self) -> Any:
+        if self._spare_events:
+            return self._spare_events.pop()
+        return checked(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+    def give_back(self, event: Any) -> None:
+        self._spare_events.append(event)
+
+    def _with_monitor(self, handle: Any) -> GpuStream:
+        return GpuStream(handle, StreamMonitor(self._pes, self._side_stream), self.take_event())
+
+
+class Enqueuer:
+    """Gives a submission's operations to the driver, in order but for streams that are full.
+
+    Once it `skips_work`, it queues only barriers and waits, so that all PEs make the same barriers.
+    """
+
+    def __init__(
+        self,
+        submission: Submission,
+        queues: Mapping[int, Sequence[int]],
+        streams: GpuStreams,
+        modules: Mapping[int, GpuModule],
+        memory: GpuMemory,
+    ) -> None:
+        self.skips_work = self.has_skipped = False
+        self._operations = submission.operations
+        self._streams, self._modules, self._memory = streams, modules, memory
+        self._spans = None if submission.spans is None else memory.address(submission.spans)
+        self._waiting = {number: deque(queue) for number, queue in queues.items()}
+        self._in_flight: dict[int, deque[int]] = {number: deque() for number in queues}
+        self._firsts = {number: queue[0] for number, queue in queues.items()}
+        self._awaited = awaited_by(self._operations)
+        self._waits_left: dict[int, int] = Counter(self._awaited.values()) if self._awaited else {}
+        self._events: dict[int, Any] = {}
+
+    def advance(self) -> bool:
+        """Queue as much as there is room for. True once everything is queued."""
+        while self._waiting:
+            heads = [queue[0] for number, queue in self._waiting.items() if self._is_ready(number)]
+            if not heads:
+                return False
+            self._enqueue(min(heads))
+        return True
+
+    def _is_ready(self, number: int) -> bool:
+        awaited = self._awaited.get(self._waiting[number][0])
+        if awaited is not None and awaited not in self._events:
+            return False
+        in_flight = self._in_flight[number]
+        if len(in_flight) < _MOST_IN_FLIGHT:
+            return True
+        reached = self._streams[number].monitor.step.value
+        while in_flight and in_flight[0] < reached:
+            in_flight.popleft()
+        return len(in_flight) < _MOST_IN_FLIGHT
+
+    def _enqueue(self, index: int) -> None:
+        operation = self._operations[index]
+        number = operation.stream
+        stream, monitor, _ = self._streams[number]
+        if index != self._firsts[number]:  # which is marked before the submission begins
+            monitor.mark(index, stream)
+        self._in_flight[number].append(index)
+        if self._spans is not None:
+            self._streams.clock.note_time(self._spans + 16 * index, stream)
+        if index in self._awaited:
+            self._wait_for(self._awaited[index], stream)
+        else:
+            self._start(operation, stream)
+        if self._spans is not None:
+            self._streams.clock.note_time(self._spans + 16 * index + 8, stream)
+        if index in self._waits_left:
+            self._events[index] = self._streams.take_event()
+            checked(cuda.cuEventRecord(self._events[index], stream))
+        self._waiting[number].popleft()
+        if not self._waiting[number]:
+            del self._waiting[number]
+            if len(self._in_flight) > 1:  # so that a report does not name a stream that has ended
+                monitor.mark(len(self._operations), stream)
+
+    def _wait_for(self, index: int, stream: Any) -> None:
+        checked(cuda.cuStreamWaitEvent(stream, self._events[index], 0))
+        self._waits_left[index] -= 1
+        if not self._waits_left[index]:
+            self._streams.give_back(self._events.pop(index))
+
+    def _start(self, operation: Operation, stream: Any) -> None:
+        address_of = self._memory.address_of
+        if type(operation) is StreamBarrier:
+            shmem.barrier_all_on_stream(int(stream))
+        elif self.skips_work and type(operation) is not StreamWait:
+            self.has_skipped = True
+        elif type(operation) is Launch:
+            self._launch(operation, stream)
+        elif type(operation) is Memset and operation.nbytes:
+            offset = operation.destination.buffer.offset + operation.destination.start
+            self._memory.fill(offset, operation.nbytes, operation.pattern, stream)
+        elif type(operation) is Memcpy and operation.nbytes:
+            to, source = address_of(operation.destination), address_of(operation.source)
+            checked(cuda.cuMemcpyDtoDAsync(to, source, operation.nbytes, stream))
+
+    def _launch(self, launch: Launch, stream: Any) -> None:
+        function = self._modules[launch.module].function(launch.symbol)
+        arguments = packed(*[resolved(each, self._memory.address_of) for each in launch.arguments])
+        shape = (*launch.grid, *launch.block, launch.shared, stream)
+        if launch.cooperative:
+            checked(cuda.cuLaunchCooperativeKernel(function, *shape, arguments.address))
+        else:
+            checked(cuda.cuLaunchKernel(function, *shape, arguments.address, 0))

@@ -1,0 +1,112 @@
+"""The steps that can be queued on a stream. A single launch is a list of one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ...compiler.frontend.signatures import Signature
+from ...errors import ArgumentError
+from ..arrays import HeapArray
+from ..builds import BuildVariants
+from ..session import Session
+from .arguments import Binder, by_name
+from .bindings import Binding
+from .geometry import Geometry, PerPeGeometry
+
+
+class LaunchStep:
+    """A kernel with its arguments, which are checked at once. `shapes` has each PE's geometry."""
+
+    kind: ClassVar = "launch"
+
+    def __init__(
+        self,
+        session: Session,
+        builds: BuildVariants,
+        name: str,
+        geometry: Geometry | PerPeGeometry,
+        positional: Sequence[Any],
+        named: Mapping[str, Any],
+        stream: int = 0,
+    ) -> None:
+        self.builds, self.geometry, self.stream = builds, geometry, stream
+        self.signature: Signature = builds.plain.on(session).program.kernels[name]
+        self.label = f"{self.signature.name}{geometry}"
+        self.shapes = geometry.on_each(session.backend.pes)
+        self.values = by_name(self.signature, positional, named)
+        self.session = session
+        self._bind()
+
+    def current_arguments(self) -> list[Binding]:
+        """A binding for each of the kernel's parameters."""
+        if self._has_teams:  # new workers give a team new handles
+            self._bind()
+        return self._arguments
+
+    def _bind(self) -> None:
+        binder = Binder(self.session)
+        self._arguments = binder.arguments(self.signature, self.values, *self.geometry.largest())
+        self._has_teams = binder.has_met_team
+
+
+@dataclass(frozen=True)
+class FillStep:
+    """Sets every element of an array. `value` is the `pattern` as text."""
+
+    array: HeapArray
+    pattern: bytes
+    value: str
+    stream: int
+    kind: ClassVar = "fill"
+
+    @property
+    def label(self) -> str:
+        return f"fill with {self.value}"
+
+
+@dataclass(frozen=True)
+class CopyStep:
+    """Copies one array to another, within each PE."""
+
+    destination: HeapArray
+    source: HeapArray
+    stream: int
+    kind: ClassVar = "copy"
+    label: ClassVar = "copy"
+
+    def __post_init__(self) -> None:
+        to, source = self.destination, self.source
+        if (to.dtype, to.shape) != (source.dtype, source.shape):
+            raise ArgumentError(
+                f"copy needs arrays of one dtype and shape, not {to.dtype}{list(to.shape)} and "
+                f"{source.dtype}{list(source.shape)}"
+            )
+        if to.overlaps(source):
+            raise ArgumentError("copy needs arrays that do not overlap")
+
+
+@dataclass(frozen=True)
+class BarrierStep:
+    """Holds a stream until every PE has reached it, and their earlier puts have arrived."""
+
+    stream: int
+    kind: ClassVar = "barrier"
+    label: ClassVar = "barrier"
+
+
+@dataclass(frozen=True)
+class WaitStep:
+    """Holds a stream until the stream `on` has done what it has been given so far."""
+
+    stream: int
+    on: int
+    kind: ClassVar = "wait"
+
+    @property
+    def label(self) -> str:
+        return f"wait for stream {self.on}"
+
+
+Step = LaunchStep | FillStep | CopyStep | BarrierStep | WaitStep
