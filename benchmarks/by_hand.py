@@ -89,7 +89,7 @@ if __name__ == "__main__":
     from harness import describe_machine, medians, report, require_gpu
 
     import nvshmem_lab as nl
-    from nvshmem_lab.backends.gpu.host.survey import survey
+    from nvshmem_lab.backends.gpu.topology.survey import survey
     from nvshmem_lab.compiler.toolchain import installation
 
     require_gpu()

@@ -17,7 +17,7 @@ from harness import (
     seconds,
 )
 
-from nvshmem_lab.backends.gpu.host.survey import survey
+from nvshmem_lab.backends.gpu.topology.survey import survey
 from nvshmem_lab.compiler.nvshmem import real_headers
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.compiler.toolchain.compilers import Job, Link, compiler_named

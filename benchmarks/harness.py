@@ -9,7 +9,7 @@ import time
 from jupyter_client.manager import start_new_kernel
 
 from nvshmem_lab.backends.gpu.host.backend import gpu_problem
-from nvshmem_lab.backends.gpu.host.survey import survey
+from nvshmem_lab.backends.gpu.topology.survey import survey
 
 
 def seconds(action):

@@ -65,12 +65,12 @@ def _run(options: argparse.Namespace) -> int:
     import nvshmem_lab
 
     from .api.current import notebook_pool
-    from .notebook.display import Page
+    from .notebook.display import LiveViews
     from .notebook.kernel_cell import KernelCells
 
     line = " ".join(word if "<<<" in word else shlex.quote(word) for word in options.words)
     try:
-        KernelCells({"np": numpy, "nl": nvshmem_lab}, Page()).run_file(options.file, line)
+        KernelCells({"np": numpy, "nl": nvshmem_lab}, LiveViews()).run_file(options.file, line)
     except (LabError, KeyboardInterrupt) as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return next(status for kinds, status in _STATUSES if isinstance(error, kinds))

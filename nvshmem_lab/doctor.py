@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .backends.choice import explain_auto
 from .backends.gpu.host.mps import mps_problem
-from .backends.gpu.host.survey import survey
+from .backends.gpu.topology.survey import survey
 from .compiler.program import compile as compile_source
 from .compiler.toolchain import installation
 from .compiler.toolchain.cache import user_cache

@@ -12,8 +12,8 @@ from ..runtime.builds import BuildVariants
 from ..runtime.launch.arguments import what_to_pass
 from ..runtime.launch.geometry import Extent, Geometry, PerPeGeometry, geometry_of
 from ..runtime.launch.options import LaunchOptions
-from ..runtime.launch.running import run_steps, time_steps
 from ..runtime.launch.steps import LaunchStep
+from ..runtime.running import run_steps, time_steps
 from ..support.compatibility import KeepsReleasedNames
 from ..views.common.tables import Table
 from .handles import PoolHandle

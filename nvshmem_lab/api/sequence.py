@@ -9,8 +9,8 @@ from ..errors import ArgumentError
 from ..runtime import values
 from ..runtime.arrays import HeapArray
 from ..runtime.launch.options import LaunchOptions
-from ..runtime.launch.running import run_steps, time_steps
 from ..runtime.launch.steps import BarrierStep, CopyStep, FillStep, Step, WaitStep
+from ..runtime.running import run_steps, time_steps
 from ..support.wording import count
 from ..views.common.tables import Table
 from .array import SymmetricArray

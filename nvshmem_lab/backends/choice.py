@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..errors import ArgumentError, Unsupported
-from ..support.notices import say_once
+from ..support.notices import warn_once
 from ..support.wording import listed
 from .contract import Backend
 from .cpu.host.backend import CpuBackend
@@ -29,7 +29,7 @@ def settle_backend(name: str, find_gpu_problem: Callable[[], str]) -> str:
         return "gpu"
     if name == "gpu":
         raise Unsupported(f"there is no usable GPU: {problem}")
-    say_once(f"Kernels will run on the CPU, because there is no usable GPU: {problem}")
+    warn_once(f"Kernels will run on the CPU, because there is no usable GPU: {problem}")
     return "cpu"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..errors import ArgumentError
-from ..support.notices import say
+from ..support.notices import warn
 from ..support.paths import printable
 from ..support.wording import listed
 from .binaries.program import FileProgram, read_binary
@@ -38,7 +38,7 @@ def translate_source(
         source = read_source(source)
     program = SourceProgram(gather(source, options, keywords.get("headers") or {}), options)
     for warning in program.warnings:
-        say(str(warning))
+        warn(str(warning))
     return program
 
 

@@ -14,7 +14,7 @@ from IPython.display import display
 from ..api.per_pe import PerPE
 from ..api.result import Result
 from ..errors import ArgumentError
-from ..views.arrays.widgets import ours, side_by_side
+from ..views.arrays.widgets import side_by_side, with_css_class
 from ..views.common.html import text
 from ..views.common.live import has_widgets, show_live
 from ..views.common.widgets import close_widget
@@ -35,7 +35,7 @@ class Interaction:
         self.result = self._launch()
         self._view = ipywidgets.VBox([self.result.widget()])
         self._heading = ipywidgets.HTML(self._heading_html())
-        self.widget = ours(
+        self.widget = with_css_class(
             ipywidgets.VBox([side_by_side([*sliders.values()]), self._heading, self._view])
         )
         for slider in sliders.values():

@@ -10,7 +10,7 @@ from ..api.array import SymmetricArray
 from ..api.foreign import from_foreign
 from ..errors import ArgumentError
 from ..views.arrays.pictures import Picture, array_picture
-from ..views.arrays.window import Source
+from ..views.arrays.window import ArraySource
 
 
 def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
@@ -30,4 +30,4 @@ def plot(array: Any, index: str = "", *, name: str = "value") -> Picture:
         rows = rows.astype(np.complex128)
     elif not rows.dtype.isnative:
         rows = rows.astype(rows.dtype.newbyteorder("="))
-    return array_picture(Source.of(name, rows), index)
+    return array_picture(ArraySource.of(name, rows), index)

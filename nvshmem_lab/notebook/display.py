@@ -17,7 +17,7 @@ _LIVE_VIEWS = 100
 _UNNAMED_VIEWS = 12  # where the front end does not say which cell ran, most are already replaced
 
 
-class Page:
+class LiveViews:
     """The live views of a notebook, of which the oldest are closed."""
 
     def __init__(self) -> None:

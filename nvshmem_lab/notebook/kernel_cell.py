@@ -21,7 +21,7 @@ from ..compiler.program import Program, translate_source
 from ..errors import ArgumentError
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets
-from .display import Page
+from .display import LiveViews
 from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
 from .names import KernelNames
@@ -32,7 +32,7 @@ _LAUNCH_FLAGS = ("timeout", "check", "seed", "trace", "repeats")
 class KernelCells:
     """Runs a notebook's `%%cuda_kernel` cells."""
 
-    def __init__(self, namespace: MutableMapping[str, Any], page: Page) -> None:
+    def __init__(self, namespace: MutableMapping[str, Any], page: LiveViews) -> None:
         self._namespace = namespace
         self._flags = cuda_kernel_flags()
         self._names = KernelNames()

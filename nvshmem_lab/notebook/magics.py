@@ -12,7 +12,7 @@ from .cells import RunningCell
 from .flags import cuda_kernel_flags, on_pes_flags, pes_flags
 
 if TYPE_CHECKING:
-    from .display import Page
+    from .display import LiveViews
     from .kernel_cell import KernelCells
 
 
@@ -86,10 +86,10 @@ class LabMagics(Magics):
             self._page.add_live_view(value, getattr(execution.info, "cell_id", None))
 
     @functools.cached_property
-    def _page(self) -> Page:
-        from .display import Page
+    def _page(self) -> LiveViews:
+        from .display import LiveViews
 
-        return Page()
+        return LiveViews()
 
     @functools.cached_property
     def _kernel_cells(self) -> KernelCells:

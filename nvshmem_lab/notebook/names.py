@@ -14,7 +14,7 @@ from ..api.kernel import Kernel, KernelTemplate
 from ..api.module import Module
 from ..compiler.frontend.signatures import unqualified
 from ..compiler.frontend.source import SourceFile
-from ..support.notices import say
+from ..support.notices import warn
 
 
 class KernelNames:
@@ -30,7 +30,7 @@ class KernelNames:
             while not _is_free(name, namespace):
                 name += "_kernel"
             if name != wanted:
-                say(f"`{wanted}` is taken in this notebook, so the kernel is bound to `{name}`.")
+                warn(f"`{wanted}` is taken in this notebook, so the kernel is bound to `{name}`.")
             namespace[name] = kernel
 
     def retire(self, source: str, cell: str | None) -> None:

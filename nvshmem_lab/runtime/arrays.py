@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..backends.contract import Composite, Pointer
 from ..views.arrays.summary import EDGE, SHOWN_WHOLE, Column
-from ..views.arrays.window import Source
+from ..views.arrays.window import ArraySource
 from ..workers.commands import Fill, Read, WriteComposite
 from .memory import Memory
 from .sampling import Sampler
@@ -119,9 +119,9 @@ class HeapArray:
         shown = np.concatenate(edges, axis=1).view(self.dtype)
         return Column(name, self.shape, shown, self._sampler())
 
-    def source(self, name: str = "array") -> Source:
+    def source(self, name: str = "array") -> ArraySource:
         """What a view reads it through."""
-        return Source(name, self.shape, self.dtype, self.session.backend.pes, self._sampler())
+        return ArraySource(name, self.shape, self.dtype, self.session.backend.pes, self._sampler())
 
     def __repr__(self) -> str:
         reason = self.memory.allocation.lost_reason

@@ -14,8 +14,8 @@ from ..backends.contract import Dim3, Launch, Pointer, Submission
 from ..backends.tiling import LOW, WORDS, Tiling
 from ..compiler.program import translate_source
 from ..workers.commands import Fill, Read, Run
-from .launch.outcome import raise_if_failed
-from .launch.wording import Labels, StepLabel
+from .reports.outcome import raise_if_failed
+from .reports.wording import Labels, StepLabel
 from .session import Loaded, Session
 
 _BLOCK_THREADS = 256

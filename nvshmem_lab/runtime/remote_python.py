@@ -97,7 +97,7 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, session: Session, function_call: FunctionCall, record_of: RecordOf) -> None:
         super().__init__(file := io.BytesIO())
         self._session, self._pes, self._record_of = session, session.backend.pes, record_of
-        self._lent: list[Sequence[Any]] = []
+        self._references: list[Sequence[Any]] = []
         arguments = [self._marked(value) for value in function_call.arguments]
         named = {name: self._marked(value) for name, value in function_call.named.items()}
         try:
@@ -111,8 +111,8 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def call_for(self, pe: int) -> PythonCall:
         identity = {"my_pe": pe, "n_pes": self._pes}
-        lent = [each[pe] for each in self._lent]
-        return PythonCall(self._pickled, lent, identity, import_paths(), current_folder())
+        references = [each[pe] for each in self._references]
+        return PythonCall(self._pickled, references, identity, import_paths(), current_folder())
 
     def persistent_id(self, value: object) -> int | None:
         record = self._record_of(value)
@@ -121,14 +121,14 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
             if record.session is not self._session:
                 raise ArgumentError(f"{value} is another pool's. Pass its .numpy() instead.")
             record.lend()
-            self._lent.append([place] * self._pes)
+            self._references.append([place] * self._pes)
         elif isinstance(record, PoolTeam):
-            self._lent.append(Binder(self._session).plain(record).tolist())
+            self._references.append(Binder(self._session).plain(record).tolist())
         elif isinstance(value, _Rows):
-            self._lent.append(value.rows)
+            self._references.append(value.rows)
         else:
             return None
-        return len(self._lent) - 1
+        return len(self._references) - 1
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.CodeType):  # cloudpickle drops the file that a traceback needs

@@ -18,14 +18,14 @@ _thread = threading.local()
 _logger = logging.getLogger("nvshmem_lab")
 
 
-def say(text: str) -> None:
+def warn(text: str) -> None:
     """Show something that is worth keeping. Unless logging is configured, it goes to stderr."""
     _logger.warning("%s", text)
 
 
 @functools.cache
-def say_once(text: str) -> None:
-    say(text)
+def warn_once(text: str) -> None:
+    warn(text)
 
 
 @contextlib.contextmanager

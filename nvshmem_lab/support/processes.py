@@ -43,7 +43,7 @@ def die_with_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
-def leave_no_core() -> None:
+def disable_core_dumps() -> None:
     """Turn core dumps off. One would hold the whole heap, and delay the report of the crash."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     with contextlib.suppress(OSError):  # the limit does not apply to a system that pipes its dumps

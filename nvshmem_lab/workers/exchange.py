@@ -78,7 +78,7 @@ class Exchange:
             self._note_death(worker)
             return
         if isinstance(reply.error, PoolError):
-            reply = reply._replace(error=worker.blame(reply.error))
+            reply = reply._replace(error=worker.with_output(reply.error))
         self.replies[worker.pe] = reply
         self.has_failed |= reply.needs_restart or reply.error is not None or _tells_of_fault(reply)
 

@@ -123,7 +123,7 @@ class WorkerGroup:
         if exchange.pending:
             late = f"{name_pes(exchange.pending)} did not answer within {_START_SECONDS} s"
             reason = "it was closed" if self._stop_requested.is_set() else late
-            raise self._workers[exchange.pending[0]].blame(PoolError(reason))
+            raise self._workers[exchange.pending[0]].with_output(PoolError(reason))
         return exchange
 
     def _end(self) -> None:

@@ -52,10 +52,10 @@ class CallResult(NamedTuple):
 
 
 class PythonCall(NamedTuple):
-    """A pickled function with its arguments. The pickle's persistent ids index `lent`."""
+    """A pickled function with its arguments. The pickle's persistent ids index `references`."""
 
     function_call: bytes
-    lent: Sequence[Any]
+    references: Sequence[Any]
     identity: Mapping[str, int]
     paths: Sequence[str]
     folder: Path | None
@@ -92,10 +92,10 @@ class _Unpickler(pickle.Unpickler):
 
     def __init__(self, call: PythonCall, device: Device) -> None:
         super().__init__(io.BytesIO(call.function_call))
-        self._lent, self._device = call.lent, device
+        self._references, self._device = call.references, device
 
     def persistent_load(self, index: int) -> Any:
-        item = self._lent[index]
+        item = self._references[index]
         # A copy, since a message that repeats is unpickled only once.
         return self._device.expose(*item) if isinstance(item, ArrayPlace) else copy.copy(item)
 

@@ -38,7 +38,7 @@ class Worker(Protocol):
 
     def exit_error(self) -> PoolError: ...
 
-    def blame(self, error: PoolError) -> PoolError: ...
+    def with_output(self, error: PoolError) -> PoolError: ...
 
 
 # Starts the worker of one PE.
@@ -107,14 +107,14 @@ class WorkerProcess:
         """The error for a worker whose socket has closed."""
         code = self.wait(1.0)
         ending = "stopped answering" if code is None else describe_exit(code)
-        error = self.blame(PoolError(f"its worker (pid {self.pid}) {ending}"))
+        error = self.with_output(PoolError(f"its worker (pid {self.pid}) {ending}"))
         if code is not None and code < 0:
             error.signal = signal_name(-code)
         else:
             error.exit_code = code
         return error
 
-    def blame(self, error: PoolError) -> PoolError:
+    def with_output(self, error: PoolError) -> PoolError:
         return blamed(error, self.pe, self.last_output())
 
     def last_output(self) -> str:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from ..backends.contract import Device
 from ..errors import LabError, PoolError
-from ..support.processes import die_with_parent, leave_no_core
+from ..support.processes import die_with_parent, disable_core_dumps
 from .channel import Channel, spin
 from .commands import Command, Reply, Report
 
@@ -48,7 +48,7 @@ def _serve(channel: Channel, device: Device, spin_seconds: float = 0) -> None:
 
 def main(pe: int, parent_pid: int, spin_us: int, *descriptors: int) -> None:
     faulthandler.enable()  # so that a crash has last words
-    leave_no_core()
+    disable_core_dumps()
     if parent_pid:
         die_with_parent(parent_pid)
     channel, side_channel = Channel(*descriptors[:2]), Channel(*descriptors[2:4])

@@ -25,7 +25,10 @@ def objects():
         result = launcher.options(trace=True)(x, pool.zeros(1, "int32"))
         timing = launcher.options(repeats=1, inline=False).time(x, x)
         made = [module.program, pool, module, module["who_am_i"], launcher, x, pool.team()]
-        yield {type(each).__name__: each for each in [*made, result, timing, result.trace, pool.sequence()]}
+        yield {
+            type(each).__name__: each
+            for each in [*made, result, timing, result.trace, pool.sequence()]
+        }
 
 
 def listed(value):

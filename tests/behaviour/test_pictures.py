@@ -13,7 +13,7 @@ from nvshmem_lab.runtime import sampling
 from nvshmem_lab.views.arrays.numbers import number_texts
 from nvshmem_lab.views.arrays.overview import Overview
 from nvshmem_lab.views.arrays.panels import panel_html
-from nvshmem_lab.views.arrays.window import Window
+from nvshmem_lab.views.arrays.window import ArraySlice
 from tests.helpers import html_in
 from tests.views.pixels import images_in
 
@@ -86,7 +86,7 @@ def test_an_odd_element_anywhere_is_found_in_the_view(pool, route, seed):
     part[np.unravel_index(place, part.shape)] = pair[1]
     array = pool.array(nl.per_pe(rows))[1:]
 
-    html = panel_html(array.source(), Window.parse(shape, text))
+    html = panel_html(array.source(), ArraySlice.parse(shape, text))
     *images, differs = images_in(html)
     height, width = differs.shape[:2]
     tile = math.ceil(down / height), math.ceil(across / width)
@@ -112,7 +112,7 @@ def test_each_tiles_extremes_are_those_that_numpy_finds(pool, route, dtype, shap
     data[3, ..., -1] &= 0x7F
     rows = data.view(dtype)[..., 0]
     array = pool.array(nl.per_pe(rows))
-    overview = Overview.of(array.source(), Window.parse(shape), *most)
+    overview = Overview.of(array.source(), ArraySlice.parse(shape), *most)
     (layer,), (height, width) = overview.layers, overview.tile
     with np.errstate(invalid="ignore"):
         numbers = rows if dtype.kind in "iu" else rows.astype(np.float64)

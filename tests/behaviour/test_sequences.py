@@ -48,7 +48,9 @@ def signals(pool):
 
 def with_halos(grid, pes):
     rows = len(grid) // pes
-    return [grid.take(range(pe * rows - 1, (pe + 1) * rows + 1), 0, mode="wrap") for pe in range(pes)]
+    return [
+        grid.take(range(pe * rows - 1, (pe + 1) * rows + 1), 0, mode="wrap") for pe in range(pes)
+    ]
 
 
 @pytest.mark.parametrize("check", [False, True])
@@ -160,7 +162,9 @@ def test_a_timeout_and_an_interrupt_name_the_step(pool):
 
 
 def test_a_bad_call_names_its_step(pool, signals):
-    bad = pool.compile("#include <nvshmem.h>\n__global__ void bad(int* x) { nvshmem_int_p(x, 1, 9); }")
+    bad = pool.compile(
+        "#include <nvshmem.h>\n__global__ void bad(int* x) { nvshmem_int_p(x, 1, 9); }"
+    )
     x, steps = pool.zeros(1, "int32"), pool.sequence()
     steps.launch(signals["send"][1, 1], x, 1)
     steps.barrier()
@@ -181,7 +185,7 @@ def test_a_trace_covers_every_step(pool, signals):
     assert sorted((int(each["step"]), int(each["line"])) for each in trace.events) == sorted(
         [(1, 4), (2, 8), (4, 11)] * 2
     )
-    picture = trace.timeline().svg
+    picture = trace.timeline().svg()
     assert all(word in picture for word in ("waiter", "signaller", "stream 1"))
 
 

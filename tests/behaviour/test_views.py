@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nvshmem_lab.views.arrays.browser import ArrayBrowser
-from nvshmem_lab.views.arrays.window import Window
+from nvshmem_lab.views.arrays.window import ArraySlice
 from nvshmem_lab.views.common.widgets import close_widget
 from tests.helpers import SHIFT, cells_in, html_in, widgets_in
 
@@ -17,9 +17,9 @@ def browsers(widget):
 def test_a_view_reads_the_right_elements(pool, dtype):
     data = (np.arange(4 * 3 * 50 * 70) % 251).astype(dtype).reshape(4 * 3, 50, 70)
     source = (x := pool.scatter(data))[1:].source()
-    values = Window.parse(source.shape, "1, 3::7, 5::9").read_from(source)
+    values = ArraySlice.parse(source.shape, "1, 3::7, 5::9").read_from(source)
     assert np.array_equal(values, x.numpy()[:, 2, 3::7, 5::9])
-    values = Window.parse(source.shape, "0, 8:, 5:9").read_from(source)
+    values = ArraySlice.parse(source.shape, "0, 8:, 5:9").read_from(source)
     assert np.array_equal(values, x.numpy()[:, 1, 8:, 5:9])
 
 

@@ -17,11 +17,11 @@ from tests.behaviour.test_python import (
     test_an_interrupt_stops_python_and_keeps_the_workers,
 )
 from tests.behaviour.test_sequences import (
+    signals,
     test_a_jacobi_on_two_streams_equals_numpys,
     test_a_kernel_can_wait_for_a_later_step_on_another_stream,
     test_a_timeout_and_an_interrupt_name_the_step,
     test_a_trace_covers_every_step,
-    signals,
 )
 from tests.behaviour.test_teams import test_collectives_stay_within_a_team
 from tests.helpers import SHIFT, SPIN, WHO_AM_I, is_running, signal_after, wait_until

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.backends.gpu.host.placement import place
-from nvshmem_lab.backends.gpu.host.survey import Gpu
+from nvshmem_lab.backends.gpu.topology.placement import place
+from nvshmem_lab.backends.gpu.topology.survey import Gpu
 from nvshmem_lab.workers.cluster import host_info
 from tests.helpers import is_running, wait_until
 

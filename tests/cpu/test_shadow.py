@@ -21,7 +21,8 @@ def problem_after_writes(*hosts):
     )
     regions = (STRUCTS.Region * (C.FIRST_ARRAY_SLOT + 1))()
     pe = STRUCTS.Pe(pes=1, regions=ctypes.addressof(regions), checker=ctypes.addressof(checker))
-    block = STRUCTS.Block(pe=ctypes.addressof(pe), now=1)
+    grid = STRUCTS.Grid()
+    block = STRUCTS.Block(pe=ctypes.addressof(pe), grid=ctypes.addressof(grid), now=1)
     locate, address = (
         Runtime(build_runtime(True)).native("locate", 6),
         slot_base(C.FIRST_ARRAY_SLOT),

@@ -9,7 +9,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.views.arrays.browser import ArrayBrowser
 from nvshmem_lab.views.arrays.panels import differs_from_majority, panel_html
-from nvshmem_lab.views.arrays.window import Source, Window
+from nvshmem_lab.views.arrays.window import ArraySlice, ArraySource
 from nvshmem_lab.views.common.html import MARKED
 from nvshmem_lab.views.common.tables import duration
 from tests.helpers import cells_in, html_in
@@ -17,8 +17,8 @@ from tests.views.pixels import dots_of, images_in
 
 
 def panel(rows):
-    source = Source.of("x", np.asarray(rows))
-    return panel_html(source, Window.parse(source.shape))
+    source = ArraySource.of("x", np.asarray(rows))
+    return panel_html(source, ArraySlice.parse(source.shape))
 
 
 def test_a_table_marks_the_pe_that_differs():
@@ -164,7 +164,7 @@ def test_any_bits_of_any_dtype_can_be_shown(dtype, shape):
 
 
 def test_the_browser_pages_slices_and_survives_a_typo():
-    browser = ArrayBrowser(Source.of("<b>$x$", np.arange(200).reshape(2, 100)))
+    browser = ArrayBrowser(ArraySource.of("<b>$x$", np.arange(200).reshape(2, 100)))
     assert "&lt;b&gt;$x$" in html_in(browser)
     browser.index.value = "3:5"
     assert cells_in(html_in(browser)) == ["3", "4", "103", "104"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.views.arrays.window import Source, Window
+from nvshmem_lab.views.arrays.window import ArraySlice, ArraySource
 
 
 @pytest.mark.parametrize(
@@ -20,9 +20,9 @@ from nvshmem_lab.views.arrays.window import Source, Window
 )
 def test_a_window_reads_what_numpy_would(shape, text, index):
     rows = np.arange(2 * np.prod(shape)).reshape(2, *shape)
-    window = Window.parse(shape, text)
-    assert window.read_from(Source.of("x", rows)).tolist() == [r[index].tolist() for r in rows]
-    assert Window.parse(shape, str(window)) == window
+    window = ArraySlice.parse(shape, text)
+    assert window.read_from(ArraySource.of("x", rows)).tolist() == [r[index].tolist() for r in rows]
+    assert ArraySlice.parse(shape, str(window)) == window
 
 
 @pytest.mark.parametrize(
@@ -39,19 +39,19 @@ def test_a_window_reads_what_numpy_would(shape, text, index):
 )
 def test_a_bad_slice_is_named(text, cause):
     with pytest.raises(nl.ArgumentError, match=cause):
-        Window.parse((40,), text)
+        ArraySlice.parse((40,), text)
 
 
 def test_an_empty_array_has_no_window():
     with pytest.raises(nl.ArgumentError, match="nothing to show"):
-        Window.parse((0, 3))
+        ArraySlice.parse((0, 3))
 
 
 @pytest.mark.parametrize(("shape", "first"), [((40,), ":16"), ((3, 20, 9), "0, :8, :4")])
 @pytest.mark.parametrize("direction", [1, -1])
 def test_paging_reaches_every_element_and_stops(shape, first, direction):
-    source = Source.of("x", np.arange(np.prod(shape)).reshape(1, *shape))
-    window, seen = Window.parse(shape, first), set()
+    source = ArraySource.of("x", np.arange(np.prod(shape)).reshape(1, *shape))
+    window, seen = ArraySlice.parse(shape, first), set()
     while direction < 0 and window.paged(1) != window:
         window = window.paged(1)
     while True:
@@ -62,7 +62,7 @@ def test_paging_reaches_every_element_and_stops(shape, first, direction):
 
 
 def test_zooming_ends_at_numbers_and_comes_back():
-    window = whole = Window.parse((1000, 5))
+    window = whole = ArraySlice.parse((1000, 5))
     for _ in range(5):
         window = window.zoomed(1)
     assert (str(window), window.is_readable) == ("0:16, 0:5", True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..contract import Device
-from .host.placement import GpuAssignment
+from .topology.placement import GpuAssignment
 
 
 def make_device(assignments: Sequence[GpuAssignment], pe: int, barrier: int) -> Device:

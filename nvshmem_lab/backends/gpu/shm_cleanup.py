@@ -16,7 +16,7 @@ _SHARED = Path("/dev/shm")
 
 
 @contextlib.contextmanager
-def sole_use() -> Iterator[None]:
+def exclusive_lock() -> Iterator[None]:
     """Keeps other pools of this host from starting, until our files have no names."""
     folder = os.open(_SHARED, os.O_RDONLY)  # a lock on the folder itself leaves nothing behind
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.notices import say
+from ...support.notices import warn
 from ..binaries.cubin import Cubin
 from ..elf.damaged import Damaged
 from ..frontend.c_types import ArrayType, CType, PointerType, ScalarType
@@ -41,7 +41,7 @@ def decode(archive: Archive) -> BuildOutputs | None:
         return None
     try:
         if difference := _difference(saved):
-            say(f"The program was saved with {difference}, so it is built again.")
+            warn(f"The program was saved with {difference}, so it is built again.")
             return None
         major, minor = map(int, saved["cuda"])
         return BuildOutputs(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ArgumentError, CompileError
-from ...support.notices import say
+from ...support.notices import warn
 from ...support.paths import printable, user_path
 from ..binaries.cubin import Cubin
 from ..binaries.program import FileProgram, TileProgram, read_binary
@@ -108,7 +108,7 @@ def _file_entries(archive: Archive) -> list[Any]:
 def _with_a_compiler(options: Options) -> Options:
     if options.compiler != "nvcc" or installation.find_nvcc():
         return options
-    say("nvcc was not found, so whatever has to be built again is built with NVRTC.")
+    warn("nvcc was not found, so whatever has to be built again is built with NVRTC.")
     return dataclasses.replace(options, compiler="nvrtc")
 
 

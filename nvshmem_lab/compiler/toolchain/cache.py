@@ -18,7 +18,7 @@ from pathlib import Path
 
 import platformdirs
 
-from ...support.notices import say_once
+from ...support.notices import warn_once
 from ...support.paths import current_folder, printable
 from ...support.settings import whole_number
 from ...support.wording import byte_size, count
@@ -70,7 +70,7 @@ class Cache:
             self._write(key, _pack(entry))
         except OSError as error:
             folder = printable(self.folder)
-            say_once(f"Cannot write the compile cache in {folder}: {error.strerror}.")
+            warn_once(f"Cannot write the compile cache in {folder}: {error.strerror}.")
             self._unsaved[key] = entry
             if len(self._unsaved) > _UNSAVED_ENTRIES:
                 self._unsaved.popitem(last=False)

@@ -17,15 +17,15 @@ from ...workers.channel import CachedMessage
 from ...workers.commands import Command, Read, Report, Run
 from ..arrays import HeapArray, arrays_in
 from ..builds import Build
+from ..reports.live import LiveState
+from ..reports.outcome import raise_if_failed, warn_of_findings
+from ..reports.wording import Labels, StepLabel
 from ..session import Loaded, Session
 from .bindings import Binding, Symmetric
-from .live import LiveState
 from .operations import admit, launch_on_each, operation_for
 from .options import LaunchOptions
-from .outcome import raise_if_failed, warn_of_findings
 from .steps import CopyStep, FillStep, LaunchStep, Step
 from .trace_log import TraceLogs
-from .wording import Labels, StepLabel
 
 Mode = Literal["plain", "checked", "timed"]
 

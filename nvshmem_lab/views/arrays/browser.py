@@ -12,9 +12,9 @@ from ...errors import LabError
 from ..common.html import FAINT, MONO, text
 from ..common.widgets import shared_style, styled
 from .panels import panel_html
-from .window import Source, Window
+from .window import ArraySlice, ArraySource
 
-_MOVES: list[tuple[str, str, Callable[[Window], Window]]] = [
+_MOVES: list[tuple[str, str, Callable[[ArraySlice], ArraySlice]]] = [
     ("chevron-left", "Previous page", lambda window: window.paged(-1)),
     ("chevron-right", "Next page", lambda window: window.paged(1)),
     ("search-plus", "Zoom in", lambda window: window.zoomed(1)),
@@ -28,8 +28,8 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
     Setting `index.value` to a slice such as "8:24" shows that part.
     """
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._window = source, Window.parse(source.shape)
+    def __init__(self, source: ArraySource) -> None:
+        self._source, self._window = source, ArraySlice.parse(source.shape)
         self._body = styled(ipywidgets.HTML, self._html(), max_width="100%")
         kind = f" {source.dtype.name}{list(source.shape)}"
         title = text("b", MONO, source.name) + text("span", f"{MONO};{FAINT}", kind)
@@ -54,12 +54,12 @@ class ArrayBrowser(ipywidgets.VBox):  # type: ignore[misc]
             button.on_click(functools.partial(self._on_click, move))
         return [self.index, *buttons]
 
-    def _on_click(self, move: Callable[[Window], Window], button: Any) -> None:
+    def _on_click(self, move: Callable[[ArraySlice], ArraySlice], button: Any) -> None:
         self.index.value = str(move(self._window))
 
     def _on_index(self, change: Any) -> None:
         try:
-            self._window = Window.parse(self._source.shape, change.new)
+            self._window = ArraySlice.parse(self._source.shape, change.new)
         except LabError as error:
             self._body.value = text("div", "", error)
         else:

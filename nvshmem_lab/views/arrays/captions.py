@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .overview import Overview
-from .window import Source, Window
+from .window import ArraySlice, ArraySource
 
 _WHOLE_ARRAY_PIXELS = 256
 
 
-def table_caption(source: Source, window: Window, is_different: NDArray[np.bool_]) -> list[str]:
+def table_caption(
+    source: ArraySource, window: ArraySlice, is_different: NDArray[np.bool_]
+) -> list[str]:
     return _caption(source, window, _differing_indices(np.asarray(is_different.any(axis=0))))
 
 
-def picture_caption(source: Source, overview: Overview) -> list[str]:
+def picture_caption(source: ArraySource, overview: Overview) -> list[str]:
     per_pixel = math.prod(overview.tile)
     if per_pixel == 1:
         return _caption(source, overview.window, _differing_indices(overview.differs))
@@ -34,7 +36,7 @@ def _differing_indices(differs: NDArray[np.bool_]) -> str:
     return f"at {differs.sum()} of the {differs.size} indices shown"
 
 
-def _caption(source: Source, window: Window, where_pes_differ: str) -> list[str]:
+def _caption(source: ArraySource, window: ArraySlice, where_pes_differ: str) -> list[str]:
     sentences = [] if window.is_whole else [f"Showing [{window}]."]
     if where_pes_differ:
         sentences.append(f"PEs differ {where_pes_differ}, marked in orange.")
@@ -45,8 +47,8 @@ def _caption(source: Source, window: Window, where_pes_differ: str) -> list[str]
     return [sentence for sentence in (*sentences, source.reader.remark) if sentence]
 
 
-def _all_planes(source: Source) -> str:
-    flat = Window.parse((math.prod(source.shape),))
+def _all_planes(source: ArraySource) -> str:
+    flat = ArraySlice.parse((math.prod(source.shape),))
     overview = Overview.of(source, flat, 1, _WHOLE_ARRAY_PIXELS)
     sentence = f"The whole array holds {', '.join(map(str, overview.layers))}"
     if overview.differs.any():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...backends.tiling import FINGERPRINT, HIGH, LOW, NOT_FINITE, Tiling
 from .fields import Field, fields_of, is_integer
 from .numbers import number_texts
-from .window import Source, Window
+from .window import ArraySlice, ArraySource
 
 
 class Layer(NamedTuple):
@@ -46,13 +46,15 @@ class Overview(NamedTuple):
     A pixel stands for a `tile` of rows and columns. `differs` marks those where PEs differ.
     """
 
-    window: Window
+    window: ArraySlice
     tile: tuple[int, int]
     layers: list[Layer]
     differs: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, source: Source, window: Window, most_rows: int, most_columns: int) -> Overview:
+    def of(
+        cls, source: ArraySource, window: ArraySlice, most_rows: int, most_columns: int
+    ) -> Overview:
         """An overview with at most this many pixels down and across."""
         rows, columns = len(window.rows), len(window.columns)
         tile = math.ceil(rows / most_rows), math.ceil(columns / most_columns)
@@ -63,7 +65,7 @@ class Overview(NamedTuple):
             differences.append((tiles[..., FINGERPRINT] != tiles[0, ..., FINGERPRINT]).any(axis=0))
         return cls(window, tile, layers, np.any(differences, axis=0))
 
-    def differing_part(self) -> Window:
+    def differing_part(self) -> ArraySlice:
         """A window round all the pixels in which PEs differ. There has to be one."""
         axes, window = [], self.window
         marked = np.nonzero(self.differs)
@@ -72,7 +74,7 @@ class Overview(NamedTuple):
         return replace(window, axes=(*window.axes[:-2], *axes[-len(window.axes) :]))
 
 
-def _tiling(window: Window, tile: tuple[int, int], field: Field, itemsize: int) -> Tiling:
+def _tiling(window: ArraySlice, tile: tuple[int, int], field: Field, itemsize: int) -> Tiling:
     rows, columns = window.rows, window.columns
     return Tiling(
         start=(window.row_starts[0] + columns[0]) * itemsize + field.offset,

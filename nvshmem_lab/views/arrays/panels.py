@@ -14,7 +14,7 @@ from .colours import Pixels, css_gradient, image_html, mask_pixels, value_pixels
 from .fields import comparable_bits
 from .numbers import number_texts
 from .overview import Layer, Overview
-from .window import Source, Window
+from .window import ArraySlice, ArraySource
 
 _MAP_COLUMNS = 256
 _MAP_WIDTH = 512
@@ -27,7 +27,7 @@ _SMALL = f"{FAINT};font-size:85%"
 _WRAPPED = "display:flex;flex-wrap:wrap;gap:4px 12px"
 
 
-def panel_html(source: Source, window: Window) -> str:
+def panel_html(source: ArraySource, window: ArraySlice) -> str:
     if window.is_readable:
         values = window.read_from(source)
         is_different = differs_from_majority(values)
@@ -57,7 +57,7 @@ def differs_from_majority(values: NDArray[Any]) -> NDArray[np.bool_]:
     return is_different
 
 
-def _tables(values: NDArray[Any], is_different: NDArray[np.bool_], window: Window) -> str:
+def _tables(values: NDArray[Any], is_different: NDArray[np.bool_], window: ArraySlice) -> str:
     texts, pes = number_texts(values), range(len(values))
     if len(window.rows) == 1:
         return _table("PE", pes, window.columns, [rows[0] for rows in texts], is_different[:, 0])
@@ -106,7 +106,7 @@ def _heat_maps(overview: Overview) -> str:
     )
 
 
-def _image_size(pes: int, window: Window) -> tuple[int, int]:
+def _image_size(pes: int, window: ArraySlice) -> tuple[int, int]:
     """An image's width and height on the page."""
     side = 144 if pes <= _FEW_PES else 72
     spans = [axis[-1] - axis[0] + 1 for axis in (window.columns, window.rows)]

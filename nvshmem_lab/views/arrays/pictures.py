@@ -24,7 +24,7 @@ from ...support.sizes import round_up
 from .captions import picture_caption
 from .colours import DIFFERS_COLOUR, colour_map
 from .overview import Layer, Overview
-from .window import Source, Window
+from .window import ArraySlice, ArraySource
 
 _GREY = "#858585"
 _STYLE: Any = {
@@ -67,11 +67,11 @@ def _drawing(title: str, height: float) -> Iterator[Picture]:
         yield Picture(title, height)
 
 
-def array_picture(source: Source, index: str = "") -> Picture:
+def array_picture(source: ArraySource, index: str = "") -> Picture:
     """A PE-by-index heat map, or an image for each PE. Complex numbers get two of each."""
     if source.dtype.type is np.void:
         raise ArgumentError(f"records have no one colour: plot a field of {source.dtype}")
-    window = Window.parse(source.shape, index)
+    window = ArraySlice.parse(source.shape, index)
     is_flat = len(window.rows) == 1
     across = 1 if is_flat else min(source.pes, _IMAGES_IN_A_ROW)
     down = 1 if is_flat else math.ceil(source.pes / across)

@@ -14,7 +14,7 @@ from ...backends.contract import DeviceInfo
 from ...support.wording import count
 from ..common.tables import Table
 from .numbers import number_texts
-from .window import Reader, Source
+from .window import ArraySource, Reader
 
 SHOWN_WHOLE = 16
 EDGE = 3
@@ -53,12 +53,14 @@ class Column:
             return self.name
         return self.name + "".join(f"[{size}]" for size in self.shape)
 
-    def source(self) -> Source:
+    def source(self) -> ArraySource:
         if math.prod(self.shape) <= SHOWN_WHOLE:
-            return Source.of(self.name, self.shown.reshape(len(self.shown), *self.shape))
+            return ArraySource.of(self.name, self.shown.reshape(len(self.shown), *self.shape))
         if self._reader:
-            return Source(self.name, self.shape, self._rows.dtype, len(self._rows), self._reader)
-        return Source.of(self.name, self._rows.reshape(len(self._rows), *self.shape))
+            return ArraySource(
+                self.name, self.shape, self._rows.dtype, len(self._rows), self._reader
+            )
+        return ArraySource.of(self.name, self._rows.reshape(len(self._rows), *self.shape))
 
     def cells(self) -> list[str]:
         """A text for each PE, with elements lined up from one PE to the next."""

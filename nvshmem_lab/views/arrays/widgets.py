@@ -11,7 +11,7 @@ from ..common.widgets import styled
 from .browser import ArrayBrowser
 from .cards import cards_html
 from .summary import Summary
-from .window import Source
+from .window import ArraySource
 
 _CLASS = "nvshmem-lab"
 
@@ -23,18 +23,20 @@ def result_widget(summary: Summary) -> ipywidgets.Widget:
     rows = [side_by_side(cards, max_height="320px", overflow="auto")]
     if browsers:
         rows.append(side_by_side(browsers))
-    return ipywidgets.VBox(rows, _dom_classes=[_CLASS])  # `ours` would take another message
+    return ipywidgets.VBox(
+        rows, _dom_classes=[_CLASS]
+    )  # `with_css_class` would take another message
 
 
-def array_widget(array: Source) -> ipywidgets.Widget:
-    return ours(ArrayBrowser(array) if math.prod(array.shape) else ipywidgets.Box())
+def array_widget(array: ArraySource) -> ipywidgets.Widget:
+    return with_css_class(ArrayBrowser(array) if math.prod(array.shape) else ipywidgets.Box())
 
 
 def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidgets.Widget:
     return styled(ipywidgets.Box, widgets, flex_flow="row wrap", **layout)
 
 
-def ours(widget: ipywidgets.Widget) -> ipywidgets.Widget:
+def with_css_class(widget: ipywidgets.Widget) -> ipywidgets.Widget:
     """Give the widget the CSS class of our views."""
     widget.add_class(_CLASS)
     return widget

@@ -49,7 +49,7 @@ class LocalReader:
         return reduce_copies(tiling, self._flat.view(np.uint8))
 
 
-class Source(NamedTuple):
+class ArraySource(NamedTuple):
     """An array on every PE, of which a view fetches only what it shows."""
 
     name: str
@@ -59,13 +59,13 @@ class Source(NamedTuple):
     reader: Reader
 
     @classmethod
-    def of(cls, name: str, rows: NDArray[Any]) -> Source:
+    def of(cls, name: str, rows: NDArray[Any]) -> ArraySource:
         """From an array that has a row for each PE."""
         return cls(name, rows.shape[1:], rows.dtype, len(rows), LocalReader(rows))
 
 
 @dataclass(frozen=True)
-class Window:
+class ArraySlice:
     """The part of an array that is on show.
 
     A range on each axis. All but the last two hold one index.
@@ -75,7 +75,7 @@ class Window:
     axes: tuple[range, ...]
 
     @classmethod
-    def parse(cls, shape: tuple[int, ...], text: str = "") -> Window:
+    def parse(cls, shape: tuple[int, ...], text: str = "") -> ArraySlice:
         """The window that a NumPy index picks. Axes left out are whole, or at 0 if they lead."""
         shape = shape or (1,)
         if 0 in shape:
@@ -110,11 +110,11 @@ class Window:
         plane = sum(axis[0] * stride for axis, stride in zip(self.axes[:-2], strides, strict=False))
         return range(plane + rows.start * width, plane + rows.stop * width, rows.step * width)
 
-    def read_from(self, source: Source) -> NDArray[Any]:
+    def read_from(self, source: ArraySource) -> NDArray[Any]:
         """The window's elements, by PE, row and column."""
         return source.reader.read(self.row_starts, self.columns)
 
-    def paged(self, direction: int) -> Window:
+    def paged(self, direction: int) -> ArraySlice:
         """The next window in reading order, or with -1 the one before. It stops at the ends."""
         axes = list(self.axes)
         for number, size in reversed(list(enumerate(self.shape))):
@@ -127,7 +127,7 @@ class Window:
             axes[number] = _moved(axis, 0 if direction > 0 else size, size)
         return self
 
-    def zoomed(self, direction: int) -> Window:
+    def zoomed(self, direction: int) -> ArraySlice:
         """A smaller window with the same corner, or with -1 a larger one."""
         axes = list(self.axes)
         for number in range(len(axes))[-2:]:

@@ -6,7 +6,7 @@ import math
 
 import ipywidgets
 
-from ..arrays.widgets import ours
+from ..arrays.widgets import with_css_class
 from .data import TraceData
 from .timeline import Timeline
 
@@ -49,4 +49,4 @@ def timeline_widget(data: TraceData) -> ipywidgets.Widget:
     zoom_in.on_click(lambda _: set_range(*slider.value))
     show_all.on_click(lambda _: set_range(whole.start_us, whole.end_us))
     controls = ipywidgets.Box([slider, zoom_in, show_all], layout={"flex_flow": "row wrap"})
-    return ours(_TimelineBox([controls, picture]))
+    return with_css_class(_TimelineBox([controls, picture]))

@@ -12,8 +12,8 @@ from ...backends.choice import settle_backend
 from ...backends.contract import Backend, Executable, WorkerSpec
 from ...backends.cpu.host.backend import NEWEST_ARCH, CpuBackend
 from ...backends.gpu.host.backend import GpuBackend
-from ...backends.gpu.host.placement import place
 from ...backends.gpu.host.prepare import prepare
+from ...backends.gpu.topology.placement import place
 from ...compiler.compiled import CompiledProgram
 from ...errors import Unsupported
 from ...support.settings import whole_number
@@ -87,9 +87,9 @@ class ClusterBackend(Backend):
     def end(self) -> None:
         proxies, self._proxies = self._proxies, []
         for proxy in proxies:
-            proxy.try_to(EngineAgent.end)
+            proxy.call_ignoring_errors(EngineAgent.end)
         for proxy in proxies:
-            proxy.try_to(EngineAgent.leave)
+            proxy.call_ignoring_errors(EngineAgent.close)
 
     def close(self) -> None:
         self._engines.close()

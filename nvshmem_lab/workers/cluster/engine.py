@@ -93,7 +93,7 @@ class EngineAgent:
         """Make it safe to kill this host's workers."""
         self._host_side.close()
 
-    def leave(self) -> None:
+    def close(self) -> None:
         _agents.pop(self._name, None)
         self._has_left.set()
         worker, self._worker = self._worker, None
@@ -113,7 +113,7 @@ class EngineAgent:
             if self._worker and not self._worker.spec.die_with_parent:
                 self._worker.wait(self._lease.seconds)  # its host's first engine ends it safely
             with self.lock:
-                self.leave()
+                self.close()
 
     def _has_lease_expired(self) -> bool:
         if self._lease.pid is None:

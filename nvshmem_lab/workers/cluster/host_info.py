@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...backends.gpu.host.backend import gpu_problem
-from ...backends.gpu.host.survey import Gpu, survey
+from ...backends.gpu.topology.survey import Gpu, survey
 from ...compiler.toolchain import installation
 from ...errors import Unsupported
 from ...support.version import __version__

@@ -31,7 +31,7 @@ class EngineProxy:
         pending = self._engines.ask(self.number, call_agent, self._name, method, *arguments)
         return pending.get(seconds)
 
-    def try_to(self, method: Callable[..., Any], *arguments: Any) -> None:
+    def call_ignoring_errors(self, method: Callable[..., Any], *arguments: Any) -> None:
         """Call it and ignore failure: an engine that is lost or busy ends its worker by itself."""
         with contextlib.suppress(LabError, RuntimeError, OSError):  # the last two: a closed client
             self.call(method, *arguments, seconds=10)
@@ -66,7 +66,7 @@ class RemoteWorker:
         self.side_channel.close()
 
     def wait(self, seconds: float) -> None:
-        self._proxy.try_to(EngineAgent.disconnect, seconds)
+        self._proxy.call_ignoring_errors(EngineAgent.disconnect, seconds)
 
     def kill(self) -> None:
         """Only disconnect, since the backend's `end` has had the engine kill the worker."""
@@ -78,7 +78,7 @@ class RemoteWorker:
     def exit_error(self) -> PoolError:
         return self._exit_error
 
-    def blame(self, error: PoolError) -> PoolError:
+    def with_output(self, error: PoolError) -> PoolError:
         return blamed(error, self.pe, self._last_output)
 
     def _run_relay(self, channels: list[Channel], heartbeat_seconds: float | None) -> None:
@@ -87,7 +87,7 @@ class RemoteWorker:
         except (EOFError, ConnectionError):
             pass  # we disconnected
         except Exception as error:
-            self._exit_error = self.blame(PoolError(str(error)))
+            self._exit_error = self.with_output(PoolError(str(error)))
         finally:
             for channel in channels:  # which the other end takes for a death, as it would locally
                 channel.close()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ....compiler.compiled import CompiledProgram
 from ....compiler.frontend.options import arch_number
 from ....compiler.toolchain import installation
-from ....support.notices import say_once
+from ....support.notices import warn_once
 from ...barrier import open_barrier
 from ...contract import Backend, Executable, WorkerSpec
 from ..arena import open_arena
@@ -41,7 +41,7 @@ class CpuBackend(Backend):
         from .build import build_program, build_runtime  # LLVM takes a while to load
 
         if is_checked and _is_too_new(program):
-            say_once(
+            warn_once(
                 f"The check runs the source as compiled for {NEWEST_ARCH}, not {program.arch}, so "
                 "it does not see code that only newer GPUs take."
             )

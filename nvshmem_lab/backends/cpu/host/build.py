@@ -16,7 +16,7 @@ from ....compiler.toolchain.compilers import compiler_named
 from ....compiler.toolchain.release import code_digest, fingerprint
 from ....support.notices import progress
 from ....support.places import Place
-from .. import machine
+from .. import instructions, machine  # noqa: F401 (importing them registers the instructions)
 from ..code import ObjectCode
 from ..layout import RUNTIME_FOLDER
 from ..lowering.analysis import RUNTIME_STACK, ModuleAnalysis

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ....compiler.ptx.syntax import Function
 from ....support.places import Place
 from ....support.sizes import round_up
-from .. import instructions
 from ..code import KernelCode
 from ..layout import size_of
 from . import frames
@@ -18,8 +17,6 @@ from .context import BLOCK, FRAME, THREAD
 from .conventions import entry_name, native_export
 from .failures import CannotLower
 from .function import FunctionLowering
-
-__all__ = ["ModuleLowering", "instructions"]
 
 MAX_STATIC_SHARED = 48 << 10
 _RECURSION_BYTES = 64 << 10

@@ -44,7 +44,7 @@ OUTLINE bool holds(Variant variant, u64 address, int comparison, u64 wanted) {
 }
 
 // The checker lets the other PEs get ahead first, to see what else could have ended the wait.
-INLINE void hang_back() {
+INLINE void let_others_go_first() {
 #pragma unroll 1
     for (int turn = 0; CHECKED && turn < 3; ++turn) {
         nvlab_thread()->request = SLEEPING;
@@ -70,7 +70,7 @@ ENTRY(int, test)(Variant variant, u64 address, int comparison, u64 wanted) {
 }
 
 ENTRY(u64, wait)(Variant variant, u64 address, int comparison, u64 wanted) {
-    hang_back();
+    let_others_go_first();
     while (!holds(variant, address, comparison, wanted)) keep_waiting();
     return nvlab_thread()->result;
 }

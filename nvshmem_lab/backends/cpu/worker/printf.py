@@ -49,9 +49,9 @@ def formatted(peek: Peek, template: int, arguments: int) -> tuple[bytes, int]:
         elif letter == b"s":
             length, value = b"", c_string(peek, address) if (address := take("Q")) else b"(null)"
         elif letter == b"p" or (length not in (None, b"h", b"hh") and letter != b"c"):
-            length, value = b"ll" * (letter != b"p"), ctypes.c_uint64(take("Q"))
+            length, value = b"" if letter == b"p" else b"ll", ctypes.c_uint64(take("Q"))
         else:
-            length, value = (length or b"") * (letter != b"c"), ctypes.c_int(take("i"))
+            length, value = b"" if letter == b"c" else length or b"", ctypes.c_int(take("i"))
         return _format(b"%" + flags + width + digits + length + letter, value)
 
     return _CONVERSION.sub(convert, c_string(peek, template)), count

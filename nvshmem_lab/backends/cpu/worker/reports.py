@@ -173,7 +173,7 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[CpuReporter], str]]] = {
     C.TRAP: ("device-error", lambda r: "executes a trap"),
     C.STACK_OVERFLOW: (
         "device-error",
-        lambda r: f"overflows its stack of {r._record.stack_size} bytes",
+        lambda r: f"overflows its stack of {r._processor.grids.records[r._step].stack_size} bytes",
     ),
     C.BAD_FUNCTION: (
         "device-error",

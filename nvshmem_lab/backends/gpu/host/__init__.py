@@ -1,1 +1,1 @@
-"""The GPU backend's half in the notebook's process: its GPUs, placement and MPS."""
+"""The GPU backend's half in the notebook's process: its builds and MPS."""

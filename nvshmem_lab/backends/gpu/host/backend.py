@@ -12,16 +12,15 @@ from ....compiler.compiled import CompiledProgram
 from ....compiler.frontend.options import arch_number
 from ....compiler.toolchain import installation
 from ....errors import Unsupported
-from ....support.notices import say_once
+from ....support.notices import warn_once
 from ...barrier import open_barrier
 from ...contract import MAX_STREAMS, Backend, Executable, WorkerSpec
 from .. import shm_cleanup
 from ..handoff import make_device
+from ..topology.placement import PIPE_VARIABLE, GpuAssignment, place
+from ..topology.survey import survey
 from .mps import Mps, mps_problem
-from .mps_watchdog import PIPE_VARIABLE
-from .placement import GpuAssignment, place
 from .prepare import prepare
-from .survey import survey
 
 _MPS_QUEUES = 96
 _OLDEST_ARCH = {12: 70, 13: 75}
@@ -138,7 +137,7 @@ class GpuBackend(Backend):
         self._use_mps = False
         if any(assignment.gpu.is_exclusive for assignment in self._own):
             raise Unsupported(f"the GPU admits one process at a time, and {reason}")
-        say_once(
+        warn_once(
             f"PEs share a GPU and {reason}, so they take turns on it. Each wait for another PE "
             "then costs milliseconds instead of microseconds, and NVIDIA does not support waits "
             "and collectives in this mode."

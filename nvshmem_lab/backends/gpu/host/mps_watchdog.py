@@ -18,8 +18,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 
+from ..topology.placement import PIPE_VARIABLE
+
 CONTROL = "nvidia-cuda-mps-control"
-PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 _TIMEOUT_SECONDS = 10
 
 

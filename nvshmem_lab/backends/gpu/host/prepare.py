@@ -6,7 +6,7 @@ from pickle import PickleBuffer
 
 from ....compiler.compiled import CompiledProgram
 from ....compiler.ptx.variables import ADDRESS_TABLE
-from ....support.notices import say_once
+from ....support.notices import warn_once
 from ...contract import Executable
 from ..code import GpuCode
 
@@ -17,7 +17,7 @@ def prepare(program: CompiledProgram, knows_driver: bool = True) -> Executable:
     image = program.image if knows_driver else program.cubin
     variables = tuple(program.variables)
     if variables and ADDRESS_TABLE.encode() in image and ".callprototype" in program.ptx:
-        say_once(
+        warn_once(
             "warning: on a GPU, a function's address holds only in the build that took it, and "
             "this launch uses another build. If a variable holds such an address, list "
             "template instances in instantiate=[…], time with inline=False, and trace on the CPU."

@@ -17,8 +17,7 @@ from ...barrier import HostBarrier
 from ...contract import Device, DeviceInfo, Limits, Pointer, Status, Submission
 from .. import shm_cleanup
 from ..code import GpuCode
-from ..host.mps_watchdog import PIPE_VARIABLE
-from ..host.placement import GpuAssignment
+from ..topology.placement import PIPE_VARIABLE, GpuAssignment
 from .driver import checked, cuda, device_attribute, new_stream
 from .host_api import HostApi
 from .memory import GpuMemory
@@ -65,7 +64,7 @@ class GpuDevice(Device):
         shmem.set_attr_uniqueid_args(self._pe, self._pes, identity.ptr, attributes.ptr)
         takes_turns = os.environ.get(PIPE_VARIABLE) == os.devnull
         with (
-            shm_cleanup.sole_use()
+            shm_cleanup.exclusive_lock()
             if takes_turns and not self._assignment.rank
             else contextlib.nullcontext()
         ):
@@ -105,7 +104,7 @@ class GpuDevice(Device):
         self._memory.fill(offset, nbytes, pattern, self._stream)
 
     def read(self, offset: int, nbytes: int) -> memoryview:
-        return self._memory.read(offset, self._window.room_for(nbytes), self._stream)
+        return self._memory.read(offset, self._window.buffer_for(nbytes), self._stream)
 
     def gather(self, offset: int, nbytes: int, count: int, stride: int) -> bytes | memoryview:
         if stride > device_attribute("MAX_PITCH"):
@@ -152,7 +151,7 @@ class GpuDevice(Device):
             return self._memory.read(offset, bytearray(nbytes), self._stream)
 
         address, nbytes = self._memory.address(offset), math.prod(shape) * dtype.itemsize
-        self._host_api.introduce(address, nbytes)
+        self._host_api.register(address, nbytes)
         return DeviceArray(address, shape, dtype, self._assignment.ordinal, read)
 
     def settle(self) -> None:

@@ -24,7 +24,7 @@ class HostApi:
         self._resource: Any = None
         sys.meta_path.insert(0, self)
 
-    def introduce(self, address: int, nbytes: int) -> None:
+    def register(self, address: int, nbytes: int) -> None:
         """Register an array, now or once the package is imported."""
         if self._resource is None:
             self._pending[address] = nbytes
@@ -60,4 +60,4 @@ class HostApi:
         records._is_initialized["status"] = records.InternalInitStatus.INITIALIZED
         self._resource = records._mr_references[self._ordinal] = NvshmemResource(device)
         while self._pending:
-            self.introduce(*self._pending.popitem())
+            self.register(*self._pending.popitem())

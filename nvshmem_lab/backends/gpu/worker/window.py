@@ -24,7 +24,7 @@ class PinnedWindow:
             (error,) = cuda.cuMemHostRegister(self._memory, len(self._memory), 0)
             self.is_pinned = not error
 
-    def room_for(self, nbytes: int) -> bytearray | memoryview:
+    def buffer_for(self, nbytes: int) -> bytearray | memoryview:
         """Where a read of this size goes."""
         self.prepare_for(nbytes)
         return self._memory[:nbytes] if self._fits(nbytes) else bytearray(nbytes)

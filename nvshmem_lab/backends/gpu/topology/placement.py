@@ -10,6 +10,7 @@ from ....errors import ArgumentError, Unsupported
 from ....support.wording import listed
 from .survey import Gpu
 
+PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 _MAX_PES_PER_GPU = 48  # the most clients that an MPS server takes
 
 

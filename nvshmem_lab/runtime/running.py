@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...views.arrays.summary import Summary
-from ..check_pool import check_on_the_cpu
-from ..session import Session
-from .execution import RunRecord, execute
-from .options import LaunchOptions
-from .steps import LaunchStep, Step
+from ..views.arrays.summary import Summary
+from .check_pool import check_on_the_cpu
+from .launch.execution import RunRecord, execute
+from .launch.options import LaunchOptions
+from .launch.steps import LaunchStep, Step
+from .session import Session
 
 
 def run_steps(

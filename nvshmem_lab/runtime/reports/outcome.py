@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...backends.contract import Finding, Status
 from ...errors import KernelFault, LaunchTimeout
-from ...support.notices import say
+from ...support.notices import warn
 from ...support.places import Place
 from ...workers.commands import Report
 from ..supervisor import Outcome, with_recovery_note
@@ -56,7 +56,7 @@ def raise_if_failed(outcome: Outcome, labels: Labels, timeout: float | None) -> 
 def warn_of_findings(reports: Sequence[Report], labels: Labels) -> None:
     """Show what PEs that have finished still have to say."""
     if statuses := {pe: each.status for pe, each in enumerate(reports) if each.status.findings}:
-        say(f"warning: {describe(statuses, labels)}")
+        warn(f"warning: {describe(statuses, labels)}")
 
 
 def _went_well(outcome: Outcome) -> bool:

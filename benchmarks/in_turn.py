@@ -1,0 +1,88 @@
+"""This tree beside another checkout, such as a release. The two take turns, in fresh processes.
+
+Edits and launches are on the GPU backend if there is a GPU. Checks are on the CPU backend.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import nvshmem_lab as nl
+
+SOURCE = """#include <nvshmem.h>
+__global__ void k(int* out) {{
+    nvshmem_int_p(out, {edit}, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
+    {then}
+}}"""
+
+
+def median_ms(action, repeats):
+    samples = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        samples.append(1000 * (time.perf_counter() - start))
+    return float(np.median(samples))
+
+
+def edits_and_launches():
+    with nl.Pool(4) as pool:
+        x = pool.zeros(1, "int32")
+
+        def compiled(then):
+            return pool.compile(SOURCE.format(edit=time.time_ns() % 2**31, then=then))["k"]
+
+        kernel = compiled("")
+        return {
+            "edit to result, ms": median_ms(
+                lambda: compiled("nvshmem_barrier_all();")[1, 1](x), 21
+            ),
+            "launch to result, ms": median_ms(lambda: kernel[1, 1](x), 3001),
+        }
+
+
+def checks():
+    from checker import check_costs
+
+    return check_costs()
+
+
+PARTS = {"launches": edits_and_launches, "checks": checks}
+
+
+def measured_in(tree, part):
+    paths = os.pathsep.join(filter(None, [str(tree), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, __file__, str(tree), "--part", part, "--as-child"]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": paths}))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", type=Path, help="the root of the other checkout")
+    parser.add_argument("--part", choices=PARTS, default="launches")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--as-child", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.as_child:
+        assert Path(nl.__file__).is_relative_to(options.other), nl.__file__
+        print(json.dumps(PARTS[options.part]()))
+        return
+    trees = Path(__file__).resolve().parents[1], options.other.resolve()
+    rounds = [[measured_in(tree, options.part) for tree in trees] for _ in range(options.rounds)]
+    for name in rounds[0][0]:
+        here, there = np.array([[each[name] for each in pair] for pair in rounds]).T
+        ratios = here / there
+        print(
+            f"{name:<36}{np.median(here):>9.4g} here, {np.median(there):.4g} there: "
+            f"{np.median(ratios):.2f} times ({ratios.min():.2f} to {ratios.max():.2f})"
+        )
+
+
+if __name__ == "__main__":
+    main()
