@@ -20,7 +20,7 @@ from harness import (
 from nvshmem_lab.backends.gpu.topology.survey import survey
 from nvshmem_lab.compiler.nvshmem import real_headers
 from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.compiler.toolchain.compilers import Job, Link, compiler_named
+from nvshmem_lab.compiler.toolchain.compilers import CompileJob, Link, compiler_named
 
 BODIES = {
     "who am I": "*out = nvshmem_n_pes() + EDIT;",
@@ -44,7 +44,7 @@ def build_with_real_headers(body, compiler="nvrtc"):
         survey().gpus[0].arch,
     )
     text = real_headers.PRELUDE + source(body, next(edits))
-    ptx = tool.compile(Job(text, {}, arch, "ptx", True, (nvshmem.include,))).code
+    ptx = tool.compile(CompileJob(text, {}, arch, "ptx", True, (nvshmem.include,))).code
     assert tool.link(Link(ptx.decode(), arch, library=nvshmem.device_library)).code
 
 

@@ -37,8 +37,8 @@ class Exchange:
         # The rest waits until now, when the workers are busy anyway.
         self._poll = select.poll()
         for worker, channel in sent:
-            self._pending[channel.fileno()] = worker, channel
-            self._poll.register(channel, select.POLLIN)
+            self._pending[descriptor := channel.fileno()] = worker, channel
+            self._poll.register(descriptor, select.POLLIN)
             spin_seconds = worker.spec.spin_seconds
         self._spins_until = time.monotonic() + spin_seconds
 
@@ -49,12 +49,15 @@ class Exchange:
     @property
     def error(self) -> LabError | None:
         """The first to arrive, since it is the likeliest cause of any others."""
-        return next((reply.error for reply in self.replies.values() if reply.error), None)
+        errors = (reply.error for reply in self.replies.values() if reply.error)
+        return next(errors, None) if self.has_failed else None
 
     @property
     def needs_restart(self) -> bool:
         """Whether the workers are no longer fit for another command."""
-        return bool(self._pending) or any(reply.needs_restart for reply in self.replies.values())
+        if self._pending or not self.has_failed:
+            return bool(self._pending)
+        return any(reply.needs_restart for reply in self.replies.values())
 
     def wait(self, seconds: float | None, give_up: Callable[[], bool] = lambda: False) -> bool:
         """True once every worker has replied or died."""

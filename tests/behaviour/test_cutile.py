@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.saved.programs import load
+from nvshmem_lab.compiler.program import load
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.runtime.launch.arguments import bind
 from tests.binaries import written

@@ -150,7 +150,7 @@ def test_an_edit_of_a_timed_kernel_starts_its_full_build_unasked(pool, monkeypat
     session, builds = pool.session, []
     pool.compile(PAUSE)["pause"][1, 1].options(repeats=1).time(0, 0)
 
-    def prepare(program, first=None):
+    def prepare(program, first=None, is_checked=False):
         builds.append(program.build)
         return Loaded(0, program, None, first)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nvshmem_lab.backends.contract import Buffer, Finding, Launch, Pointer
 from nvshmem_lab.backends.gpu.worker.records import NOTE, Alarm, Problem, waiters_in
-from nvshmem_lab.backends.gpu.worker.reports import Reporter
+from nvshmem_lab.backends.gpu.worker.reports import GpuReporter
 from nvshmem_lab.compiler.ptx.sites import Site
 from nvshmem_lab.support.places import Place
 
@@ -20,7 +20,7 @@ SITES = [
 def reporter():
     arguments = (Pointer(BUFFER, 0, "head", 4), b"\0", Pointer(BUFFER, 32, "tail", 4))
     launch = Launch(1, "k", (2, 2, 1), (4, 1, 1), 0, True, arguments)
-    return Reporter(launch, SITES, 2, lambda offset: HEAP + offset)
+    return GpuReporter(launch, SITES, 2, lambda offset: HEAP + offset)
 
 
 def test_notes_become_one_finding_for_each_site():

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 import nvshmem_lab as nl
-from nvshmem_lab.compiler.saved.programs import load
+from nvshmem_lab.compiler.program import load
 from tests.helpers import SHIFT
 
 # Never write this file again: it stands for those that users have.

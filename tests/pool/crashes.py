@@ -40,7 +40,7 @@ POINTS = {
     "allocating": ("grow", lambda pool, module, x: pool.empty(40 << 20, "uint8")),
     "uploading": ("write", lambda pool, module, x: x.set(np.arange(x.size, dtype=x.dtype))),
     "downloading": ("read", lambda pool, module, x: x.numpy()),
-    "launching": ("launch", lambda pool, module, x: module["mark"][1, 1]()),
+    "launching": ("run", lambda pool, module, x: module["mark"][1, 1]()),
     "running": ("kernel", lambda pool, module, x: module["spin"][1, 1]()),
 }
 CASES = [

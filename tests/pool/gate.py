@@ -21,7 +21,7 @@ class GatedDevice:
         )
 
     def __getattr__(self, call):
-        if call == "launch" and self._is_armed("kernel"):
+        if call == "run" and self._is_armed("kernel"):
             threading.Timer(0.1, self._announce, ["kernel"]).start()
         elif self._is_armed(call):
             self._announce(call)

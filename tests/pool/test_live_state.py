@@ -58,7 +58,7 @@ def test_a_late_status_is_not_taken_for_an_arrays_contents(module):
 def test_a_notebook_gets_one_widget_that_is_updated_and_closed(tmp_path):
     cells = [
         "%load_ext nvshmem_lab\nimport contextlib, nvshmem_lab as nl\n"
-        "from nvshmem_lab.api import supervisor\n"
+        "from nvshmem_lab.runtime import supervisor\n"
         "supervisor._QUIET_SECONDS = supervisor._REFRESH_SECONDS = 0.2",
         f"%%cuda_kernel spin<<<1, 1>>>(who=-1) --backend cpu --quiet\n{SPIN}",
         "with contextlib.suppress(nl.LaunchTimeout):\n    spin[1, 1].options(timeout=2)(who=1)",

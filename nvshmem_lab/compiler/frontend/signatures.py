@@ -83,7 +83,7 @@ class Parameter:
 
     @property
     def is_reference(self) -> bool:
-        return bool(re.search(r"&$|\(&\)", self.c_type))
+        return self.c_type.endswith("&") or "(&)" in self.c_type
 
     @property
     def needs_debug_info(self) -> bool:

@@ -33,6 +33,8 @@ def takes_any_array(target: CType | None) -> bool:
 
 
 def require_elements(found: DType, needed: CType, what: str, is_symmetric: bool = False) -> None:
+    if type(needed) is ScalarType and found is needed.dtype and found.kind != "V":  # as is usual
+        return
     while isinstance(needed, ArrayType) and not needed.is_vector:
         needed = needed.element
     element, _ = c_types.element_of(needed)

@@ -81,9 +81,13 @@ class _Execution:
         spans = self._logs.add_spans(self._steps) if self._logs and self._is_sequence else None
         submissions = self._submissions(operations, spans)
         labels = Labels(self._title, self._is_sequence, functools.partial(self._label, modules))
-        reports = self._exchange(submissions, labels)
+        runs = self._exchange(submissions, labels)
+        if Report not in map(type, runs):  # a PE with nothing to tell sends only its time
+            return self._record([""] * self._pes, list(runs))
+        reports = [Report.of(run) for run in runs]
         warn_of_findings(reports, labels)
-        return self._record(reports)
+        times = [report.status.elapsed_ms for report in reports]
+        return self._record([report.stdout for report in reports], times)
 
     def release(self) -> None:
         for _, binding in self._staged.values():
@@ -163,8 +167,8 @@ class _Execution:
             return empty
         return next(iter(self._modules.values()))
 
-    def _exchange(self, submissions: list[Submission], labels: Labels) -> list[Report]:
-        """The round trip. The bindings get what they asked to have read."""
+    def _exchange(self, submissions: list[Submission], labels: Labels) -> Sequence[Any]:
+        """The round trip, for each PE's reply to `Run`. The bindings get what they had read."""
         bindings = [binding for _, binding in self._staged.values()]
         reads = [binding.after() for binding in bindings]
         last = [read for group in reads for read in group]
@@ -178,7 +182,7 @@ class _Execution:
         rows = iter([_stacked(answer) for answer in answers])
         for binding, group in zip(bindings, reads, strict=True):
             binding.finish(self._session, [next(rows) for _ in group])
-        return [Report.of(run) for run in runs]
+        return runs
 
     def _batches(
         self, submissions: list[Submission], bindings: list[Binding], last: list[Read]
@@ -202,7 +206,7 @@ class _Execution:
         step, module = self._steps[number], modules[number]
         return StepLabel(step.label, step.stream, module.program.unit if module else None)
 
-    def _record(self, reports: Sequence[Report]) -> RunRecord:
+    def _record(self, stdout: list[str], elapsed_ms: list[float]) -> RunRecord:
         values: dict[str, HeapArray | Any] = {}
         columns = []
         for number, binding in self._staged.values():
@@ -219,8 +223,8 @@ class _Execution:
             uses_nvshmem=any([program.uses_nvshmem for program in programs]),
             format=" and ".join(dict.fromkeys([each.format for each in programs])) or "no kernel",
             columns=columns,
-            stdout=[report.stdout for report in reports],
-            elapsed_ms=[report.status.elapsed_ms for report in reports],
+            stdout=stdout,
+            elapsed_ms=elapsed_ms,
             devices=self._session.supervisor.group.devices,
         )
         return RunRecord(values, summary, self._logs.read(self._title) if self._logs else None)

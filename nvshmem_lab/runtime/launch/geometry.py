@@ -47,7 +47,7 @@ class Geometry(NamedTuple):
 
     def largest(self) -> tuple[int, int]:
         """The most threads, and the most blocks, that a PE gets."""
-        return self.blocks * self.block_size, self.blocks
+        return math.prod(self.grid + self.block), math.prod(self.grid)
 
     @property
     def blocks(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ....support.sizes import round_up
 from ...contract import Launch, Memcpy, Memset, Operation, Pointer, StreamBarrier, resolved
-from ...streams import awaited_by
+from ...streams import Schedule
 from ..arena import address_of, private_memory
 from ..code import DYNAMIC, KernelCode, ObjectCode
 from ..layout import STRUCTS, C, size_of
@@ -86,7 +86,7 @@ class Grids:
         self.steps: list[StepCode | None] = []
         self._kept: list[Any] = []
         templates: dict[object, Any] = {}
-        awaited, blocks = awaited_by(operations), 0
+        awaited, blocks = Schedule(operations).awaited, 0
         for index, operation in enumerate(operations):
             code = modules[operation.module] if type(operation) is Launch else runtime
             launch = self._as_launch(operation)

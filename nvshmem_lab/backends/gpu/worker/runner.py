@@ -13,8 +13,8 @@ from typing import Any
 import nvshmem.bindings as shmem
 
 from ...barrier import HostBarrier
-from ...contract import Launch, Status, StreamBarrier, Submission
-from ...streams import by_stream
+from ...contract import Status, Submission
+from ...streams import Schedule
 from .active_submission import ActiveSubmission
 from .driver import CudaError, checked, cuda
 from .gate import GATE_SECONDS, Gate
@@ -47,22 +47,24 @@ class LaunchRunner:
         self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._streams = GpuStreams(pes, stream)
         self._active: ActiveSubmission | None = None
+        self._schedule = Schedule(())
         self._serial = 0
         self._needs_clearing = self._has_made_barrier = False
         self._lock = threading.Lock()  # so that a late cancel cannot hit the next submission
 
     def run(self, submission: Submission) -> Status:
         self._serial += 1
-        queues = by_stream(submission.operations)
-        monitors = [self._streams[number].monitor for number in queues]
+        if submission.operations is not self._schedule.operations:  # a repeat is unpickled once
+            self._schedule = Schedule(submission.operations)
+        monitors = [self._streams[number].monitor for number in self._schedule.queues]
         active = ActiveSubmission(
             submission.operations, monitors, self._modules, self._memory, self._pes
         )
         with self._lock:
-            self._prepare(submission, queues)
+            self._prepare(submission)
             self._active, self._barrier.is_cancelled = active, False
         try:
-            status = self._run(submission, queues, active)
+            status = self._run(submission, active)
         except CudaError as error:
             status = active.crashed(error)
         finally:
@@ -84,17 +86,17 @@ class LaunchRunner:
     def _gate(self) -> Gate:
         return Gate()
 
-    def _prepare(self, submission: Submission, queues: Mapping[int, list[int]]) -> None:
+    def _prepare(self, submission: Submission) -> None:
         """Loading a kernel can wait for those that are running, so all of it happens first."""
         if self._needs_clearing:
             for stream in self._streams.values():
                 stream.monitor.clear()
             for module in self._modules.values():
                 module.armed_with = b""
+        queues = self._schedule.queues
         for number, queue in queues.items():
             self._streams[number].monitor.step.value = queue[0]
-        launches = {(o.module, o.symbol): o for o in submission.operations if type(o) is Launch}
-        for launch in launches.values():
+        for launch in self._schedule.distinct_launches:
             module = self._modules[launch.module]
             module.function(launch.symbol)
             self._streams[launch.stream].monitor.arm(module, self._memory.bounds, self._teams.limit)
@@ -105,22 +107,20 @@ class LaunchRunner:
         if submission.spans is not None:
             _ = self._streams.clock
 
-    def _run(
-        self, submission: Submission, queues: Mapping[int, list[int]], active: ActiveSubmission
-    ) -> Status:
+    def _run(self, submission: Submission, active: ActiveSubmission) -> Status:
+        schedule = self._schedule
         ready, queued, done = range(3 * self._serial, 3 * self._serial + 3)
         if not self._meet(ready):  # a kernel with no NVSHMEM can still have a peer's address
             return Status("running", needs_restart=self._is_fragile(active))
-        if not self._has_made_barrier and StreamBarrier in map(type, submission.operations):
+        if schedule.has_barrier and not self._has_made_barrier:
             self._has_made_barrier = True  # NVSHMEM loads its kernel on first use
             shmem.barrier_all_on_stream(int(self._main))
             checked(cuda.cuStreamSynchronize(self._main))
-        enqueuer = Enqueuer(submission, queues, self._streams, self._modules, self._memory)
-        others = [self._streams[number] for number in queues if number]
+        enqueuer = Enqueuer(submission, schedule, self._streams, self._modules, self._memory)
+        others = [self._streams[number] for number in schedule.queues if number]
         active.has_started = True
 
         def advance() -> bool:
-            enqueuer.skips_work = active.is_cancelled or active.is_abandoned
             if not enqueuer.advance():
                 return False
             for stream in others:
@@ -129,7 +129,12 @@ class LaunchRunner:
             checked(cuda.cuEventRecord(self._ended, self._main))
             return True
 
+        def advance_unless_failed() -> bool:
+            enqueuer.skips_work = active.is_cancelled or active.is_abandoned
+            return advance()
+
         def start() -> bool:
+            enqueuer.skips_work = active.is_cancelled
             checked(cuda.cuEventRecord(self._started, self._main))
             for stream in others:
                 checked(cuda.cuStreamWaitEvent(stream.handle, self._started, 0))
@@ -141,14 +146,15 @@ class LaunchRunner:
                 self._barrier.wait(queued, GATE_SECONDS)
         else:
             is_queued = start()
-        if not ((is_queued or self._poll(advance, active)) and self._poll(self._is_idle, active)):
+        is_queued = is_queued or self._poll(advance_unless_failed, active)
+        if not (is_queued and self._poll(self._is_idle, active)):
             return active.status()._replace(needs_restart=True)
         if active.is_abandoned or enqueuer.has_skipped:
             self._barrier.wait(done, seconds=0)  # lets finished PEs return
             return active.status()._replace(needs_restart=self._is_fragile(active))
         elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
         active.ending = Status("finished", elapsed_ms)
-        self._meet(done)
+        self._meet(done, is_idle=True)
         return active.ending
 
     def _is_fragile(self, active: ActiveSubmission) -> bool:
@@ -183,11 +189,12 @@ class LaunchRunner:
             time.sleep(_NAP_SECONDS)
         return True
 
-    def _meet(self, stage: int) -> bool:
+    def _meet(self, stage: int, is_idle: bool = False) -> bool:
         """Wait until every PE's work so far is done, and all that it sent has arrived."""
         # NVSHMEM's barrier is a kernel. On a shared GPU it would hold a multiprocessor that another
         # PE's cooperative launch needs, or spin through a whole time slice.
         if not self.reaches_all_peers:
             shmem.barrier_all_on_stream(int(self._main))
-        checked(cuda.cuStreamSynchronize(self._main))
+        if not (is_idle and self.reaches_all_peers):
+            checked(cuda.cuStreamSynchronize(self._main))
         return self._barrier.wait(stage)

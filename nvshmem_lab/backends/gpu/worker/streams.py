@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import nvshmem.bindings as shmem
@@ -19,7 +19,7 @@ from ...contract import (
     Submission,
     resolved,
 )
-from ...streams import awaited_by
+from ...streams import Schedule
 from .clock import StreamClock
 from .driver import checked, cuda, new_stream, packed
 from .memory import GpuMemory
@@ -76,7 +76,7 @@ class Enqueuer:
     def __init__(
         self,
         submission: Submission,
-        queues: Mapping[int, Sequence[int]],
+        schedule: Schedule,
         streams: GpuStreams,
         modules: Mapping[int, GpuModule],
         memory: GpuMemory,
@@ -85,15 +85,16 @@ class Enqueuer:
         self._operations = submission.operations
         self._streams, self._modules, self._memory = streams, modules, memory
         self._spans = None if submission.spans is None else memory.address(submission.spans)
-        self._waiting = {number: deque(queue) for number, queue in queues.items()}
-        self._in_flight: dict[int, deque[int]] = {number: deque() for number in queues}
-        self._firsts = {number: queue[0] for number, queue in queues.items()}
-        self._awaited = awaited_by(self._operations)
-        self._waits_left: dict[int, int] = Counter(self._awaited.values()) if self._awaited else {}
+        self._queues, self._awaited = schedule.queues, schedule.awaited
+        self._waiting = {number: deque(queue) for number, queue in self._queues.items()}
+        self._in_flight: dict[int, deque[int]] = defaultdict(deque)
+        self._waits_left = schedule.waiters.copy()
         self._events: dict[int, Any] = {}
 
     def advance(self) -> bool:
         """Queue as much as there is room for. True once everything is queued."""
+        if len(self._operations) == 1:  # a single launch has nothing to choose or wait for
+            self._enqueue(0)
         while self._waiting:
             heads = [queue[0] for number, queue in self._waiting.items() if self._is_ready(number)]
             if not heads:
@@ -117,7 +118,7 @@ class Enqueuer:
         operation = self._operations[index]
         number = operation.stream
         stream, monitor, _ = self._streams[number]
-        if index != self._firsts[number]:  # which is marked before the submission begins
+        if index != self._queues[number][0]:  # which is marked before the submission begins
             monitor.mark(index, stream)
         self._in_flight[number].append(index)
         if self._spans is not None:
@@ -134,7 +135,7 @@ class Enqueuer:
         self._waiting[number].popleft()
         if not self._waiting[number]:
             del self._waiting[number]
-            if len(self._in_flight) > 1:  # so that a report does not name a stream that has ended
+            if len(self._queues) > 1:  # so that a report does not name a stream that has ended
                 monitor.mark(len(self._operations), stream)
 
     def _wait_for(self, index: int, stream: Any) -> None:
