@@ -16,6 +16,8 @@ FaultKind = Literal[
     "assert",
     "race",
     "mismatched-call",
+    "uninitialised",
+    "needs-peer-access",
     "device-error",
 ]
 

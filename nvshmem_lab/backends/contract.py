@@ -26,6 +26,8 @@ MAX_TEAMS = 16
 MAX_STREAMS = 8
 # A read or a write of at least this much is the only one in its message.
 LONE_BYTES = 2 << 20
+# What memory holds until it is written. It is a NaN in each float type of 16 bits or more.
+UNWRITTEN = bytes.fromhex("f77ff77f")
 
 
 class Buffer(NamedTuple):
@@ -128,12 +130,16 @@ Operation = Launch | Memset | Memcpy | StreamBarrier | StreamWait
 class Check(NamedTuple):
     """A request to check. `operations` are every PE's, and their modules are checked builds.
 
-    `most_bytes` of 0 leaves it to the checker how much memory it takes.
+    `most_bytes` of 0 leaves it to the checker how much memory it takes. In the buffers whose slots
+    are `unwritten`, a word that holds `UNWRITTEN` has never been written. If it `is_late`, nothing
+    is checked, and transfers land as late as the model allows.
     """
 
     operations: tuple[tuple[Operation, ...], ...]
     seed: int
     most_bytes: int = 0
+    unwritten: frozenset[int] = frozenset()
+    is_late: bool = False
 
 
 class Submission(NamedTuple):
@@ -161,8 +167,8 @@ class Limits(NamedTuple):
 class Finding(NamedTuple):
     """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for.
 
-    A PE that has finished has only warnings. `other` is a race's other side, with its PE.
-    `step` is the index of the operation, where that is known.
+    `other` is a race's other side, with its PE. `step` is the index of the operation, where that
+    is known.
     """
 
     kind: FaultKind | None
@@ -172,16 +178,23 @@ class Finding(NamedTuple):
     other: tuple[int, Finding] | None = None
     remedy: str = ""
     step: int | None = 0
+    is_warning: bool = False
 
 
 class Status(NamedTuple):
-    """How a submission stands, or ended, on one PE. `steps` are the operations under way."""
+    """How a submission stands, or ended, on one PE. `steps` are the operations under way.
+
+    `findings` are what stopped the PE, or holds it up. After a check, PE 0's status also has all
+    that was `noted` on the way, in order and with its PE, and the `refusal` if it was cut short.
+    """
 
     state: Literal["finished", "running", "waiting", "faulted"]
     elapsed_ms: float = 0.0
     findings: tuple[Finding, ...] = ()
     needs_restart: bool = False
     steps: tuple[int, ...] = ()
+    noted: tuple[tuple[int, Finding], ...] = ()
+    refusal: str = ""
 
 
 class DeviceInfo(NamedTuple):
