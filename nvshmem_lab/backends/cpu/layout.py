@@ -24,8 +24,8 @@ def _enumerators() -> dict[str, int]:
     values = {}
     for body in re.findall(r"enum \w+ \{(.*?)\}", _HEADER, re.DOTALL):
         value = -1
-        for name, given in re.findall(r"(\w+)(?: = (\d+))?", body):
-            values[name] = value = int(given) if given else value + 1
+        for name, given in re.findall(r"(\w+)(?: = (\w+))?", body):
+            values[name] = value = int(given, 0) if given else value + 1
     return values
 
 

@@ -7,8 +7,9 @@ from ..layout import C
 from ..lowering.addresses import is_shared
 from ..lowering.builder import Builder, Value
 from ..lowering.handlers import InstructionContext, handles
+from . import checks
 from .arithmetic import combine_floats
-from .memory import SCOPES, note_release
+from .memory import SCOPES
 
 _COMMON = f"relaxed|acquire|release|acq_rel? {SCOPES}? global|shared|shared::cta? L2::cache_hint?"
 _OPERATIONS = ("and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max")
@@ -30,13 +31,16 @@ def atomic(inst: InstructionContext) -> None:
     size, operands = bits_of(inst.type) // 8, inst.parts(first + 1)
     values = [ir.as_integer(inst.read(operand)) for operand in operands]
     if inst.has("release", "acq_rel"):
-        note_release(inst)
-    access = C.READS | C.WRITES | C.IS_ATOMIC
+        checks.note_fence(inst, "release")
+    access = checks.access_of(inst, C.READS | C.WRITES)
     pointer = inst.function.addresses.pointer(
         inst.operands[first], inst.instruction, size * len(values), access
     )
+    flag = checks.FlagAccess(inst, first, access)
     for lane, value in enumerate(values):
+        flag.before_read(pointer, lane)
         old = _update(inst, ir.offset(pointer, lane * size), value)
+        flag.after_write(pointer, lane, old)
         if first:
             inst.write(old, inst.parts(0)[lane])
 

@@ -89,27 +89,22 @@ def nanosleep(inst: InstructionContext) -> None:
 
 def _call_runtime(inst: InstructionContext, target: External, arguments: Sequence[Value]) -> None:
     function, variant = inst.function, target.variant
-    if function.analysis.is_checked:
-        is_used = target.entry == "call_signal_wait" and _is_result_used(inst)
-        if is_used or function.latches.polls_with(inst.instruction):
-            variant |= 1 << (24 + C.F_POLLS)
+    if uses := function.uses:
+        results = uses.results(inst.instruction) if inst.name == "call" else []
+        # A caller that so much as stores what a wait returned may have its readers act on it.
+        needed = uses.read if target.entry == "call_signal_wait" else uses.used
+        traits = {
+            C.F_POLLS: inst.instruction in uses.polls,
+            C.F_COMPARED: inst.instruction in uses.compared,
+            C.F_USED: not needed.isdisjoint(results),
+        }
+        variant |= sum(1 << (24 + trait) for trait, holds in traits.items() if holds)
         identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)
         function.context.set_thread_field("result", digest(inst.ir, [identity, *arguments]))
     values = [constant("i64", variant), *arguments]
     for value, offset in zip(values, frames.parameter_offsets(0, [8] * len(values)), strict=False):
         inst.ir.store(value, NEXT_FRAME, offset)
     _invoke(inst, lambda: _call_directly(inst, target.entry))
-
-
-def _is_result_used(inst: InstructionContext) -> bool:
-    block, flow = inst.function.block, inst.function.flow
-    position = block.instructions.index(inst.instruction) + 1
-    loads = [
-        each for each in block.instructions[position : position + 1] if "param" in each.modifiers
-    ]
-    return any(
-        flow.live_around(block, position + 1).intersection(effects.written(each)) for each in loads
-    )
 
 
 def _invoke(inst: InstructionContext, emit_call: Callable[[], Value]) -> None:

@@ -11,7 +11,10 @@ from ..lowering.handlers import InstructionContext, handles
 
 @handles("bar cta? sync|arrive", "barrier cta? sync|arrive aligned?")
 def barrier(inst: InstructionContext) -> None:
-    if inst.has("sync") and inst.operands == (Constant(0),):
+    # A warp may reach a barrier that is not aligned at different places, so a check tells it apart.
+    may_diverge = inst.name == "barrier" and not inst.has("aligned")
+    is_plain = inst.has("sync") and inst.operands == (Constant(0),)
+    if is_plain and not (may_diverge and inst.function.analysis.is_checked):
         inst.function.suspend(C.SYNC)
         return
     count = inst.read(1, "u32") if len(inst.operands) > 1 else 0

@@ -171,10 +171,10 @@ class Addresses:
         hint = guess.base if guess else constant("i64", 0)
         if self._analysis.is_checked:
             # In reserved memory, all lanes of a tile store the same result, which is safe.
-            if guess is self._guess(Symbol(RESERVED.name)) and guess and not access & C.IS_ATOMIC:
-                access = 0
-            if self._analysis.ignores_shared_races and is_shared(instruction):
-                access = 0
+            is_reserved = guess is not None and guess is self._guess(Symbol(RESERVED.name))
+            is_ignored = self._analysis.ignores_shared_races and is_shared(instruction)
+            if is_ignored or (is_reserved and not access & C.IS_ATOMIC):
+                access |= C.IS_UNSEEN
             return self._locate(address, nbytes, access, hint)
         region = guess or self._region_at(ir, address)
         offset, shift = ir.binary("sub", address, region.base), nbytes.bit_length() - 1

@@ -12,6 +12,7 @@ from ....compiler.ptx.variables import variable_name
 from ....support.places import Place
 from .externals import SLEEP, External, external
 from .loops import InstructionTest, Loop, find_loops
+from .uses import ValueUses
 from .variables import ModuleAddresses
 
 # The most that any call into the runtime takes. Building the runtime checks it.
@@ -79,6 +80,18 @@ class ModuleAnalysis:
         self.suspending = polling | {
             n for n, f in self.functions.items() if any(map(self.suspends, f.instructions))
         }
+
+    def uses(self, name: str) -> ValueUses | None:
+        """Only a checked build needs them."""
+        if not self.is_checked:
+            return None
+        return ValueUses(self.flows[name], self.loops[name], name in self._polled_through)
+
+    @functools.cached_property
+    def _polled_through(self) -> set[str]:
+        polls = (poll for loops in self.loops.values() for loop in loops for poll in loop.polls)
+        called = [name for poll in polls if poll.name == "call" for name in self.targets(poll)]
+        return reachable(called, lambda name: self.callees.get(name, ()))
 
     @functools.cached_property
     def stack_reserve(self) -> int:

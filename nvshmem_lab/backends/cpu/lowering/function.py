@@ -18,6 +18,7 @@ class FunctionLowering(FunctionEmitter):
     def __init__(self, source: Function, analysis: ModuleAnalysis) -> None:
         super().__init__(source, analysis)
         self.addresses = Addresses(self)
+        self.uses = analysis.uses(source.name)
         self.latches = LoopLatches(self, self.addresses)
 
     def read(self, operand: Operand, ptx_type: str) -> Value:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Block
 from ....compiler.ptx.syntax import Address, Instruction, bits_of, is_type
 from ..layout import C
@@ -41,9 +42,6 @@ class LoopLatches:
         function = self._function
         is_called = not function.source.is_kernel
         return function.block in self._polling or (is_called and function.analysis.has_polling)
-
-    def polls_with(self, instruction: Instruction) -> bool:
-        return any(loop.poll is instruction for loop in self._by_header.values())
 
     def edge(self, source: Block, target: Block) -> str:
         loop = self._by_header.get(target)
@@ -126,7 +124,17 @@ class LoopLatches:
             "a", self._addresses.generic(operand, poll) if poll and operand else 0
         )
         ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
-        function.context.set_thread_field("c", ord("u") << 8 | bits_of(ptx_type) // 8)
+        kind = _kind_of(poll, loop) if poll else "u"
+        function.context.set_thread_field("c", ord(kind) << 8 | bits_of(ptx_type) // 8)
+
+
+def _kind_of(poll: Instruction, loop: Loop) -> str:
+    """NumPy's letter for what is polled. A load's type need not tell, but its readers' do."""
+    loaded = set(effects.written(poll))
+    instructions = (each for block in loop.blocks for each in block.instructions)
+    users = [poll, *(each for each in instructions if loaded.intersection(effects.read(each)))]
+    letters = {name[0] for each in users for name in each.modifiers if is_type(name)}
+    return "f" if "f" in letters else "i" if "s" in letters else "u"
 
 
 def digest(ir: Builder, values: Iterable[Value]) -> Value:

@@ -17,7 +17,7 @@ from ....compiler.ptx.syntax import Instruction, Register
 
 @dataclass(eq=False)
 class Loop:
-    """A cycle of basic blocks, and whether it polls."""
+    """A cycle of basic blocks. `polls` decide whether it goes on, and reports name its `poll`."""
 
     header: Block
     blocks: set[Block]
@@ -26,6 +26,7 @@ class Loop:
     is_timed: bool = False
     state: tuple[Register, ...] = ()
     poll: Instruction | None = None
+    polls: tuple[Instruction, ...] = ()
 
 
 InstructionTest = Callable[[Instruction], bool]
@@ -117,6 +118,7 @@ class _Slicer:
             inputs = {register for each in acting for register in effects.read(each)}
             state = inputs & self._writers.keys() & self._flow.live_in(loop.header)
             loop.is_polling, loop.poll = True, next(iter(candidates), None)
+            loop.polls = tuple(e for e in candidates if e in deciding and not reads_clock(e))
             loop.is_timed = any(map(reads_clock, acting))
             loop.state = tuple(sorted(state, key=lambda register: register.name))
 

@@ -13,6 +13,7 @@ INLINE void spell_out_sync(Thread *thread) {
 INLINE bool arrive(const Warp &warp) {
     const u32 syncing = warp.with_status(SYNC), lanes = syncing | warp.with_status(BARRIER);
     if (!lanes || ~(lanes | warp.with_status(DONE))) return false;
+    if (CHECKED) check_convergence(warp.block, warp.first, warp.first + 32);
     FOR_EACH_LANE (lane, syncing) spell_out_sync(warp[lane]);
     const Thread *first = warp[__ffs(lanes) - 1];
     Barrier &barrier = warp.block->barriers[first->a % BARRIERS];

@@ -29,16 +29,26 @@ INLINE Block *make_block(Pe *pe, Grid *grid) {
     return block;
 }
 
+INLINE void clear_shared_memory(Block *block) {
+    if (!block->grid->uses_shared) return;
+    host(block->pe->fill, (u64)block->shared, UNWRITTEN, block->grid->shared_size / 4);
+    if (CHECKED) forget_accesses(block->shared, block->grid->shared_size);
+}
+
 INLINE void start(Block *block) {
     Pe *pe = block->pe;
     Grid *grid = block->grid;
-    const u64 number = grid->blocks_started++, row = number / grid->size[0];
+    const u64 turn = grid->blocks_started++;
+    const u64 number = CHECKED && grid->is_reversed ? grid_size(grid) - 1 - turn : turn;
+    const u64 row = number / grid->size[0];
     block->index[0] = number - row * grid->size[0];
     block->index[1] = row % grid->size[1];
     block->index[2] = row / grid->size[1];
     block->number = grid->first_block + number;
     block->now = 1;
-    block->barrier_time = 0;
+    block->barrier_time = block->follows_stale_wait = 0;
+    block->unfinished_calls = nullptr;
+    clear_shared_memory(block);
     pe->has_progressed = true;
     if (!grid->suspends) return;
     // The statuses, and after them the points to resume at.
@@ -102,6 +112,7 @@ INLINE void wake_all(Block *block) {
 // True if any thread can go on.
 OUTLINE bool release(Block *block, u32 seen) {
     if ((seen & ~(1 << DONE)) == 1 << SYNC && !block->barriers[0].arrived) {
+        if (CHECKED) check_convergence(block, 0, block->grid->threads);
         if (CHECKED) check_full_barrier(block, 0, block->grid->threads);
         seen & 1 << DONE ? wake(block, SYNC) : wake_all(block);
         return true;
@@ -148,6 +159,10 @@ OUTLINE Outcome run_blocks(Pe *pe, Grid *grid) {
         }
         pe->has_progressed = true;
         grid->passes_since_retiring = 0;
+        if (CHECKED && block->unfinished_calls) {
+            check_block_ends(block);
+            clear_shared_memory(block);  // which is what a late transfer will find there
+        }
         if (grid->blocks_started < grid_size(grid)) {
             start(block);
         } else {

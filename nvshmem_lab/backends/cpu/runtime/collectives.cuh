@@ -6,17 +6,18 @@
 #include "teams.cuh"
 #include "transfers.cuh"
 
-// `what` sums up the arguments on which the members must agree.
-INLINE void convene(Team team, u64 what) {
-    if (CHECKED) check_collective_begins(team.id, what);
-    meet(team);
+INLINE u64 convene(Team team, CollectiveCall call) {
+    if (CHECKED) check_collective_begins(team.id, call);
+    const u64 meeting = meet(team);
     if (CHECKED) check_collective_agrees(team.id);
+    return meeting;
 }
 
 ENTRY(int, barrier)(Variant variant, int id) {
-    as_group(variant, [&] {
-        if (CHECKED && variant.has(F_BARRIER)) check_fence(COMPLETE);
-        convene(team_of(id), 0);
+    as_group(variant, 0, [&] {
+        if (variant.has(F_BARRIER)) quiet();
+        const Team team = team_of(id);
+        learn_from_all(team, convene(team, {}));
         if (CHECKED) check_collective_ends(id);
     });
     return 0;
@@ -24,43 +25,81 @@ ENTRY(int, barrier)(Variant variant, int id) {
 
 ENTRY(void, barrier_all)(Variant variant) { call_barrier(variant, NVSHMEM_TEAM_WORLD); }
 
-// `family` is a broadcast's root, and negative for the other collectives.
-INLINE u64 digest(Variant variant, int family, u64 dest, u64 count) {
-    constexpr u64 kMixer = 0x9e3779b97f4a7c15ull, kScope = 0xff0000;
-    return (((variant.bits & ~kScope) * kMixer + family) * kMixer + dest) * kMixer + count;
+enum Family { BROADCAST = 1, EXCHANGE, REDUCE, REDUCE_SCATTER };
+
+INLINE CollectiveCall call_of(Variant variant, Family family, u64 dest, u64 count, int root = 0) {
+    constexpr u64 kScope = 0xff0000;
+    return {(variant.bits & ((1ull << 24 << F_POLLS) - 1) & ~kScope) | family << 16, dest, count,
+            (u64)root};
 }
 
-template <class Share> INLINE int collectively(Variant variant, int id, u64 what, Share share) {
-    as_group(variant, [&] {
+// A reduction reads and writes the other members' memory, once all have entered.
+template <class Share>
+INLINE int reduce_together(Variant variant, int id, CollectiveCall call, Share share) {
+    as_group(variant, variant.bytes(call.count), [&] {
         const Team team = team_of(id);
-        convene(team, what);
+        learn_from_all(team, convene(team, call));
         share(team, team.rank_of(this_pe()->rank));
+        learn_from_all(team, meet(team));
+        if (CHECKED) check_collective_ends(id);
+    });
+    return 0;
+}
+
+// On a GPU, a member writes to the others as soon as it enters. So the checker takes this for a
+// write that the sender made then, though here it is fetched once all have entered.
+OUTLINE void receive(u64 dest, u64 source, u64 nbytes, u32 alignment, const Entry *entry,
+                     int sender) {
+    if (!nbytes) return;
+    const int rank = this_pe()->rank;
+    char *to = there(dest, nbytes, alignment, WRITES | IS_UNSEEN, rank);
+    const Region region = region_of(nvlab_block(), nvlab_thread(), dest);
+    if (CHECKED && to == region.host + (dest - region.base) && (sender != rank || dest != source))
+        check_touch({entry->moment, to, dest, nbytes, WRITES | IS_COLLECTIVE, entry->site, rank,
+                     region.may_be_unwritten != 0});
+    if (CHECKED) learn(entry->brought);
+    copy(to, there(source, nbytes, alignment, READS | IS_UNSEEN, sender), nbytes);
+}
+
+// `sent` is how many bytes of its source this member gives.
+template <class Share>
+INLINE int send_together(Variant variant, int id, CollectiveCall call, u64 source, u64 sent,
+                         Share share) {
+    as_group(variant, variant.bytes(call.count), [&] {
+        const Team team = team_of(id);
+        if (CHECKED && sent) there(source, sent, variant.size(), READS, this_pe()->rank);
+        const u64 meeting = convene(team, call);
+        share(team, [&](int rank, u64 to, u64 from) {
+            const Entry *entry = CHECKED ? entry_to_meeting(team.pe(rank), id, meeting) : nullptr;
+            receive(to, from, variant.bytes(call.count), variant.size(), entry, team.pe(rank));
+        });
         meet(team);
         if (CHECKED) check_collective_ends(id);
     });
     return 0;
 }
 
-// Another PE would write to it, so it has to be symmetric even though we fetch into it here.
-INLINE void gather(u64 dest, u64 source, u64 nbytes, u32 alignment, int pe) {
-    if (nbytes) there(dest, nbytes, alignment, 0, this_pe()->rank);
-    get(dest, source, nbytes, alignment, pe, 0);
-}
-
 ENTRY(int, broadcast)(Variant variant, int id, u64 dest, u64 source, u64 count, int root) {
-    return collectively(variant, id, digest(variant, root, dest, count), [&](Team team, int) {
+    const u64 sent = team_of(id).rank_of(this_pe()->rank) == root ? variant.bytes(count) : 0;
+    const CollectiveCall call = call_of(variant, BROADCAST, dest, count, root);
+    return send_together(variant, id, call, source, sent, [&](Team team, auto receive_from) {
         if ((u32)root >= (u32)team.size) fail(INVALID_PE, root);
-        gather(dest, source, variant.bytes(count), variant.size(), team.pe(root));
+        receive_from(root, dest, source);
     });
 }
 
 ENTRY(int, exchange)(Variant variant, int id, u64 dest, u64 source, u64 count) {
-    return collectively(variant, id, digest(variant, -1, dest, count), [&](Team team, int me) {
-        const u64 nbytes = variant.bytes(count), ours = variant.has(F_ALLTOALL) ? me * nbytes : 0;
+    const u64 nbytes = variant.bytes(count), parts = variant.has(F_ALLTOALL) ? team_of(id).size : 1;
+    const CollectiveCall call = call_of(variant, EXCHANGE, dest, count);
+    return send_together(variant, id, call, source, min(nbytes, 1ull << 56) * parts,
+                         [&](Team team, auto receive_from) {
+                             const u64 ours = variant.has(F_ALLTOALL)
+                                                  ? team.rank_of(this_pe()->rank) * nbytes
+                                                  : 0;
 #pragma unroll 1
-        for (int rank = 0; rank < team.size; ++rank)
-            gather(dest + rank * nbytes, source + ours, nbytes, variant.size(), team.pe(rank));
-    });
+                             for (int rank = 0; rank < team.size; ++rank)
+                                 receive_from(rank, dest + rank * nbytes, source + ours);
+                         });
 }
 
 INLINE double to_double(Variant variant, u64 bits) {
@@ -94,7 +133,7 @@ OUTLINE u64 reduced(Variant variant, Team team, u64 source) {
     u64 total = 0;
 #pragma unroll 1
     for (int rank = 0; rank < team.size; ++rank) {
-        const u64 bits = load_bits(there(source, size, size, READS, team.pe(rank)), size);
+        const u64 bits = load_bits(there(source, size, size, READS | IS_USED, team.pe(rank)), size);
         total = rank ? combine(variant, total, bits) : bits;
     }
     return total;
@@ -102,25 +141,29 @@ OUTLINE u64 reduced(Variant variant, Team team, u64 source) {
 
 // Each member takes some of the elements and writes them to all, so `dest` may be `source`.
 ENTRY(int, reduce)(Variant variant, int id, u64 dest, u64 source, u64 count) {
-    return collectively(variant, id, digest(variant, -2, dest, count), [&](Team team, int me) {
-        const u32 size = variant.size();
+    return reduce_together(
+        variant, id, call_of(variant, REDUCE, dest, count), [&](Team team, int me) {
+            const u32 size = variant.size();
 #pragma unroll 1
-        for (u64 i = me; i < count; i += team.size) {
-            const u64 total = reduced(variant, team, source + i * size);
+            for (u64 i = me; i < count; i += team.size) {
+                const u64 total = reduced(variant, team, source + i * size);
 #pragma unroll 1
-            for (int rank = 0; rank < team.size; ++rank)
-                store_bits(there(dest + i * size, size, size, WRITES, team.pe(rank)), size, total);
-        }
-    });
+                for (int rank = 0; rank < team.size; ++rank)
+                    store_bits(there(dest + i * size, size, size, WRITES, team.pe(rank)), size,
+                               total);
+            }
+        });
 }
 
 ENTRY(int, reducescatter)(Variant variant, int id, u64 dest, u64 source, u64 count) {
-    return collectively(variant, id, digest(variant, -3, dest, count), [&](Team team, int me) {
-        const u32 size = variant.size();
+    return reduce_together(
+        variant, id, call_of(variant, REDUCE_SCATTER, dest, count), [&](Team team, int me) {
+            const u32 size = variant.size();
 #pragma unroll 1
-        for (u64 i = 0; i < count; ++i) {
-            const u64 total = reduced(variant, team, source + (me * count + i) * size);
-            store_bits(there(dest + i * size, size, size, WRITES, this_pe()->rank), size, total);
-        }
-    });
+            for (u64 i = 0; i < count; ++i) {
+                const u64 total = reduced(variant, team, source + (me * count + i) * size);
+                store_bits(there(dest + i * size, size, size, WRITES, this_pe()->rank), size,
+                           total);
+            }
+        });
 }

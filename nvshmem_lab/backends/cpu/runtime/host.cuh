@@ -45,3 +45,35 @@ INLINE u32 site_of(const Block *block, u32 index) {
 }
 
 INLINE Pe *this_pe() { return nvlab_block()->pe; }
+
+INLINE u64 load_bits(const char *from, u32 size) {
+    switch (size) {
+        case 1: return fresh(*(const u8 *)from);
+        case 2: return fresh(*(const u16 *)from);
+        case 4: return fresh(*(const u32 *)from);
+        default: return fresh(*(const u64 *)from);
+    }
+}
+
+INLINE u64 low_bytes(u64 bits, u32 size) {
+    return size < 8 ? bits & ((1ull << 8 * size) - 1) : bits;
+}
+
+// Only a real change counts as progress, or a loop that keeps sending the same value would hide
+// a deadlock.
+INLINE void store_bits(char *to, u32 size, u64 bits) {
+    this_pe()->has_progressed |= load_bits(to, size) != low_bytes(bits, size);
+    switch (size) {
+        case 1: return publish(*(u8 *)to, bits);
+        case 2: return publish(*(u16 *)to, bits);
+        case 4: return publish(*(u32 *)to, bits);
+        default: return publish(*(u64 *)to, bits);
+    }
+}
+
+OUTLINE void copy(char *to, const char *from, u64 nbytes) {
+    Pe *pe = this_pe();
+#pragma unroll 1
+    for (u64 i = 0; i < nbytes && !pe->has_progressed; ++i) pe->has_progressed = to[i] != from[i];
+    host(pe->move, (u64)to, (u64)from, nbytes);
+}

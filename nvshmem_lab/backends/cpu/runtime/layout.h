@@ -30,7 +30,13 @@ enum Layout {
     STREAMS = 8,
     WORKSPACE_BYTES = 128,
     WAITERS = 8,
-    CAUTIONS = 8,
+    READINGS = 8,
+    // The parts of a key; see checker/clocks.cuh.
+    KEY_BLOCK_SHIFT = 11,
+    KEY_STREAM_SHIFT = 43,
+    KEY_PE_SHIFT = 46,
+    // What a word holds until it is written, as in the contract.
+    UNWRITTEN = 0x7ff77ff7,
 };
 
 // Why a thread is not running. A lowered function returns one, and READY if it has simply returned.
@@ -48,11 +54,22 @@ enum Request {
 enum Problem {
     NONE, OUT_OF_BOUNDS, MISALIGNED, NOT_SYMMETRIC, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL,
     INVALID_COMPARISON, FAILED_ASSERT, TRAP, STACK_OVERFLOW, BAD_FUNCTION, BAD_FREE,
-    CANCELLED, RACE, NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE, CHECKER_FULL,
+    CANCELLED, CHECKER_FULL,
+    RACE, UNINITIALISED, OUTLIVES_BLOCK, DIVERGENT_BARRIER, SHUFFLE_OUTSIDE_MASK,
+    NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE,
+    // Warnings. The last two work only between GPUs that can reach each other's memory.
+    NO_ACQUIRE, UNACQUIRED_LOCK, CHANGING_READ_ONLY, LOCAL_OPERAND, STRIDED,
 };
 
-// Why a call works only between GPUs that can reach each other's memory.
-enum Caution { LOCAL_OPERAND = 1, STRIDED = 2 };
+// Why two accesses race, or how two calls differ.
+enum Cause {
+    UNORDERED, REUSED, STALE_FLAG, WAIT_ENDS_EARLY, UNRELEASED, NARROW_FENCE, NARROW_ATOMIC,
+    UNFENCED, INCOMPLETE, UNFINISHED_COPY, OVERTAKEN,
+    SIZES_DIFFER, COUNTS_DIFFER, ROOTS_DIFFER, DESTINATIONS_DIFFER,
+};
+
+// How far apart two threads are, and so how far a scope reaches.
+enum Distance { SAME_BLOCK, SAME_PE, OTHER_PE };
 
 enum Outcome { RUNNING, FINISHED, STOPPED, DEADLOCKED };
 
@@ -60,10 +77,43 @@ enum GridState { QUEUED, LIVE, ENDED };
 
 enum Service { PRINT, MALLOC, FREE };
 
-// An access: some of these, or'ed together. A remote one is an NVSHMEM call's on another PE's copy.
-// A put is under way until a fence or a quiet, and a non-blocking one until a quiet.
+// An access: some of these, or'ed together.
 enum Access {
-    READS = 1, WRITES = 2, IS_ATOMIC = 4, IS_REMOTE = 8, IS_PUT = 16, IS_NONBLOCKING = 32,
+    READS = 0x1,
+    WRITES = 0x2,
+    IS_ATOMIC = 0x4,  // or volatile, or with a scope
+    IS_REMOTE = 0x8,  // an NVSHMEM call's, on a PE's copy
+    IS_PUT = 0x10,  // under way until a fence or a quiet
+    IS_NONBLOCKING = 0x20,  // under way until a quiet
+    IS_ASYNC = 0x40,  // under way until cp.async's wait
+    IS_VOLATILE = 0x80,
+    IS_BLOCK_SCOPED = 0x100,
+    IS_DEVICE_SCOPED = 0x200,
+    IS_READ_ONLY = 0x400,  // ld.global.nc
+    IS_POLL = 0x800,  // it decides whether a loop goes on
+    OBSERVES = 0x1000,  // it is atomic, and the thread goes on to read its result
+    IS_COLLECTIVE = 0x2000,
+    RECORDED = 0x3fff,
+
+    // What the checker notes with an access.
+    INITIALISES = 0x4000,
+    MAY_COPY_UNWRITTEN = 0x8000,
+    OVERWRITES_UNREAD = 0x10000,
+    FOLLOWS_STALE_WAIT = 0x20000,
+    LOCK_MARK = 0x40000,  // times 1 + the least Distance at which the thread's lock is not acquired
+
+    // What matters only as it is made.
+    IS_USED = 0x100000,  // its value is more than copied
+    USES_L1 = 0x200000,
+    ACQUIRES = 0x400000,
+    IS_COMPARED = 0x800000,  // its value is only tested, by a loop that only waits
+    ADDS = 0x1000000,
+    OVERWRITES = 0x2000000,
+    IS_SWAP = 0x4000000,  // a compare-and-swap
+    IS_WIDE = 0x8000000,  // of 8 bytes
+    REPEATS = 0x10000000,  // it stores the value that is there already
+    COMPLETES = 0x20000000,  // the end of a cp.async
+    IS_UNSEEN = 0x40000000,  // only its bounds are checked
 };
 
 // A primitive of the device API passes its variant as [traits][scope: 8 bits][kind: 8][size: 8].
@@ -71,14 +121,15 @@ enum Scope { THREAD_SCOPE, WARP_SCOPE, BLOCK_SCOPE };
 enum Trait {
     F_NBI, F_ALL, F_ANY, F_SOME, F_VECTOR, F_FETCH, F_SET, F_SWAP, F_COMPARE, F_INC, F_ADD, F_AND,
     F_OR, F_XOR, F_MAX, F_MIN, F_SUM, F_PROD, F_BARRIER, F_TEAM, F_SYNC, F_ALLTOALL, F_FCOLLECT,
-    F_POLLS,
+    F_POLLS, F_COMPARED, F_USED,
 };
 
 struct Region {
     u64 base;
     u64 size;
     char *host;
-    u64 is_symmetric;
+    u32 is_symmetric;
+    u32 may_be_unwritten;
 };
 
 struct SharedVariable {
@@ -102,7 +153,10 @@ struct Thread {
     void *known;
     u32 warp_time;
     u32 call;
-    u64 padding;
+    u64 call_bytes;
+    void *copies;
+    u32 copy_groups;
+    u32 lock_mark;
 };
 
 struct Barrier {
@@ -129,6 +183,9 @@ struct Block {
     u32 number;
     u32 now;
     u32 barrier_time;
+    u32 follows_stale_wait;
+    u32 padding;
+    void *unfinished_calls;
     Barrier barriers[BARRIERS];
 };
 
@@ -150,6 +207,7 @@ struct Grid {
     u64 stack_size;
     u64 saved_size;
     u64 shared_size;
+    u64 uses_shared;
     SharedVariable *shared_variables;
     u64 shared_count;
     char *parameters;
@@ -161,11 +219,16 @@ struct Grid {
     u64 *span;
 
     u32 state;
+    u32 is_reversed;
     struct Grid *following;
     u64 blocks_made;
     u64 blocks_started;
     Block *resident;
     u64 passes_since_retiring;
+
+    // For the checker: what its threads know as they start, and what any has come to know.
+    void *inherited;
+    void *learned;
 };
 
 // What the other PEs can see of one. `meetings` counts the collectives that it has entered.
@@ -179,22 +242,60 @@ struct Peer {
     char padding[64];
 };
 
-// The other side of a race or of a mismatch. `block` counts from the PE's first.
+// One side of a finding.
 struct Party {
-    u32 pe;
-    u32 block;
-    u32 thread;
+    u64 key;
     u32 site;
     u32 access;
 };
 
-// One PE's last two collectives on one team.
+// Something that the checker has found. `pe` owns the memory, and `cause_site` is a wait's.
+struct Finding {
+    struct Finding *next;
+    u64 identity;
+    u32 problem;
+    u32 cause;
+    u32 cause_site;
+    int pe;
+    Party party;
+    Party other;
+    u64 address;
+    u64 nbytes;
+    u64 values[2];
+    Region region;
+};
+
+// What a team's members must agree on.
+struct CollectiveCall {
+    u64 operation;
+    u64 dest;
+    u64 count;
+    u64 root;
+    Party caller;
+};
+
+// One PE's last two collectives on one team, and its entries into the last two meetings.
 struct CollectiveHistory {
-    u64 calls;
-    u64 what[2];
-    void *brought[2];
-    Party callers[2];
+    u64 count;
+    CollectiveCall calls[2];
+    void *entries[2];
     u32 ended_at;
+};
+
+// A flag that a PE has read. It `is_stale` if the wait needed no new update.
+struct Reading {
+    void *flag;
+    u32 site;
+    u32 is_stale;
+};
+
+// A spinning thread's last read, until it has been compared.
+struct Comparison {
+    void *flag;
+    void *newest;
+    u64 address;
+    u64 found;
+    u32 access;
 };
 
 // The shadow of one GiB of the host's addresses. `number` counts those from 1, and is 0 if unused.
@@ -210,10 +311,24 @@ struct Checker {
     ShadowTable *tables;
     CollectiveHistory *histories;
     void *pes;
-    u64 serial;
+    u64 seed;
     u64 random;
-    u32 spare;
+    u64 passes;
+    u32 is_late;
     u32 watches_stacks;
+    u32 has_copied_unwritten;
+    u32 spare;
+    void *spare_pending;
+    void *scratch;
+    Comparison compared;
+
+    // Newest first.
+    Finding *findings;
+    Finding *tentative_findings;
+    u32 finding_count;
+    u32 stray_accesses;
+    char *stray_memory;
+    Finding mismatch;
 };
 
 struct Fault {
@@ -228,7 +343,6 @@ struct Fault {
     u64 nbytes;
     u64 value;
     Region region;
-    Party earlier;
 };
 
 // Threads that wait at one line, and the first of them.
@@ -268,6 +382,7 @@ struct Pe {
     void *sleep;
     void *clock;
     void *move;
+    void *fill;
     void *service;
     char name[32];
     u32 version[3];
@@ -276,8 +391,9 @@ struct Pe {
 
     Checker *checker;
     u32 outcome;
-    u32 doubtful_site;
-    u32 cautions[CAUTIONS];
+    u32 in_flight_count;
+    void *in_flight;
+    Reading readings[READINGS];
 
     u32 is_asked_for_waiters;
     Fault fault;

@@ -14,7 +14,7 @@ ENTRY(void, __assertfail)(u64, u64 message) { fail(FAILED_ASSERT, 0, message); }
 
 ENTRY(u64, malloc)(u64, u64 nbytes) {
     const u64 address = serve(MALLOC, nbytes);
-    if (CHECKED && address) check_allocation(here(address, nbytes, 1, 0), nbytes);
+    if (CHECKED && address) forget_accesses(here(address, nbytes, 1, IS_UNSEEN), nbytes);
     return address;
 }
 

@@ -1,6 +1,6 @@
 // From a kernel's virtual addresses to the host's, or to a fault.
 #pragma once
-#include "checker/flags.cuh"
+#include "checker/pending.cuh"
 #include "faults.cuh"
 
 INLINE Region shared_region(const Block *block, u64 address) {
@@ -9,7 +9,7 @@ INLINE Region shared_region(const Block *block, u64 address) {
     if (window - 1 >= grid->shared_count) return {};
     const SharedVariable variable = grid->shared_variables[window - 1];
     const u64 base = (u64)SHARED_SLOT << SLOT_SHIFT | window << WINDOW_SHIFT;
-    return {base, variable.size, block->shared + variable.offset};
+    return {base, variable.size, block->shared + variable.offset, false, true};
 }
 
 // The window's number says where on the stack the variable is, and its size stands just before it.
@@ -58,12 +58,40 @@ OUTLINE void refuse(Problem problem, Range range, int pe) {
     nvlab_stop();
 }
 
+// A check goes on after a small access that is out of bounds: it reads zeros, and writes nothing.
+OUTLINE char *out_of_bounds(Range range, int pe) {
+    constexpr u64 kMostBytes = 4096, kMostAccesses = 100000;
+    Checker *state = checker();
+    if (!CHECKED || state->is_late || range.nbytes > kMostBytes || range.access & IS_POLL ||
+        ++state->stray_accesses > kMostAccesses)
+        refuse(OUT_OF_BOUNDS, range, pe);
+    Finding finding{};
+    finding.problem = OUT_OF_BOUNDS;
+    finding.party = party();
+    finding.party.access = range.access;
+    finding.region =
+        region_of(nvlab_block(), nvlab_thread(), range.hint ? range.hint : range.address);
+    finding.address = range.address;
+    finding.nbytes = range.nbytes;
+    finding.values[0] = range.alignment;
+    finding.pe = pe;
+    note(finding);
+    if (!state->stray_memory) state->stray_memory = (char *)allocate(2 * kMostBytes);
+    char *memory = (char *)(((u64)state->stray_memory + 63) & ~63ull);
+    host(this_pe()->fill, (u64)memory, 0, (range.nbytes + 3) / 4);
+    return memory;
+}
+
+OUTLINE void land_awaited(const char *host, u64 nbytes);
+
 INLINE char *within(const Region &region, const Range &range, int pe) {
     const u64 offset = range.address - region.base;
     if (offset > region.size || range.nbytes > region.size - offset)
-        refuse(OUT_OF_BOUNDS, range, pe);
+        return out_of_bounds(range, pe);
     if (range.address & (range.alignment - 1)) refuse(MISALIGNED, range, pe);
-    if (CHECKED) check_access(region.host + offset, range.address, range.nbytes, range.access, pe);
+    if (CHECKED && range.access & IS_POLL && checker()->is_late)
+        land_awaited(region.host + offset, range.nbytes);
+    if (CHECKED) check_access(region, range.address, range.nbytes, range.access, pe);
     return region.host + offset;
 }
 
@@ -83,42 +111,10 @@ INLINE void require_pe(int pe) {
 // The same place in another PE's copy of a symmetric array.
 OUTLINE char *there(u64 address, u64 nbytes, u32 alignment, u32 access, int pe) {
     require_pe(pe);
-    const Range range{address, nbytes, alignment, access ? access | IS_REMOTE : 0};
+    const Range range{address, nbytes, alignment, access | IS_REMOTE};
     const Region region = region_of(nvlab_block(), nvlab_thread(), address);
     if (!region.is_symmetric) refuse(NOT_SYMMETRIC, range, pe);
     return within(on_peer(region, this_pe(), pe), range, pe);
-}
-
-INLINE u64 load_bits(const char *from, u32 size) {
-    switch (size) {
-        case 1: return fresh(*(const u8 *)from);
-        case 2: return fresh(*(const u16 *)from);
-        case 4: return fresh(*(const u32 *)from);
-        default: return fresh(*(const u64 *)from);
-    }
-}
-
-INLINE u64 low_bytes(u64 bits, u32 size) {
-    return size < 8 ? bits & ((1ull << 8 * size) - 1) : bits;
-}
-
-// Only a real change counts as progress, or a loop that keeps sending the same value would hide
-// a deadlock.
-INLINE void store_bits(char *to, u32 size, u64 bits) {
-    this_pe()->has_progressed |= load_bits(to, size) != low_bytes(bits, size);
-    switch (size) {
-        case 1: return publish(*(u8 *)to, bits);
-        case 2: return publish(*(u16 *)to, bits);
-        case 4: return publish(*(u32 *)to, bits);
-        default: return publish(*(u64 *)to, bits);
-    }
-}
-
-OUTLINE void copy(char *to, const char *from, u64 nbytes) {
-    Pe *pe = this_pe();
-#pragma unroll 1
-    for (u64 i = 0; i < nbytes && !pe->has_progressed; ++i) pe->has_progressed = to[i] != from[i];
-    host(pe->move, (u64)to, (u64)from, nbytes);
 }
 
 // A kernel's own access comes here when the bounds that it tried first did not fit.
@@ -127,9 +123,7 @@ NATIVE(char *,
              u64 hint) {
     thread->index = index;
     if (site) thread->site = site;
-    char *host = here(address, nbytes, nbytes, access, hint);
-    if (CHECKED && access & IS_ATOMIC) check_own_atomic(host, address, access, owner_of(address));
-    return host;
+    return here(address, nbytes, nbytes, access, hint);
 }
 
 NATIVE(void, fail)(Block *, Thread *, Problem problem) { fault(problem); }

@@ -9,6 +9,7 @@ INLINE void submit(Pe *pe) {
 #pragma unroll 1
     for (Grid *grid = pe->grids + pe->grid_count; grid-- > pe->grids;) {
         grid->state = QUEUED;
+        grid->inherited = grid->learned = nullptr;
         grid->following = pe->streams[grid->stream];
         pe->streams[grid->stream] = grid;
     }
@@ -23,6 +24,9 @@ INLINE void begin(Pe *pe, Grid *grid) {
     grid->resident = nullptr;
     if (grid->span) grid->span[0] = nanoseconds(pe);
     if (!grid->run_block) return;
+    // A grid too large to be resident may rely on the order in which a GPU starts its blocks.
+    if (CHECKED)
+        grid->is_reversed = pe->checker->seed % 2 && grid_size(grid) <= grid->most_resident;
 #pragma unroll 1
     for (int word = 0; word < WORKSPACE_BYTES / 8; ++word) ((u64 *)grid->memory)[word] = 0;
 }
@@ -52,6 +56,8 @@ OUTLINE Outcome pass(Pe *pe) {
         if (outcome == STOPPED) return STOPPED;
         if (outcome == FINISHED) {
             if (head->span) head->span[1] = nanoseconds(pe);
+            if (CHECKED && pe->grid_count > 1)
+                check_step_ends(pe, head, head->run_block ? grid_size(head) : 0);
             head->state = ENDED;
             head = head->following;
             pe->has_progressed = true;

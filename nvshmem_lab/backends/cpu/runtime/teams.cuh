@@ -64,8 +64,9 @@ ENTRY(void, info_get_name)(Variant, u64 name) {
     copy(here(name, length, 1, WRITES), text, length);
 }
 
-// Returns once every member has made as many such calls on the team as we have.
-OUTLINE void meet(Team team) {
+// Returns once every member has made as many such calls on the team as we have. To the checker it
+// orders nothing by itself: the caller learns from those members that a GPU would have waited for.
+OUTLINE u64 meet(Team team) {
     Pe *pe = this_pe();
     u64 &own = pe->peers[pe->rank].meetings[team.id];
     const u64 number = own + 1;
@@ -82,7 +83,13 @@ OUTLINE void meet(Team team) {
             thread->b = number;
             nvlab_yield();
         }
-        if (CHECKED) learn(brought_to_meeting(rank, team.id, number));
     }
     __threadfence_system();
+    return number;
+}
+
+OUTLINE void learn_from_all(Team team, u64 meeting) {
+#pragma unroll 1
+    for (int rank = 0; CHECKED && rank < team.size; ++rank)
+        learn(entry_to_meeting(team.pe(rank), team.id, meeting)->brought);
 }

@@ -10,13 +10,18 @@ struct Variant {
     __device__ char kind() const { return (u8)(bits >> 8); }
     __device__ u32 scope() const { return (u8)(bits >> 16); }
     __device__ bool has(Trait trait) const { return bits >> 24 >> trait & 1; }
-    __device__ bool only_fetches() const { return (bits >> 24 & ~(1 << F_POLLS)) == 1 << F_FETCH; }
+    __device__ bool only_fetches() const {
+        return (bits >> 24 & ((1 << F_POLLS) - 1)) == 1 << F_FETCH;
+    }
 
-    // An element's bits, extended so that it can be compared as a long long.
+    // What a checked build has told of how the result is used.
+    __device__ u32 reading() const {
+        return (has(F_POLLS) ? IS_POLL : 0) | (has(F_COMPARED) ? IS_COMPARED : 0) |
+               (has(F_USED) ? IS_USED : 0);
+    }
+
     __device__ long long ordered(u64 value) const {
-        const int unused = 64 - 8 * size();
-        if (kind() == 'i') return (long long)(value << unused) >> unused;
-        return low_bytes(value, size()) ^ 1ull << 63;
+        return ::ordered(value, size(), kind() == 'i');
     }
 
     // Saturates, so that an absurd count is out of bounds rather than small.
@@ -36,10 +41,13 @@ template <class Work> INLINE void as_one_call(Work work) {
 }
 
 // The whole group meets, one thread does its work, and the group meets again.
-template <class Work> INLINE void as_group(Variant variant, Work work) {
+template <class Work> INLINE void as_group(Variant variant, u64 nbytes, Work work) {
     const u32 index = nvlab_thread()->index, scope = variant.scope();
     // The caller has left a digest of the call in `result`.
-    if (CHECKED && scope != THREAD_SCOPE) self()->call = nvlab_thread()->result | 1;
+    if (CHECKED && scope != THREAD_SCOPE) {
+        self()->call = nvlab_thread()->result | 1;
+        self()->call_bytes = nbytes;
+    }
     join_group(variant);
     if (CHECKED && scope != THREAD_SCOPE) {
         check_group_call(scope == WARP_SCOPE);

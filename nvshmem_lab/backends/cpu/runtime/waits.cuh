@@ -2,44 +2,23 @@
 #pragma once
 #include "variant.cuh"
 
-INLINE const char *watch(Variant variant, u64 address) {
+INLINE const char *watch(Variant variant, u64 address, u32 reading) {
     note_poll(address, variant);
-    return here(address, variant.size(), variant.size(), READS | IS_ATOMIC);
-}
-
-OUTLINE bool compares(Variant variant, u64 found, int comparison, u64 wanted) {
-    const long long left = variant.ordered(found), right = variant.ordered(wanted);
-    switch (comparison) {
-        case NVSHMEM_CMP_EQ: return left == right;
-        case NVSHMEM_CMP_NE: return left != right;
-        case NVSHMEM_CMP_GT: return left > right;
-        case NVSHMEM_CMP_LE: return left <= right;
-        case NVSHMEM_CMP_LT: return left < right;
-        case NVSHMEM_CMP_GE: return left >= right;
-    }
-    fail(INVALID_COMPARISON, comparison);
-    return false;
-}
-
-// How much lower the value could be, and still do.
-INLINE u64 spare(Variant variant, u64 found, int comparison, u64 wanted) {
-    const long long left = variant.ordered(found), right = variant.ordered(wanted);
-    if (left <= right || comparison == NVSHMEM_CMP_LE || comparison == NVSHMEM_CMP_LT) return 0;
-    return (u64)left - right - (comparison != NVSHMEM_CMP_GE);
+    return here(address, variant.size(), variant.size(), READS | IS_ATOMIC | OBSERVES | reading);
 }
 
 // Leaves the value that it saw in the thread's `result`.
 OUTLINE bool holds(Variant variant, u64 address, int comparison, u64 wanted) {
     Thread *thread = nvlab_thread();
-    const char *host = watch(variant, address);
-    const u64 found = thread->result = load_bits(host, variant.size());
+    const char *host = watch(variant, address, IS_POLL | IS_USED);
+    thread->result = load_bits(host, variant.size());
     thread->mask = comparison;
     thread->b = wanted;
-    const auto would_do = [&](u64 value) { return compares(variant, value, comparison, wanted); };
-    if (!would_do(found)) return false;
+    if ((u32)comparison > NVSHMEM_CMP_GE) fail(INVALID_COMPARISON, comparison);
+    const Condition condition{variant.size(), variant.kind() == 'i', comparison, wanted};
+    if (!condition.holds(thread->result)) return false;
     __threadfence();
-    if (CHECKED)
-        check_condition(host, address, spare(variant, found, comparison, wanted), would_do);
+    if (CHECKED) check_wait_ends(host, address, condition);
     return true;
 }
 
@@ -58,8 +37,8 @@ INLINE void keep_waiting() {
 }
 
 ENTRY(u64, signal_fetch)(Variant variant, u64 address) {
-    const char *host = watch(variant, address);
-    if (CHECKED) check_observation(host, address, this_pe()->rank);
+    const char *host = watch(variant, address, variant.reading());
+    if (CHECKED) observe(host, address, variant.size(), ACQUIRES | variant.reading());
     const u64 found = load_bits(host, variant.size());
     __threadfence();
     return found;
@@ -78,8 +57,8 @@ ENTRY(u64, wait)(Variant variant, u64 address, int comparison, u64 wanted) {
 ENTRY(u64, signal_wait)(Variant variant, u64 address, int comparison, u64 wanted) {
     const u64 found = call_wait(variant, address, comparison, wanted);
     // A caller that uses the value may act on all of it.
-    if (CHECKED && variant.has(F_POLLS))
-        check_observation(watch(variant, address), address, this_pe()->rank);
+    if (CHECKED && variant.has(F_USED))
+        observe(watch(variant, address, IS_POLL), address, variant.size(), ACQUIRES);
     return found;
 }
 
@@ -138,6 +117,7 @@ ENTRY(u64, test_many)(Variant variant, u64 variables, u64 count, u64 a, u64 b, u
 
 ENTRY(u64, wait_many)(Variant variant, u64 variables, u64 count, u64 a, u64 b, u64 c, u64 d) {
     const Many set = many(variant, variables, count, a, b, c, d);
+    let_others_go_first();
     if (variant.has(F_ALL)) {  // each in turn, since one may hold for a while and then no more
 #pragma unroll 1
         for (u64 i = 0; i < count; ++i)

@@ -1,6 +1,7 @@
 // Completes the warp-wide instructions for which every lane that is asked for has arrived.
 #pragma once
-#include "checker/ordering.cuh"
+#include "checker/calls.cuh"
+#include "checker/pending.cuh"
 
 #define FOR_EACH_LANE(lane, mask)                                                                  \
     for (u32 rest_##lane = (mask), lane; lane = __ffs(rest_##lane) - 1, rest_##lane;               \
@@ -42,6 +43,8 @@ INLINE u64 shuffle(const Warp &warp, u32 group, int lane) {
         default: source = (lane & segment) | (distance & ~segment);
     }
     if (self->request == SHFL_UP ? source < edge : source > edge) return (u32)self->a;
+    if (CHECKED && !(self->mask >> source & self->mask >> lane & 1))
+        note_lanes(SHUFFLE_OUTSIDE_MASK, warp.block, warp.first + lane, warp.first + lane, source);
     return kTrue | (group >> source & 1 ? (u32)warp[source]->a : 0);
 }
 

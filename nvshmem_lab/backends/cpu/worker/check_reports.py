@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import bisect
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ....errors import FaultKind
+from ....support.places import Place
+from ....support.wording import count
 from ...contract import Finding, Status
 from ...phrases import position, thread_text
-from ..layout import C
+from ..layout import STRUCTS, C
+from . import remedies
+from .naming import Names
 from .processor import Processor
 from .reports import CpuReporter, status_of
 
@@ -19,138 +24,231 @@ _CAUTIONS = {
     C.LOCAL_OPERAND: f"the local operand is not symmetric memory, {_ONLY_BETWEEN_PEERS}",
     C.STRIDED: f"NVSHMEM has no strided transfer for remote PEs, {_ONLY_BETWEEN_PEERS}",
 }
-_EVERY_THREAD = "Every thread of the warp or block must make the call, with the same arguments."
 _MISMATCHES = {
-    C.NOT_CALLED: ("makes a warp or block call", "does not make it", _EVERY_THREAD),
-    C.CALLED_UNLIKE: (
-        "makes a warp or block call",
-        "makes another, or with other arguments",
-        _EVERY_THREAD,
-    ),
-    C.TWO_AT_ONCE: (
-        "begins a collective",
-        "may still be in one on the same team",
-        "A PE can be in one at a time: call it from one thread, or call its _block form from one "
-        "block.",
-    ),
-    C.PES_DISAGREE: (
-        "calls a collective",
-        "calls a different one",
-        "A team's PEs must agree on the call and its type, destination, count and root.",
-    ),
+    C.NOT_CALLED: ("makes a warp or block call", "does not make it"),
+    C.CALLED_UNLIKE: ("makes a warp or block call", "makes another, or with other arguments"),
+    C.TWO_AT_ONCE: ("begins a collective", "may still be in one on the same team"),
+    C.PES_DISAGREE: ("calls a collective", "calls a different one"),
+    C.DIVERGENT_BARRIER: ("is at a __syncthreads()", "is at another, in the same warp"),
+}
+_WARNED_PAIRS = {
+    C.NO_ACQUIRE: ", before a flag that was read with no acquire",
+    C.UNACQUIRED_LOCK: " too, and one of the two took its lock with no acquire",
+    C.CHANGING_READ_ONLY: ", while the kernel that takes it for read-only may be running",
 }
 
 
-class CheckReporter(CpuReporter):
-    def __init__(self, processors: Sequence[Processor], rank: int, peers: Any) -> None:
-        super().__init__(processors[rank], 0, peers)
-        self._launches = [each.grids.steps[0].launch for each in processors]  # type: ignore[union-attr]
+class Side(NamedTuple):
+    """The thread and the line that made one of a finding's accesses or calls."""
 
-    def verdict(self) -> Status:
-        problem, outcome = self._fault.problem, self._record.outcome
-        if problem == C.RACE:
-            return self._two_sided("race", *self._race())
-        if problem in _MISMATCHES:
-            return self._two_sided("mismatched-call", *_MISMATCHES[problem])
-        if outcome == C.FINISHED:
-            cautions = (
-                Finding(None, _CAUTIONS[n & 0xFF], self._places(n >> 8))
-                for n in self._record.cautions
-                if n
-            )
-            return Status("finished", findings=tuple(cautions))
-        return self._stranded_call(status_of(self._processor, self._peers, outcome))
+    pe: int
+    step: int
+    block: int
+    thread: int
+    access: int
+    place: Place | None
+    names: Names
+    threads: str
+    stream: int
+    is_kernel: bool
 
-    def _stranded_call(self, status: Status) -> Status:
+    def finding(self, kind: FaultKind, text: str) -> Finding:
+        places = (self.place,) if self.place else ()
+        return Finding(kind, text, places, self.threads, step=self.step)
+
+
+class CheckReporter:
+    """Words what a check has recorded, while its memory is still there."""
+
+    def __init__(self, processors: Sequence[Processor], state: Any, peers: Any) -> None:
+        self._processors, self._state, self._peers = processors, state, peers
+        self._first_blocks = [[g.first_block for g in each.grids.records] for each in processors]
+
+    def noted(self) -> tuple[tuple[int, Finding], ...]:
+        """All that the check went on after, in the order in which it was found."""
+        return tuple(reversed([self._worded(record) for record in self._records()]))
+
+    def status(self, pe: int) -> Status:
+        processor = self._processors[pe]
+        if processor.record.fault.problem in _MISMATCHES:
+            return Status("faulted", findings=(self._worded(self._state.mismatch)[1],))
+        if processor.record.outcome == C.FINISHED:
+            return Status("finished")
+        return self._stranded_call(processor) or status_of(
+            processor, self._peers, processor.record.outcome
+        )
+
+    def _records(self) -> Iterator[Any]:
+        address = self._state.findings
+        while address:
+            yield (record := STRUCTS.Finding.from_address(address))
+            address = record.next
+
+    def _stranded_call(self, processor: Processor) -> Status | None:
         """A group call whose other threads wait elsewhere is the cause of a deadlock."""
-        waiters = [waiter for waiter in self._record.waiters if waiter.count]
-        stranded = [waiter for waiter in waiters if waiter.thread.call]
-        if (
-            self._record.outcome != C.DEADLOCKED
-            or not stranded
-            or any(each.status == C.POLL for each in waiters)
-        ):
-            return status
-        threads = thread_text(stranded[0].block, stranded[0].thread.index, self._launch)
-        text = f"makes a warp or block call that others of its group do not reach. {_EVERY_THREAD}"
-        return Status(
-            "faulted",
-            findings=(
-                Finding("mismatched-call", text, self._places(stranded[0].thread.site), threads),
-            ),
+        waiters = [waiter for waiter in processor.record.waiters if waiter.count]
+        stranded = next((waiter for waiter in waiters if waiter.thread.call), None)
+        is_polling = any(each.status == C.POLL for each in waiters)
+        if processor.record.outcome != C.DEADLOCKED or not stranded or is_polling:
+            return None
+        side = self._side(STRUCTS.Party(stranded.thread.owner % 2**53, stranded.thread.site))
+        text = "makes a warp or block call that others of its group do not reach."
+        finding = side.finding("mismatched-call", f"{text} {remedies.EVERY_THREAD}")
+        return Status("faulted", findings=(finding,))
+
+    def _side(self, party: Any) -> Side:
+        pe, number = party.key >> C.KEY_PE_SHIFT, (party.key >> C.KEY_BLOCK_SHIFT) % 2**32
+        processor, step = self._processors[pe], bisect.bisect(self._first_blocks[pe], number) - 1
+        code, operation = processor.grids.steps[step], processor.grids.operations[step]
+        assert code
+        block, thread = number - self._first_blocks[pe][step], party.key % 2**C.KEY_BLOCK_SHIFT
+        is_kernel = code.launch is operation
+        return Side(
+            pe=pe,
+            step=step,
+            block=block,
+            thread=thread,
+            access=party.access,
+            place=code.program.sites[party.site - 1] if party.site and is_kernel else None,
+            names=Names(code.program, code.launch, processor.variables.regions),
+            threads=thread_text(position(block, code.launch.grid), thread, code.launch)
+            if is_kernel
+            else "",
+            stream=operation.stream,
+            is_kernel=is_kernel,
         )
 
-    def _two_sided(self, kind: FaultKind, ours: str, theirs: str, remedy: str) -> Status:
-        fault, other = self._fault, self._fault.earlier
-        launch = self._launches[other.pe]
-        block = position(other.block, launch.grid)
-        cause = Finding(
-            kind, theirs, self._places(other.site), thread_text(block, other.thread, launch)
-        )
-        threads = thread_text(fault.block, fault.thread, self._launch)
-        return Status(
-            "faulted",
-            findings=(
-                Finding(kind, ours, self._places(fault.site), threads, (other.pe, cause), remedy),
-            ),
-        )
-
-    def _race(self) -> tuple[str, str, str]:
-        fault = self._fault
-        element = (
-            f"{self._names.element(fault.address, fault.nbytes, rounds=True)} on PE {fault.pe}"
-        )
-        return (
-            f"{_verb(fault.access)} {element}",
-            f"{_verb(fault.earlier.access)} it, in no order with that",
-            self._remedy(),
+    def _worded(self, record: Any) -> tuple[int, Finding]:
+        side = self._side(record.party)
+        if record.problem in _CAUTIONS:
+            finding = side.finding("needs-peer-access", _CAUTIONS[record.problem])
+            return side.pe, finding._replace(threads="", is_warning=True)
+        if record.problem == C.OUT_OF_BOUNDS:
+            return side.pe, self._out_of_bounds(record, side)
+        if record.problem in (C.UNINITIALISED, C.OUTLIVES_BLOCK, C.SHUFFLE_OUTSIDE_MASK):
+            return side.pe, _one_sided(record, side)
+        other = self._side(record.other)
+        kind: FaultKind = "mismatched-call" if record.problem in _MISMATCHES else "race"
+        ours, theirs = (_mismatch if kind != "race" else _conflict)(record, side, other)
+        return side.pe, side.finding(kind, ours)._replace(
+            other=(other.pe, other.finding(kind, theirs)),
+            remedy=remedies.remedy_for(record, self._situation(record, side, other)),
+            is_warning=record.problem in _WARNED_PAIRS,
         )
 
-    def _remedy(self) -> str:
-        fault, other = self._fault, self._fault.earlier
-        came_first = bool(fault.value)
-        if other.access & C.IS_NONBLOCKING and other.pe == self._record.rank:
-            return (
-                "A non-blocking call is under way until nvshmem_quiet(): call that between the two."
-            )
-        if other.access & C.IS_PUT and (places := self._places(self._record.doubtful_site)):
-            return (
-                f"The wait at line {places[0].line} can be ended by another signal than the one "
-                "that follows this put: order the signals with nvshmem_fence(), or give each its "
-                "own flag."
-            )
-        if other.access & C.IS_PUT and other.pe == self._record.rank and came_first:
-            return (
-                "A put may arrive late: call nvshmem_quiet() between the two, or nvshmem_fence() "
-                "before another put."
-            )
-        if other.access & (C.IS_PUT | C.IS_NONBLOCKING) and came_first:
-            return (
-                "A put may arrive late: call nvshmem_fence() between it and the signal, or use a "
-                "barrier rather than a sync."
-            )
-        if came_first:
-            return (
-                "The store may not be visible yet: call nvshmem_fence() or __threadfence() between "
-                "it and the signal."
-            )
-        if other.pe != self._record.rank:
-            return (
-                "Order them with a barrier, or with a signal that follows the first (after "
-                "__syncthreads() and nvshmem_fence()) and a wait that precedes the second; or use "
-                "separate elements."
-            )
-        if other.access & C.IS_PUT:
-            return "Use separate elements, or __syncthreads() and then nvshmem_quiet() in between."
-        if position(other.block, self._launch.grid) == tuple(fault.block):
-            return "Order them with __syncthreads(), or make both atomic."
-        return "Blocks run in no order: use atomics, a grid sync, or __threadfence() and a flag."
+    def _situation(self, record: Any, side: Side, other: Side) -> remedies.Situation:
+        distance = C.OTHER_PE if side.pe != other.pe else C.SAME_PE
+        if (side.pe, side.step, side.block) == (other.pe, other.step, other.block):
+            distance = C.SAME_BLOCK
+        # The wait may have been in another of the PE's steps, whose lines are another module's.
+        steps = [each for each in self._processors[side.pe].grids.steps if each]
+        programs = {id(each.program): each.program for each in steps if each.program.sites}
+        sites = next(iter(programs.values())).sites if len(programs) == 1 else []
+        wait = sites[record.cause_site - 1 : record.cause_site]
+        first, second = sorted([side, other], key=lambda each: each.step)
+        return remedies.Situation(
+            distance=distance,
+            access=side.access,
+            earlier_access=other.access,
+            wait_line=wait[0].line if wait else 0,
+            streams=(first.stream, second.stream),
+            spans_steps=side.step != other.step,
+            later_step=second.step + 1,
+        )
+
+    def _out_of_bounds(self, record: Any, side: Side) -> Finding:
+        fault = STRUCTS.Fault(
+            problem=record.problem,
+            site=record.party.site,
+            access=side.access,
+            pe=record.pe,
+            address=record.address,
+            nbytes=record.nbytes,
+            value=record.values[0],
+            region=record.region,
+        )
+        reporter = CpuReporter(self._processors[side.pe], side.step, self._peers, fault)
+        return reporter.fault()._replace(threads=side.threads)
+
+
+def _element(record: Any, *sides: Side) -> str:
+    """A kernel's name for it is better than a fill's or a copy's."""
+    namer = next((side for side in sides if side.is_kernel), sides[0])
+    address = record.address % 2**C.PEER_SHIFT
+    return f"{namer.names.element(address, record.nbytes, rounds=True)} on PE {record.pe}"
+
+
+def _one_sided(record: Any, side: Side) -> Finding:
+    if record.problem == C.SHUFFLE_OUTSIDE_MASK:
+        source, mask = record.values
+        is_member = mask >> side.thread % 32 & 1
+        whose = f"lane {source}, which is" if is_member else "a lane that is itself"
+        text = f"shuffles {'from' if is_member else 'in'} {whose} outside the mask {mask:#010x}"
+        return side.finding("mismatched-call", text)._replace(remedy=remedies.SHUFFLE)
+    element = _element(record, side)
+    if record.problem == C.OUTLIVES_BLOCK:
+        text = f"{_verb(side.access)} {element}, and may still be under way when its block ends"
+        return side.finding("race", text)._replace(remedy=remedies.OUTLIVES_BLOCK)
+    verb = "waits on" if side.access & C.IS_POLL else _verb(side.access)
+    finding = side.finding("uninitialised", f"{verb} {element}, which nothing has written")
+    return finding._replace(remedy=remedies.for_unwritten(record.address >> C.SLOT_SHIFT))
+
+
+def _mismatch(record: Any, side: Side, other: Side) -> tuple[str, str]:
+    ours, theirs = _MISMATCHES[record.problem]
+    if record.cause == C.UNORDERED:
+        return ours, theirs
+    if record.cause == C.SIZES_DIFFER:
+        theirs = "makes it with other arguments"
+    own_value, other_value = record.values
+    return (
+        f"{ours}, {_argument(record.cause, own_value, side)}",
+        f"{theirs}, {_argument(record.cause, other_value, other)}",
+    )
+
+
+def _argument(cause: int, value: int, side: Side) -> str:
+    if cause == C.SIZES_DIFFER:
+        return f"for {count(value, 'byte')}"
+    if cause == C.COUNTS_DIFFER:
+        return f"with a count of {value}"
+    if cause == C.ROOTS_DIFFER:
+        return f"with root {(value + 2**31) % 2**32 - 2**31}"
+    return f"into {side.names.element(value)}"
+
+
+def _conflict(record: Any, side: Side, other: Side) -> tuple[str, str]:
+    element = _element(record, side, other)
+    if record.cause == C.OVERTAKEN:
+        ours, theirs = record.values
+        first = f"adds {ours} to {element}" if side.access & C.ADDS else f"sets {element} to {ours}"
+        return first, f"sets it to {theirs}, in no order with that"
+    ending = _WARNED_PAIRS.get(record.problem, ", in no order with that")
+    return _deed(side.access, element), f"{_deed(other.access, 'it')}{ending}"
+
+
+def _deed(access: int, element: str) -> str:
+    manners = {
+        C.IS_READ_ONLY: " with ld.global.nc",
+        C.IS_BLOCK_SCOPED: " at block scope",
+        C.IS_DEVICE_SCOPED: " at device scope",
+    }
+    manner = "".join(text for bit, text in manners.items() if access & bit)
+    return f"{_verb(access)} {element}{manner}"
 
 
 def _verb(access: int) -> str:
-    if access & C.IS_ATOMIC and access & C.WRITES:
-        return "atomically updates"
+    verb = "writes" if access & C.WRITES else "reads"
+    is_update = access & C.WRITES and access & (C.READS | C.IS_REMOTE)
+    if access & C.IS_COLLECTIVE:
+        return "has a collective that writes"
+    if access & C.IS_ASYNC:
+        return "has a cp.async that writes"
+    if access & C.IS_VOLATILE:
+        return "makes a volatile store to" if access & C.WRITES else "makes a volatile load of"
+    if access & C.IS_ATOMIC:
+        verb = "updates" if is_update else "stores to" if access & C.WRITES else "reads"
+        return f"atomically {verb}"
     if access & C.IS_PUT:
         return "puts to"
-    verb = "writes" if access & C.WRITES else "reads"
     return f"has a non-blocking call that {verb}" if access & C.IS_NONBLOCKING else verb

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....support.memory import available_memory
 from ....support.wording import byte_size
@@ -23,17 +22,17 @@ _HEADROOM = 1 << 30
 
 
 class Verdict(NamedTuple):
-    """`refusal` says why there is none."""
+    """How a PE's submission ended, and what it printed."""
 
     status: Status
     printed: bytes
-    refusal: str = ""
 
 
 class CheckedRunner:
+    """Runs all of a pool's PEs in this process, under the checker."""
+
     def __init__(self, arena: Arena, variables: VariableStore, version: tuple[int, ...]) -> None:
         self._arena = arena
-        self._serials = itertools.cycle(range(1, 2**14))
         self._processors = [Processor(rank, arena, variables, version) for rank in range(arena.pes)]
 
     def run(
@@ -60,34 +59,31 @@ class CheckedRunner:
                 tables=ctypes.addressof(tables),
                 histories=ctypes.addressof(histories),
                 pes=ctypes.addressof(addresses),
-                serial=next(self._serials),
+                seed=check.seed % 2**64,
+                is_late=check.is_late,
                 random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
             )
             for processor, own in zip(self._processors, check.operations, strict=True):
-                processor.adopt(arrays, teams)
+                processor.adopt(arrays, teams, check.unwritten)
                 processor.prepare(own, modules, runtime, submission.spans)
                 processor.record.checker = ctypes.addressof(state)
             stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))
             runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
-        refusal = ""
-        if state.used > limit:
-            refusal = (
-                f"the checker needs more than the {byte_size(limit)} that it may use. Check a "
-                "smaller launch."
-            )
-        verdicts = [
-            Verdict(
-                Status("running")
-                if refusal
-                else CheckReporter(
-                    self._processors, processor.record.rank, self._arena.peers
-                ).verdict(),
-                processor.services.take_printed(),
-                refusal,
-            )
-            for processor in self._processors
-        ]
+            statuses = self._statuses(state)
+        printed = [processor.services.take_printed() for processor in self._processors]
         for processor in self._processors:
             processor.malloc_heap.store()
             processor.wipe()  # its threads point into the memory that has just gone
-        return verdicts
+        return list(map(Verdict, statuses, printed))
+
+    def _statuses(self, state: Any) -> list[Status]:
+        reporter, refusal = CheckReporter(self._processors, state, self._arena.peers), ""
+        if state.used > state.limit:
+            statuses = [Status("running")] * len(self._processors)
+            refusal = (
+                f"the checker needs more than the {byte_size(state.limit)} that it may use. Check "
+                "a smaller launch."
+            )
+        else:
+            statuses = [reporter.status(pe) for pe in range(len(self._processors))]
+        return [statuses[0]._replace(noted=reporter.noted(), refusal=refusal), *statuses[1:]]

@@ -165,8 +165,6 @@ class CpuDevice(Device):
             return Status("running")
         verdict = self._check(submission, submission.check) if submission.check else self._run()
         self._submission = None
-        if verdict.refusal:
-            raise Unsupported(verdict.refusal)
         if verdict.printed:
             os.write(1, verdict.printed)
         return verdict.status

@@ -160,6 +160,7 @@ class Grids:
             stack_size=kernel.stack_size,
             saved_size=kernel.saved_size,
             shared_size=shared_bytes(program, shared),
+            uses_shared=bool(kernel.static_shared or shared),
             shared_variables=ctypes.addressof(variables),
             shared_count=len(sizes),
             block_size=block_bytes(program, kernel, threads, shared),

@@ -10,8 +10,9 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...contract import UNWRITTEN
 from ..arena import MALLOC_OFFSET, Arena
-from ..layout import C, slot_base
+from ..layout import STRUCTS, C, slot_base
 
 _CAPACITY = 8 << 20  # as on a GPU
 _BOOKS_BYTES = 4 << 20
@@ -72,7 +73,8 @@ class MallocHeap:
         books.blocks[slot] = offset, nbytes
         books.used += nbytes
         self._has_changed = True
-        self._arena.view(self._pe, offset, nbytes)[:] = bytes(nbytes)
+        words = -(-nbytes // len(UNWRITTEN))
+        self._arena.view(self._pe, offset, words * len(UNWRITTEN))[:] = UNWRITTEN * words
         self._map(slot)
         return slot_base(slot)
 
@@ -90,12 +92,8 @@ class MallocHeap:
 
     def _map(self, slot: int) -> None:
         offset, nbytes = self._books.blocks[slot]
-        self._regions[slot] = (
-            slot_base(slot),
-            nbytes,
-            self._arena.address(self._pe, offset),
-            False,
-        )
+        host = self._arena.address(self._pe, offset)
+        self._regions[slot] = STRUCTS.Region(slot_base(slot), nbytes, host, may_be_unwritten=True)
 
 
 def _size_class(nbytes: int) -> int:

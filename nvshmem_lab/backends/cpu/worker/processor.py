@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from ....compiler.nvshmem.device_api import TEAMS
@@ -21,6 +21,7 @@ _HOST_FUNCTIONS = {
     "sleep": "usleep",
     "clock": "clock_gettime",
     "move": "memmove",
+    "fill": "wmemset",
 }
 
 
@@ -62,7 +63,7 @@ class Processor:
         libc = ctypes.CDLL(None)
         for field, name in _HOST_FUNCTIONS.items():
             setattr(self.record, field, ctypes.cast(libc[name], ctypes.c_void_p).value)
-        reports = (self.record.fault, self.record.waiters, self.record.cautions)
+        reports = (self.record.fault, self.record.waiters)
         views = [
             memoryview((ctypes.c_ubyte * ctypes.sizeof(r)).from_buffer(r)).cast("B")
             for r in reports
@@ -93,7 +94,7 @@ class Processor:
                     self.grids.records[index].span = self._arena.address(
                         self._rank, spans + 16 * index
                     )
-        record.turn = record.doubtful_site = 0
+        record.turn = 0
         record.outcome = C.RUNNING
         for report, zeros in self._reports:
             report[:] = zeros
@@ -123,13 +124,18 @@ class Processor:
     def wipe(self) -> None:
         self._memory.release()
 
-    def adopt(self, arrays: Mapping[int, Buffer], teams: Mapping[int, range]) -> None:
-        """Know the same arrays and teams as another processor, which has seen more launches."""
+    def adopt(
+        self, arrays: Mapping[int, Buffer], teams: Mapping[int, range], unwritten: Container[int]
+    ) -> None:
+        """Get ready for a check, with the arrays and teams of a processor that has seen more."""
         for handle, members in teams.items():
             self.set_team(handle, members)
         self.forget(self.arrays.keys() - arrays.keys())
-        for buffer in arrays.values():
+        for slot, buffer in arrays.items():
             self._know(buffer)
+            self._regions[C.FIRST_ARRAY_SLOT + slot].may_be_unwritten = slot in unwritten
+        self.record.in_flight = self.record.in_flight_count = 0
+        self.record.readings = type(self.record.readings)()
 
     def peek(self, address: int, nbytes: int) -> bytes:
         """Read global memory, for a report."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,11 +16,22 @@ from .naming import Names
 from .printf import c_string
 from .processor import Processor
 
+# For each size, struct's letter and the digits to show.
+_FLOAT_FORMATS = {2: ("e", 4), 4: ("f", 7), 8: ("d", 17)}
+
 
 def _watches_nothing(waiter: Any) -> bool:
     """Such a loop may be watching the clock, and is only known to be stuck in a deadlock."""
     thread = waiter.thread
     return bool(waiter.status == C.POLL and thread.request == C.SPINNING and not thread.a)
+
+
+def _number_text(bits: int, size: int, kind: str) -> str:
+    data = bits.to_bytes(8, "little")[:size]
+    if kind == "f" and size in _FLOAT_FORMATS:
+        letter, digits = _FLOAT_FORMATS[size]
+        return str(float(f"{struct.unpack(letter, data)[0]:.{digits}g}"))
+    return str(int.from_bytes(data, "little", signed=kind == "i"))
 
 
 def status_of(processor: Processor, peers: Sequence[Any], outcome: int) -> Status:
@@ -54,12 +66,14 @@ def steps_under_way(processor: Processor) -> tuple[int, ...]:
 class CpuReporter:
     """Words what the runtime recorded of one of a PE's steps."""
 
-    def __init__(self, processor: Processor, step: int, peers: Sequence[Any]) -> None:
+    def __init__(
+        self, processor: Processor, step: int, peers: Sequence[Any], fault: Any = None
+    ) -> None:
         code = processor.grids.steps[step]
         assert code
         self._processor, self._step, self._peers = processor, step, peers
         self._program, self._launch = code
-        self._record, self._fault = processor.record, processor.record.fault
+        self._record, self._fault = processor.record, fault or processor.record.fault
         self._names = Names(self._program, self._launch, processor.variables.regions)
 
     def fault(self) -> Finding:
@@ -101,7 +115,8 @@ class CpuReporter:
             )
         if not thread.a:
             return "is in a loop that cannot end"
-        return f"spins on {element}" + (f", which is {waiter.seen}" if waiter.has_seen else "")
+        seen = _number_text(waiter.seen, size, chr(thread.c >> 8 & 0xFF))
+        return f"spins on {element}" + (f", which is {seen}" if waiter.has_seen else "")
 
     def _touch(self) -> str:
         """'writes 8 bytes at x[3] on PE 1'."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .....compiler.ptx.syntax import bits_of
 from ...lowering.builder import Value, constant
 from ...lowering.handlers import InstructionContext, handles
+from ..checks import note_comparison
 from .formats import FORMATS
 from .modifiers import flush, read_lanes
 from .words import INTEGERS, SIGNED, UNSIGNED, UNTYPED, invert, is_signed, join, lane_type
@@ -55,6 +56,7 @@ def set_predicate(inst: InstructionContext) -> None:
         outcomes.append(invert(inst.ir, outcomes[0]))
     for target, outcome in zip(targets, _combine(inst, outcomes), strict=False):
         inst.write(outcome, target)
+    note_comparison(inst)
 
 
 @handles(

@@ -1,148 +1,158 @@
-// The edges that signals, flags and atomics make.
-//
-// A wait learns only from the updates that it could not have returned without. That others happened
-// to arrive in this run as well is luck.
+// A flag's history: the signals, atomics and stores that set it, and what each passes on.
 #pragma once
 #include "ordering.cuh"
 #include "shadow.cuh"
 
-// Past this many, they are all taken as having arrived.
-constexpr int kMostUpdates = 64;
+constexpr u64 kManyReaders = ~0ull;
 
-// An NVSHMEM update of a flag.
 struct Update {
-    Update *older;
+    u32 older, newer;
+    u32 carried, cumulative;  // worked out when a reader first needs them
     Moment moment;
     u64 before, after;
+    u64 reader;  // the key of the other block that has seen this value
     u32 access;
-    bool adds, is_needed;
+    u16 site, pe;
+
+    __device__ Update *previous() const { return linked_or_null<Update>(older); }
+    __device__ Update *following() const { return linked_or_null<Update>(newer); }
+    __device__ bool adds() const { return access & ADDS; }
+    // An update that combines with the old value also passes on what came with that.
+    __device__ bool overwrites() const { return access & OVERWRITES; }
+    __device__ u64 weight() const { return after - before; }
+    __device__ Party party() const { return {moment.event.key, site, access}; }
 };
 
-// Any reader learns what is `settled`.
 struct Flag {
-    Knowledge settled;
-    Update *newest;
-    int updates;
-    u64 block;  // whose it is, if it is in shared memory
+    u32 newest, summed;  // updates up to `summed` have their `cumulative`
+    u64 writer;          // and all others are within `spread` of it
+    u16 spread, is_polled;
+    u32 unless_polled;  // a race that stands unless this turns out to be a flag
+    u32 last_wait;
+
+    __device__ Update *last() const { return linked_or_null<Update>(newest); }
+    __device__ Distance distance_from(u64 key) const {
+        return (Distance)max((int)spread, (int)distance_between(writer, key));
+    }
 };
 
-OUTLINE Flag *flag_at(const char *host, u64 address, bool creates) {
+OUTLINE Flag *flag_at(const char *host) {
     const u32 first_byte = bytes_of_word(host, 1);
-    const u64 block = address >> SLOT_SHIFT == SHARED_SLOT ? block_key(now().event.key) : 0;
-    u32 *list = list_for(host);
-    for (u32 link = *list; link; link = linked<Record>(link)->next) {
+    for (u32 link = *list_for(host); link; link = linked<Record>(link)->next) {
         const Record *record = linked<Record>(link);
-        if (record->access != kFlagRecord || record->bytes != first_byte) continue;
-        Flag *flag = linked<Flag>(record->block);
-        if (flag->block != block) *flag = {nullptr, nullptr, 0, block};
-        return flag;
+        if (record->access == kFlagRecord && record->bytes == first_byte)
+            return linked<Flag>(record->block);
     }
-    if (!creates) return nullptr;
-    Flag *flag = (Flag *)allocate(sizeof(Flag));
-    Record *record = push_record(list);
-    *record = {record->next, 0, link_to(flag), 0, 0, 0, first_byte, kFlagRecord};
-    flag->block = block;
+    return nullptr;
+}
+
+INLINE Update *append(Flag *flag, const Update &update) {
+    Update *newest = make<Update>();
+    *newest = update;
+    newest->older = flag->newest;
+    if (flag->newest) {
+        flag->last()->newer = link_to(newest);
+        flag->spread = flag->distance_from(update.moment.event.key);
+    } else {
+        flag->writer = update.moment.event.key;
+    }
+    flag->newest = link_to(newest);
+    return newest;
+}
+
+OUTLINE Flag *make_flag(const char *host) {
+    Flag *flag = make<Flag>();
+    Record *record = push_record(list_for(host));
+    *record = {record->next, 0, link_to(flag), 0, 0, bytes_of_word(host, 1), 0, kFlagRecord};
     return flag;
 }
 
-// What follows from seeing an update that was sent to `pe`.
-OUTLINE Knowledge carried_by(const Update &update, int pe) {
-    VectorClock *known = spelled_out(update.moment);
-    known[VISIBLE] = known[RELEASED];
-    known[DELIVERED + pe] =
-        join(known[DELIVERED + pe], about_pe(known[FENCED], pe_of(update.moment.event.key)));
-    known[VOUCHED] = join(known[VOUCHED], fact(ticket(update.moment.event), 1));
-    return known;
+// A store that passes nothing on makes no history, since most are to data. If its word turns out
+// to be a flag, the store's record stands in for it.
+OUTLINE Flag *flag_made_at(const char *host, u32 size) {
+    if (Flag *flag = flag_at(host)) return flag;
+    const Record *store = linked_or_null<Record>(*list_for(host));
+    while (store && (store->access & (WRITES | IS_ATOMIC | IS_REMOTE)) != (WRITES | IS_ATOMIC))
+        store = linked_or_null<Record>(store->next);
+    Flag *flag = make_flag(host);
+    if (!store || !(store->bytes & bytes_of_word(host, 1))) return flag;
+    Update update{};
+    update.moment = {store->event(), 0, store->time, nullptr};
+    update.after = load_bits(host, min(size, 8u));
+    update.access = (store->access & RECORDED) | (store->access & READS ? 0 : OVERWRITES);
+    update.site = store->site;
+    append(flag, update);
+    return flag;
 }
 
-OUTLINE void settle_needed(Flag *flag, int pe) {
-    for (Update **link = &flag->newest; Update *update = *link;) {
-        if (update->is_needed) {
-            flag->settled = combined(flag->settled, carried_by(*update, pe));
-            *link = update->older;
-            --flag->updates;
-        } else {
-            link = &update->older;
+// `pe` owns the flag. An NVSHMEM call's update is IS_REMOTE.
+OUTLINE void check_update(const char *host, int pe, u32 access, const Moment &moment, u32 site,
+                          u64 before, u64 after) {
+    const bool is_call = access & IS_REMOTE;
+    const Known released = moment.known ? moment.known->released : nullptr;
+    if (before == after && access & READS && !(access & OVERWRITES && released)) return;
+    if ((long long)(after - before) <= 0) access &= ~ADDS;
+    Flag *flag = flag_at(host);
+    if (!flag && !is_call && !released && (access & IS_VOLATILE || !(access & OVERWRITES))) return;
+    if (!flag) flag = make_flag(host);
+    Update *last = flag->last();
+    const bool is_alike = last && !is_call && last->access == access && last->moment.known &&
+                          last->moment.known->released == released;
+    const bool is_bare = last && !is_call && last->access == access && !released &&
+                         !(last->moment.known && last->moment.known->released);
+    if (access & ADDS && (is_alike || is_bare)) {  // so that a histogram takes no memory
+        last->after = after;
+        last->moment = moment;
+        flag->spread = flag->distance_from(moment.event.key);
+        flag->last_wait = 0;
+        return;
+    }
+    append(flag, {0, 0, 0, 0, moment, before, after, 0, access, (u16)site, (u16)pe});
+}
+
+// A kernel's own store passes on what a fence has released. A call passes on all that it follows.
+OUTLINE Known carried_by(Update *update) {
+    if (update->carried) return linked<Knowledge>(update->carried);
+    const Moment &moment = update->moment;
+    const bool is_call = update->access & IS_REMOTE;
+    const Known source = is_call || !moment.known ? moment.known : moment.known->released;
+    const VectorClock fenced = about(in(source, FENCED), moment.event.key, KEY_PE_SHIFT);
+    if (!is_call && !source) return nullptr;
+    Knowledge *carried = clocks_from(source);
+    add(carried, DELIVERED + update->pe, fenced);
+    if (is_call) {
+        carried->of[SIGNALLED] = join(carried->of[HAPPENED], moment.own_past());
+        add(carried, VOUCHED, fact(ticket(moment.event), 1));
+    }
+    carried->of[HAPPENED] = carried->of[VISIBLE] = nullptr;  // the reader works them out
+    update->carried = link_to(carried);
+    return carried;
+}
+
+// What follows from seeing the value that this update left.
+OUTLINE Known cumulative(Flag *flag, Update *update) {
+    const auto is_summed = [&] { return flag->summed >= link_to(update); };
+    if (update && !is_summed()) {
+        Update *next = flag->summed ? linked<Update>(flag->summed)->following() : update;
+        while (!flag->summed && next->older) next = next->previous();
+        for (; !is_summed(); next = next->following()) {
+            const u32 inherited =
+                next->older && !next->overwrites() ? next->previous()->cumulative : 0;
+            next->cumulative =
+                link_to(combined(linked_or_null<Knowledge>(inherited), carried_by(next)));
+            flag->summed = link_to(next);
         }
     }
+    return update ? linked_or_null<Knowledge>(update->cumulative) : nullptr;
 }
 
-INLINE void settle_all(Flag *flag, int pe) {
-    for (Update *update = flag->newest; update; update = update->older) update->is_needed = true;
-    settle_needed(flag, pe);
-}
-
-OUTLINE void check_update(const char *host, u64 address, int pe, u32 access, u64 before, u64 after,
-                          bool adds) {
-    Flag *flag = flag_at(host, address, true);
-    if (flag->updates == kMostUpdates) settle_all(flag, pe);
-    Update *update = (Update *)allocate(sizeof(Update));
-    *update = {flag->newest, now(), before, after, access, adds};
-    flag->newest = update;
-    ++flag->updates;
-}
-
-// For a reader whose condition we do not know. One that is not waiting gets only what was fenced.
-OUTLINE void check_observation(const char *host, u64 address, int pe, bool is_waiting = true) {
-    Flag *flag = flag_at(host, address, false);
-    if (!flag) return;
-    for (Update *update = flag->newest; update; update = update->older)
-        update->is_needed = is_waiting || in(update->moment.known, RELEASED);
-    settle_needed(flag, pe);
-    if (is_waiting || in(flag->settled, RELEASED)) learn(flag->settled);
-}
-
-INLINE bool must_arrive_after(const Update &later, const Update &earlier, int pe) {
+// Whether no order of delivery can have these two arrive the other way round.
+OUTLINE bool must_arrive_after(const Update &later, const Update &earlier) {
     const Event event = earlier.moment.event;
-    if (!(earlier.access & IS_PUT)) return later.moment.follows(event, HAPPENED);
-    return has_landed(event, IS_PUT, {later.moment, 0, IS_REMOTE, pe});
-}
-
-// A counter has `spare` more than the wait asked for. An update is needed if it, and those that can
-// only come after it, add up to more than that.
-OUTLINE void mark_needed_additions(Flag *flag, int pe, u64 spare) {
-    for (Update *update = flag->newest; update; update = update->older) {
-        u64 total = update->after - update->before;
-        for (const Update *later = flag->newest; later != update && total <= spare;
-             later = later->older)
-            if (must_arrive_after(*later, *update, pe)) total += later->after - later->before;
-        update->is_needed = !update->adds || total > spare;
-    }
-}
-
-// The first value that would have done is the one to rely on, unless a later one can overtake it.
-template <class Test> INLINE void mark_needed_setting(Flag *flag, int pe, Test would_do) {
-    Update *first = flag->newest;
-    while (first && would_do(first->before)) first = first->older;
-    if (!first) return;
-    first->is_needed = true;
-    for (const Update *later = flag->newest; later != first; later = later->older)
-        first->is_needed &= must_arrive_after(*later, *first, pe);
-}
-
-// A wait or a test has succeeded. `spare` is 0 where the comparison is no lower bound.
-template <class Test>
-INLINE void check_condition(const char *host, u64 address, u64 spare, Test would_do) {
-    const int pe = this_pe()->rank;
-    Flag *flag = flag_at(host, address, false);
-    if (!flag) return;
-    if (flag->newest && flag->newest->adds) {
-        mark_needed_additions(flag, pe, spare);
-    } else {
-        mark_needed_setting(flag, pe, would_do);
-    }
-    settle_needed(flag, pe);
-    if (flag->newest) this_pe()->doubtful_site = nvlab_thread()->site;
-    learn(flag->settled);
-}
-
-// A kernel's own atomic or volatile access. It passes on only what a fence has released.
-OUTLINE void check_own_atomic(const char *host, u64 address, u32 access, int pe) {
-    const Knowledge known = known_to(self());
-    if (access & READS) check_observation(host, address, pe);
-    if (!(access & WRITES) || !in(known, RELEASED)) return;
-    VectorClock *carried = copy_of(known);
-    carried[VISIBLE] = carried[RELEASED];
-    Flag *flag = flag_at(host, address, true);
-    flag->settled = combined(access & READS ? flag->settled : nullptr, carried);
+    if (earlier.access & IS_PUT)
+        return has_landed(event, IS_PUT, later.moment.known, later.pe) ||
+               is_fenced_behind(later.moment, event);
+    const bool was_seen =
+        earlier.reader == kManyReaders || earlier.reader == block_key(later.moment.event.key);
+    return was_seen || later.moment.follows(event, HAPPENED);
 }

@@ -1,71 +1,124 @@
-// What a thread may rely on. NVSHMEM's model needs more than one notion of "before".
+// What a thread may rely on. CUDA's and NVSHMEM's models need more than one notion of "before".
 #pragma once
-#include "facts.cuh"
+#include "clocks.cuh"
 
 enum Aspect {
-    HAPPENED,   // came first. That suffices for a load, or for a store that is only overwritten.
-    VISIBLE,    // stores that this thread is sure to see
-    RELEASED,   // stores that a fence has followed, so that a flag can pass them on
-    FENCED,     // puts that arrive before their PE's later ones to the same target
-    COMPLETE,   // puts and non-blocking calls that a quiet has followed
-    VOUCHED,    // single calls whose own signal has been seen; see `ticket`
-    DELIVERED,  // and then one for each PE: puts that have arrived if it was their target
+    HAPPENED,  // came first. That suffices for a load, or for a store that is only overwritten.
+    VISIBLE,   // stores that this thread is sure to see
+    RELEASED,  // one for each Distance: what a fence of at least that scope has followed
+    SIGNALLED = RELEASED + 3,  // what happened before an NVSHMEM signal, which needs no fence
+    FENCED,                    // puts that arrive before their PE's later ones to the same target
+    COMPLETE,                  // puts and non-blocking calls that a quiet has followed
+    VOUCHED,                   // single calls whose own signal has been seen; see `ticket`
+    DELIVERED,                 // one for each PE: puts that have arrived if it was their target
 };
 
-// An array with a set of facts for each aspect. It never changes, and null knows nothing.
-using Knowledge = const VectorClock *;
+// It never changes once it is shared, and null knows nothing.
+struct Knowledge {
+    // As of the last fence. It is all that a kernel's own flag passes on.
+    const Knowledge *released;
+    // If a flag was read at `flag_site` with no acquire: what is known without it, and the
+    // Distance to its writer.
+    const Knowledge *acquired;
+    u16 lacks_acquire, flag_distance;
+    u32 flag_site;
+    VectorClock of[DELIVERED];
+};
+using Known = const Knowledge *;
 
 INLINE int aspects() { return DELIVERED + this_pe()->pes; }
-INLINE VectorClock in(Knowledge known, int aspect) { return known ? known[aspect] : nullptr; }
+INLINE VectorClock *clocks_of(Knowledge *known) { return known->of; }
+INLINE VectorClock in(Known known, int aspect) {
+    return known ? clocks_of((Knowledge *)known)[aspect] : nullptr;
+}
+INLINE void add(Knowledge *known, int aspect, VectorClock facts) {
+    clocks_of(known)[aspect] = join(in(known, aspect), facts);
+}
+INLINE Known acquired_part(Known known) {
+    return known && known->lacks_acquire ? known->acquired : known;
+}
 
-OUTLINE VectorClock *copy_of(Knowledge known) {
-    VectorClock *copy = (VectorClock *)allocate(aspects() * sizeof(VectorClock));
+// Its clocks alone: nothing is released, and all is acquired.
+OUTLINE Knowledge *clocks_from(Known known) {
+    Knowledge *copy = (Knowledge *)allocate(sizeof(Knowledge) + this_pe()->pes * sizeof(void *));
 #pragma unroll 1
-    for (int aspect = 0; aspect < aspects(); ++aspect) copy[aspect] = in(known, aspect);
+    for (int aspect = 0; known && aspect < aspects(); ++aspect)
+        clocks_of(copy)[aspect] = in(known, aspect);
     return copy;
 }
 
-OUTLINE Knowledge combined(Knowledge a, Knowledge b) {
+OUTLINE Knowledge *copy_of(Known known) {
+    Knowledge *copy = clocks_from(known);
+    if (known) *copy = *known;
+    return copy;
+}
+
+OUTLINE Known combined(Known a, Known b) {
     if (a == b || !a || !b) return a ? a : b;
-    VectorClock *both = nullptr;
+    Knowledge *both = nullptr;
+    const auto changed = [&] { return both ? both : both = copy_of(a); };
+    VectorClock facts = nullptr;
 #pragma unroll 1
     for (int aspect = 0; aspect < aspects(); ++aspect) {
-        const VectorClock facts = join(a[aspect], b[aspect]);
-        if (facts == a[aspect]) continue;
-        if (!both) both = copy_of(a);
-        both[aspect] = facts;
+        // Neighbouring aspects are mostly the same clocks.
+        if (!aspect || in(a, aspect) != in(a, aspect - 1) || in(b, aspect) != in(b, aspect - 1))
+            facts = join(in(a, aspect), in(b, aspect));
+        if (facts != in(a, aspect)) clocks_of(changed())[aspect] = facts;
+    }
+    if (a->lacks_acquire || b->lacks_acquire) {
+        const bool is_wider =
+            !a->lacks_acquire || (b->lacks_acquire && b->flag_distance > a->flag_distance);
+        const Known acquired = combined(acquired_part(a), acquired_part(b)),
+                    wider = is_wider ? b : a;
+        if (a->lacks_acquire ? is_wider || acquired != a->acquired : both != nullptr) {
+            changed()->acquired = acquired;
+            both->lacks_acquire = true;
+            both->flag_distance = wider->flag_distance;
+            both->flag_site = wider->flag_site;
+        }
+    }
+    if (a->released == a && b->released == b) {
+        if (both) both->released = both;
+    } else if (const Known released = combined(a->released, b->released); released != a->released) {
+        changed()->released = released;
     }
     return both ? both : a;
 }
 
 INLINE u64 ticket(Event event) {
-    return (u64)pe_of(event.key) << 57 ^ (event.key >> kBlockShift) << 32 ^ event.time;
+    return (u64)pe_of(event.key) << 57 ^ (u64)block_of(event.key) << 32 ^ event.time;
+}
+
+INLINE u64 key_of(const Pe *pe, const Grid *grid) {
+    return (u64)pe->rank << KEY_PE_SHIFT | (u64)grid->stream << KEY_STREAM_SHIFT;
 }
 
 INLINE u64 key_of(const Block *block, u32 index) {
-    return (u64)block->pe->rank << kPeShift | (u64)block->number << kBlockShift | index;
+    return key_of(block->pe, block->grid) | (u64)block->number << KEY_BLOCK_SHIFT | index;
 }
 
-// A record passes from thread to thread, and is wiped when a new one first uses it.
+// A record passes from thread to thread, and is reset when a new one first uses it.
 INLINE Thread *own(const Block *block, Thread *thread, u32 index) {
-    const u64 owner = key_of(block, index) | block->pe->checker->serial << 50;
+    constexpr u64 kUnlikeData = 0x5a5ull << 53;
+    const u64 owner = key_of(block, index) | kUnlikeData;
     if (thread->owner != owner) {
         thread->owner = owner;
-        thread->known = nullptr;
-        thread->warp_time = thread->call = 0;
+        thread->known = block->grid->inherited;
+        thread->copies = nullptr;
+        thread->warp_time = thread->call = thread->copy_groups = thread->lock_mark = 0;
     }
     return thread;
 }
 
 INLINE Thread *self() { return own(nvlab_block(), nvlab_thread(), nvlab_thread()->index); }
-INLINE Knowledge &known_to(Thread *thread) { return (Knowledge &)thread->known; }
+INLINE Known &known_to(Thread *thread) { return (Known &)thread->known; }
 
 // A thread at one instant. What it knows of its own block is kept as two times rather than as
-// facts, so that a kernel which only uses barriers never builds a set.
+// facts, so that a kernel which only uses barriers never builds a clock.
 struct Moment {
     Event event;
     u32 warp_time, barrier_time;
-    Knowledge known;
+    Known known;
 
     __device__ bool shares_barrier_with(Event earlier) const {
         if (block_key(earlier.key) != block_key(event.key)) return false;
@@ -97,11 +150,28 @@ INLINE Moment now() { return moment_of(nvlab_block(), nvlab_thread(), nvlab_thre
 // So that what is done next is not taken for part of what has just been told.
 INLINE void tick() { ++nvlab_block()->now; }
 
+OUTLINE Knowledge *with_past(Known known, VectorClock past) {
+    Knowledge *more = copy_of(known);
+    add(more, HAPPENED, past);
+    const bool is_same = in(known, HAPPENED) == in(known, VISIBLE);
+    more->of[VISIBLE] = is_same ? more->of[HAPPENED] : join(more->of[VISIBLE], past);
+    if (more->lacks_acquire) more->acquired = with_past(more->acquired, past);
+    return more;
+}
+
 // All that a thread knows, its own past included: what it shares with those that it meets.
-OUTLINE VectorClock *spelled_out(const Moment &moment) {
-    VectorClock *known = copy_of(moment.known);
-    const VectorClock past = moment.own_past();
-    known[HAPPENED] = join(known[HAPPENED], past);
-    known[VISIBLE] = join(known[VISIBLE], past);
-    return known;
+INLINE Knowledge *spelled_out(const Moment &moment) {
+    return with_past(moment.known, moment.own_past());
+}
+
+// Whether a put or a non-blocking call is over, for one who knows this and looks at `pe`'s memory.
+OUTLINE bool has_landed(Event event, u32 access, Known known, int pe) {
+    if (covers(in(known, COMPLETE), event) || time_of(in(known, VOUCHED), ticket(event)))
+        return true;
+    return !(access & IS_NONBLOCKING) && covers(in(known, DELIVERED + pe), event);
+}
+
+// Whether a fence keeps a call at this moment behind an earlier put to the same target.
+INLINE bool is_fenced_behind(const Moment &moment, Event put) {
+    return pe_of(put.key) == pe_of(moment.event.key) && covers(in(moment.known, FENCED), put);
 }

@@ -1,0 +1,42 @@
+// What a wait waits for.
+#pragma once
+#include <nvshmem.h>
+
+#include "host.cuh"
+
+// An integer's bits, extended so that it can be compared as a long long.
+INLINE long long ordered(u64 bits, u32 size, bool is_signed) {
+    const int unused = 64 - 8 * size;
+    return is_signed ? (long long)(bits << unused) >> unused : low_bytes(bits, size) ^ 1ull << 63;
+}
+
+struct Condition {
+    u32 size, is_signed;
+    int comparison;
+    u64 wanted;
+
+    __device__ bool operator==(const Condition &other) const {
+        return size == other.size && is_signed == other.is_signed &&
+               comparison == other.comparison && wanted == other.wanted;
+    }
+
+    __device__ __noinline__ bool holds(u64 value) const {
+        const long long left = ordered(value, size, is_signed);
+        const long long right = ordered(wanted, size, is_signed);
+        switch (comparison) {
+            case NVSHMEM_CMP_EQ: return left == right;
+            case NVSHMEM_CMP_NE: return left != right;
+            case NVSHMEM_CMP_GT: return left > right;
+            case NVSHMEM_CMP_LE: return left <= right;
+            case NVSHMEM_CMP_LT: return left < right;
+            default: return left >= right;
+        }
+    }
+
+    // How much lower a value that holds could be, and still hold.
+    __device__ u64 spare(u64 found) const {
+        const long long left = ordered(found, size, is_signed);
+        const long long right = ordered(wanted, size, is_signed);
+        return left <= right ? 0 : (u64)left - right - (comparison != NVSHMEM_CMP_GE);
+    }
+};
