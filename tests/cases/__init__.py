@@ -1,10 +1,12 @@
-"""Loads the recorded cases."""
+"""Loads the recorded cases and the protocols."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+import nvshmem_lab as nl
 
 
 @dataclass
@@ -16,18 +18,24 @@ class Case:
     def name(self):
         return f"{self.source.parent.name}/{self.source.stem}"
 
-    def launch(self, pool, options=None, **keywords):
+    @property
+    def compared(self):
+        """The arrays whose final values are the same under every schedule."""
+        if "compare" in self.spec:
+            return self.spec["compare"]
+        written = [arg["name"] for arg in self.spec["args"] if not arg.get("empty")]
+        return [name for name in written if name not in self.spec.get("varies", [])]
+
+    def launch(self, pool, options=None, text=None, **keywords):
+        """Launches the case, or `text` in place of its source."""
         spec = self.spec
-        arguments = [
-            np.array(arg["value"], arg["dtype"])[()]
-            if "value" in arg
-            else pool.zeros(arg["size"], arg["dtype"])
-            for arg in spec["args"]
-        ]
-        kernel = pool.compile(self.source, **keywords)[spec["kernel"]]
-        return kernel[spec["grid"], spec["block"], spec["shared"]].options(**options or {})(
-            *arguments
-        )
+        arguments = [_argument(pool, arg) for arg in spec["args"]]
+        kernel = pool.compile(text or self.source, **keywords)[spec.get("kernel", "k")]
+        configured = kernel[spec["grid"], spec["block"], spec.get("shared", 0)]
+        return configured.options(**options or {})(*arguments)
+
+    def values(self, result):
+        return {name: np.array(result[name]) for name in self.compared}
 
     def assert_recorded_values(self, result):
         for name in self.spec["compare"]:
@@ -37,6 +45,13 @@ class Case:
                 np.testing.assert_allclose(found, expected, rtol=self.spec["rtol"], err_msg=name)
             else:
                 np.testing.assert_array_equal(found, expected, err_msg=name)
+
+
+def _argument(pool, arg):
+    if "value" in arg:
+        return np.array(arg["value"], arg["dtype"])[()]
+    allocate = pool.empty if arg.get("empty") else pool.zeros
+    return allocate(arg["size"], arg["dtype"])
 
 
 def _load(folder, suffix):
@@ -49,6 +64,18 @@ KERNELS = _load("kernels", ".cu")
 FIXED = _load("faults", ".fixed.cu")
 FAULTY = _load("faults", ".cu")
 CORRECT = sorted(KERNELS + FIXED, key=lambda case: case.spec["pes"])
+PROTOCOLS = _load("protocols", ".cu")
+CLEAN_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "clean"]
+FAULTY_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "fault"]
+
+
+def findings_of(run):
+    """What a checked run finds, raised or not, less the warnings about peer access."""
+    try:
+        findings = run().findings
+    except nl.KernelFault as fault:
+        findings = fault.findings
+    return [finding for finding in findings if finding.kind != "needs-peer-access"]
 
 
 def case_name(case):

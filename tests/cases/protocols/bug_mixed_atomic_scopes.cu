@@ -1,0 +1,4 @@
+__global__ void k(int *counts) {
+    atomicAdd_block(counts + blockIdx.x, 1);
+    if (threadIdx.x == 0) atomicAdd(counts + 0, 100);
+}

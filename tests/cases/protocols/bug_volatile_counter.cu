@@ -1,0 +1,1 @@
+__global__ void k(volatile int *count) { *count = *count + 1; }

@@ -1,0 +1,8 @@
+__global__ void k(int *locks, int *totals) {
+    int which = blockIdx.x;
+    while (atomicCAS_block(locks + which, 0, 1) != 0) {}
+    __threadfence_block();
+    totals[which] += 1;
+    __threadfence_block();
+    atomicExch_block(locks + which, 0);
+}
