@@ -5,8 +5,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-from harness import describe_machine, report
-
 import nvshmem_lab as nl
 
 KERNELS = Path(__file__).with_name("kernels.cu")
@@ -129,33 +127,35 @@ def halo_exchange(pool, length, with_barriers):
     return steps
 
 
-def measure_sequences(with_barriers):
-    name = "barriers" if with_barriers else "signals"
-    shortest = None
-    for length in (250, 1000, 4000):
-        with nl.Pool(4, "cpu") as pool:
-            steps = halo_exchange(pool, length, with_barriers)
-            each = cost(pool, partial(steps.run, check=True), 3) / length
-        shortest = shortest or each
-        report(f"{length} checked steps with {name}, for each", each, ("the shortest", shortest))
-
-
-def measure(side):
+def cost_of_a_step(length, with_barriers):
     with nl.Pool(4, "cpu") as pool:
-        launch = jacobi(pool, side)
-        plain = cost(pool, partial(launch, check=False), 11)
-        checked = cost(pool, partial(launch, check=True), 3)
-        report(
-            f"{side} x {side} on each PE, checked (peak {peak_mib(pool)} MiB)",
-            checked,
-            ("unchecked", plain),
-        )
-        return checked / side**2
+        steps = halo_exchange(pool, length, with_barriers)
+        return cost(pool, partial(steps.run, check=True), 3) / length
+
+
+def main():
+    # Not at the top: the harness needs this tree, and check_costs() also runs on releases.
+    from harness import describe_machine, report
+
+    describe_machine()
+    for_a_million = []
+    for side in (1024, 3264):
+        with nl.Pool(4, "cpu") as pool:
+            launch = jacobi(pool, side)
+            plain = cost(pool, partial(launch, check=False), 11)
+            checked = cost(pool, partial(launch, check=True), 3)
+            name = f"{side} x {side} on each PE, checked (peak {peak_mib(pool)} MiB)"
+        report(name, checked, ("unchecked", plain))
+        for_a_million.append(1e6 * checked / side**2)
+    small, large = for_a_million
+    report("ten times the cells, for each million", large, ("the smaller", small))
+
+    for name, with_barriers in (("signals", False), ("barriers", True)):
+        costs = {length: cost_of_a_step(length, with_barriers) for length in (250, 1000, 4000)}
+        shortest = ("the shortest", costs[250])
+        for length, each in costs.items():
+            report(f"{length} checked steps with {name}, for each", each, shortest)
 
 
 if __name__ == "__main__":
-    describe_machine()
-    small, large = measure(1024), measure(3264)
-    report("ten times the cells, for each million", large * 1e6, ("the smaller", small * 1e6))
-    measure_sequences(with_barriers=False)
-    measure_sequences(with_barriers=True)
+    main()
