@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import shlex
 import sys
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 from . import __version__
-from .errors import ArgumentError, CompileError, KernelFault, LabError, LaunchTimeout
+from .errors import ArgumentError, CompileError, Finding, KernelFault, LabError, LaunchTimeout
+from .notebook.flags import cuda_kernel_flags
+from .views.json_report import json_report
 
 _STATUSES: list[tuple[tuple[type[BaseException], ...], int]] = [
     ((KernelFault, LaunchTimeout), 1),
@@ -30,9 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "run",
         help="compile and launch a file, as %%%%cuda_kernel does a cell",
         description="The launch's Python can use np and nl. The flags are those of %%cuda_kernel.",
-        epilog="The exit status is 0 for success, 1 if the kernel faulted or timed out, 2 for bad "
-        "arguments, 3 if it did not compile, and 4 if the pool or the machine failed.",
+        epilog=_run_epilog(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    run.add_argument("--json", action="store_true", help="print the findings as JSON, and no more")
     run.add_argument("file", type=Path, metavar="FILE")
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="['LAUNCH'] [flags]")
     run.set_defaults(run=_run)
@@ -59,7 +64,33 @@ def _doctor(options: argparse.Namespace) -> int:
     return int(any(check.is_required and not check.is_ok for check in checks))
 
 
+def _run_epilog() -> str:
+    _, _, flags = cuda_kernel_flags().format_help().partition("options:\n")
+    statuses = textwrap.fill(
+        "The exit status is 0 for success, 1 if the kernel faulted or timed out, 2 for bad "
+        "arguments, 3 if it did not compile, and 4 if the pool or the machine failed."
+    )
+    return f"flags, after FILE:\n{flags}\n{statuses}"
+
+
 def _run(options: argparse.Namespace) -> int:
+    wants_json = options.json or "--json" in options.words
+    words = [word for word in options.words if word != "--json"]
+    findings: list[Finding] = []
+    status, failure = 0, None
+    try:
+        with contextlib.redirect_stdout(sys.stderr if wants_json else sys.stdout):
+            findings = _launch_file(options.file, words)
+    except (LabError, KeyboardInterrupt) as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        status = next(status for kinds, status in _STATUSES if isinstance(error, kinds))
+        failure = error
+    if wants_json:
+        print(json_report(status, findings, failure))
+    return status
+
+
+def _launch_file(file: Path, words: Sequence[str]) -> list[Finding]:
     import numpy
 
     import nvshmem_lab
@@ -68,15 +99,11 @@ def _run(options: argparse.Namespace) -> int:
     from .notebook.display import LiveViews
     from .notebook.kernel_cell import KernelCells
 
-    line = " ".join(word if "<<<" in word else shlex.quote(word) for word in options.words)
+    line = " ".join(word if "<<<" in word else shlex.quote(word) for word in words)
     try:
-        KernelCells({"np": numpy, "nl": nvshmem_lab}, LiveViews()).run_file(options.file, line)
-    except (LabError, KeyboardInterrupt) as error:
-        print(f"{type(error).__name__}: {error}", file=sys.stderr)
-        return next(status for kinds, status in _STATUSES if isinstance(error, kinds))
+        return KernelCells({"np": numpy, "nl": nvshmem_lab}, LiveViews()).run_file(file, line)
     finally:
         notebook_pool.stop()
-    return 0
 
 
 def _tutorials(options: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 FaultKind = Literal[
@@ -45,6 +45,26 @@ class Diagnostic:
         return "\n".join(lines)
 
 
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a kernel did wrong, or that a check warns of.
+
+    `lines` are the main file's, or a header's if there are none, and `places` has every file and
+    line. The `message` includes the `remedy`. `seed` is the schedule that showed it, or None with
+    no check. `steps` are those of a sequence, counted from 1.
+    """
+
+    kind: FaultKind
+    pes: list[int] = field(hash=False)
+    lines: list[int] = field(hash=False)
+    message: str
+    is_warning: bool = False
+    seed: int | None = None
+    remedy: str = ""
+    places: list[tuple[str, int]] = field(default_factory=list, hash=False)
+    steps: list[int] = field(default_factory=list, hash=False)
+
+
 class LabError(Exception):
     """The base of all errors of this package."""
 
@@ -72,7 +92,11 @@ class UnknownName(ArgumentError, KeyError):
 
 
 class KernelFault(LabError):
-    """The kernel did something wrong."""
+    """The kernel did something wrong.
+
+    `findings` has each distinct one, with the warnings. `kind` is that of the first error, and
+    `pes` and `lines` are those of all the errors.
+    """
 
     def __init__(
         self,
@@ -80,18 +104,23 @@ class KernelFault(LabError):
         kind: FaultKind = "device-error",
         pes: Iterable[int] = (),
         lines: Iterable[int] = (),
+        findings: Iterable[Finding] = (),
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.pes = sorted(set(pes))
         self.lines = sorted(set(lines))
+        self.findings = list(findings) or [Finding(kind, self.pes, self.lines, message)]
 
 
 class LaunchTimeout(LabError):
-    """The time limit passed while `pes` were still running."""
+    """The time limit passed while `pes` were still running. `findings` are a check's warnings."""
 
-    def __init__(self, message: str, pes: Iterable[int] = ()) -> None:
+    def __init__(
+        self, message: str, pes: Iterable[int] = (), findings: Iterable[Finding] = ()
+    ) -> None:
         super().__init__(message)
+        self.findings = list(findings)
         self.pes = sorted(pes)
 
 

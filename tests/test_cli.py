@@ -1,9 +1,11 @@
+import json
 from pathlib import Path
 
 import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.cli import main
+from nvshmem_lab.runtime.launch.options import LaunchOptions
 from tests.helpers import SHIFT, WHO_AM_I
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
@@ -85,3 +87,45 @@ def test_run_gives_a_status_for_ci(capsys, tmp_path, source, words, status, show
     assert main(["run", str(path), *words, "--backend", "cpu"]) == status
     printed = capsys.readouterr()
     assert shown in (printed.err if status else printed.out)
+
+
+PUTS_SHARED = """#include <nvshmem.h>
+__global__ void k(int* x) {
+    __shared__ int s; s = 1; printf("noise\\n");
+    nvshmem_int_put(x, &s, 1, 1 - nvshmem_my_pe());
+}"""
+COUNTS = "__global__ void k(int* x) { for (volatile int* p = x; ; *p = *p + 1) {} }"
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "status", "error", "kinds"),
+    [
+        (RACY, ["k<<<1, 1>>>(print('noise') or [0])", "--check"], 0, None, []),
+        (RACY, ["--no-launch"], 0, None, []),
+        (PUTS_SHARED, ["--check"], 0, None, ["needs-peer-access"]),
+        (PUTS_SHARED, ["--seeds=2", "--time", "--no-inline"], 0, None, ["needs-peer-access"]),
+        (RACY, ["k<<<1, 64>>>()", "--seeds", "3"], 1, "KernelFault", ["race"]),
+        (COUNTS, ["--timeout", "0.2"], 1, "LaunchTimeout", []),
+        (RACY, ["--delivery", "soon"], 2, "ArgumentError", []),
+        ("\nnonsense", [], 3, "CompileError", []),
+    ],
+)
+def test_json_is_all_that_is_on_stdout(capfd, tmp_path, source, words, status, error, kinds):
+    (path := tmp_path / "k.cu").write_text(source)
+    assert main(["run", str(path), *words, "--json", "--backend", "cpu"]) == status
+    document = json.loads(capfd.readouterr().out)
+    assert document["exit_status"] == status
+    assert (document["error"] or {}).get("type") == error
+    assert list(dict.fromkeys(each["kind"] for each in document["findings"])) == kinds
+    if error == "CompileError":
+        assert document["error"]["diagnostics"][0]["line"] == 2
+    if error == "KernelFault":
+        finding = document["findings"][0]
+        assert (finding["places"], finding["seed"]) == ([{"file": str(path), "line": 1}], 0)
+
+
+def test_the_help_of_run_has_a_flag_for_every_launch_option(capsys):
+    with pytest.raises(SystemExit):
+        main(["run", "--help"])
+    words = capsys.readouterr().out.replace("--no-", "--").split()
+    assert {f"--{name.replace('_', '-')}" for name in [*vars(LaunchOptions()), "json"]} <= {*words}

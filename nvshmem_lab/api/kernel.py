@@ -134,6 +134,8 @@ class Launcher(KeepsReleasedNames):
         timeout: the seconds after which the launch is stopped. By default there is no limit.
         check: look for races and mismatched calls, under NVSHMEM's memory model.
         seed: picks the order in which a check runs the PEs.
+        seeds: check so many schedules, from `seed` on, each from the same initial data.
+        delivery: with "late", transfers on the CPU land as late as NVSHMEM's model allows.
         trace: record the NVSHMEM calls in `result.trace`.
         trace_capacity: how many calls of each PE a trace keeps for its timeline.
         reset: arrays to zero before the launch, and so before each repeat of `time`.

@@ -126,26 +126,31 @@ class Pool(KeepsReleasedNames):
         return module
 
     def empty(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
-        """An array of this shape on each PE, with whatever the memory held."""
-        return SymmetricArray._allocate(self, values.as_shape(shape), values.as_dtype(dtype))
+        """An array of this shape on each PE, which a check does not let a kernel use unwritten.
+
+        Until it is written it holds a pattern that stands out, which is a NaN in floats.
+        """
+        array = self._allocate(shape, dtype)
+        array._array.mark_unwritten()
+        return array
 
     def zeros(self, shape: Any, dtype: DTypeLike = "float32") -> SymmetricArray:
         """An array of this shape on each PE."""
-        array = self.empty(shape, dtype)
+        array = self._allocate(shape, dtype)
         array._fill_bytes(b"\0")
         return array
 
     def full(self, shape: Any, value: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
         """An array of this shape on each PE. Its dtype is by default the one NumPy would pick."""
         value = from_foreign(value)
-        array = self.empty(shape, np.asarray(value).dtype if dtype is None else dtype)
+        array = self._allocate(shape, np.asarray(value).dtype if dtype is None else dtype)
         array.fill(value)
         return array
 
     def array(self, data: Any, dtype: DTypeLike | None = None) -> SymmetricArray:
         """The same data on every PE. A `PerPE` gives each its own row."""
         data = _host_array(data, dtype)
-        array = self.empty(data.shape[isinstance(data, PerPE) :], data.dtype)
+        array = self._allocate(data.shape[isinstance(data, PerPE) :], data.dtype)
         array.set(data)
         return array
 
@@ -202,6 +207,10 @@ class Pool(KeepsReleasedNames):
         setting = f"of {count(self.pes, 'PE')} on the {self.backend} backend"
         headings = ["PE", "device", "host", "process"]
         return Table("Pool", setting, headings, rows, self._remarks()).forms()
+
+    def _allocate(self, shape: Any, dtype: DTypeLike) -> SymmetricArray:
+        """An array that the caller writes at once."""
+        return SymmetricArray._allocate(self, values.as_shape(shape), values.as_dtype(dtype))
 
     def _remarks(self) -> list[str]:
         """Sentences on what it holds, and on how it launches."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, KeysView, Mapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import UnknownName
+from ..errors import Finding, UnknownName
 from ..runtime.launch.execution import RunRecord
 from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import listed
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Result(KeepsReleasedNames):
     """What a launch or a sequence gave. `result[name]` is an array argument.
 
-    It displays the values as they were when the run ended.
+    It displays the values as they were when the run ended. `findings` are a check's warnings.
     """
 
     def __init__(
@@ -33,7 +33,9 @@ class Result(KeepsReleasedNames):
         summary: Summary,
         backend: str,
         trace: Trace | None = None,
+        findings: Iterable[Finding] = (),
     ) -> None:
+        self.findings = list(findings)
         self.trace = trace
         self.backend = backend
         self._summary = summary
@@ -42,7 +44,8 @@ class Result(KeepsReleasedNames):
     @classmethod
     def _of(cls, record: RunRecord, records: Records, backend: str) -> Result:
         values = {name: records.back(value) for name, value in record.values.items()}
-        return cls(values, record.summary, backend, Trace(record.trace) if record.trace else None)
+        trace = Trace(record.trace) if record.trace else None
+        return cls(values, record.summary, backend, trace, record.findings)
 
     @property
     def stdout(self) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..backends.contract import DeviceInfo
+from ..errors import Finding
 from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import count, listed
 from ..views.arrays.summary import Summary
@@ -16,9 +17,19 @@ from .result import Result
 
 
 class Timing(KeepsReleasedNames):
-    """The kernel's time on each PE in each repeat. `samples_ms` has shape `(pes, repeats)`."""
+    """The kernel's time on each PE in each repeat. `samples_ms` has shape `(pes, repeats)`.
 
-    def __init__(self, launch: str, samples_ms: PerPE, devices: Sequence[DeviceInfo]) -> None:
+    `findings` are the warnings of the check that came first, if there was one.
+    """
+
+    def __init__(
+        self,
+        launch: str,
+        samples_ms: PerPE,
+        devices: Sequence[DeviceInfo],
+        findings: Sequence[Finding] = (),
+    ) -> None:
+        self.findings = list(findings)
         self.launch = launch
         self.samples_ms = samples_ms
         self._devices = devices
@@ -29,8 +40,10 @@ class Timing(KeepsReleasedNames):
         return cls._measured(summaries[-1], [summary.elapsed_ms for summary in summaries])
 
     @classmethod
-    def _measured(cls, last: Summary, samples: list[Sequence[float]]) -> Timing:
-        return cls(last.launch, np.array(samples).T.copy().view(PerPE), last.devices)
+    def _measured(
+        cls, last: Summary, samples: list[Sequence[float]], findings: Sequence[Finding] = ()
+    ) -> Timing:
+        return cls(last.launch, np.array(samples).T.copy().view(PerPE), last.devices, findings)
 
     @property
     def medians_ms(self) -> PerPE:

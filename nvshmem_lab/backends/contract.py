@@ -164,7 +164,7 @@ class Limits(NamedTuple):
     resident_blocks: int
 
 
-class Finding(NamedTuple):
+class PeFinding(NamedTuple):
     """What some threads of a PE did wrong, or (with no `kind`) what they are waiting for.
 
     `other` is a race's other side, with its PE. `step` is the index of the operation, where that
@@ -175,10 +175,13 @@ class Finding(NamedTuple):
     text: str
     places: tuple[Place, ...] = ()
     threads: str = ""
-    other: tuple[int, Finding] | None = None
+    other: tuple[int, PeFinding] | None = None
     remedy: str = ""
     step: int | None = 0
     is_warning: bool = False
+
+
+Finding = PeFinding
 
 
 class Status(NamedTuple):
@@ -190,10 +193,10 @@ class Status(NamedTuple):
 
     state: Literal["finished", "running", "waiting", "faulted"]
     elapsed_ms: float = 0.0
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[PeFinding, ...] = ()
     needs_restart: bool = False
     steps: tuple[int, ...] = ()
-    noted: tuple[tuple[int, Finding], ...] = ()
+    noted: tuple[tuple[int, PeFinding], ...] = ()
     refusal: str = ""
 
 

@@ -115,9 +115,23 @@ def cuda_kernel_flags() -> Flags:
         metavar="N",
         help="picks the order in which a check runs the PEs",
     )
+    add("--seeds", type=int, metavar="N", help="check this many schedules, from --seed on")
+    add(
+        "--delivery",
+        choices=("eager", "late"),
+        help="late holds transfers back on the CPU, so that a missing fence shows",
+    )
     add("--trace", action="store_true", help="record every NVSHMEM call, and show them")
+    add("--trace-capacity", type=int, metavar="N", help="how many calls of each PE a trace keeps")
     add("--time", action="store_true", help="launch the full build repeatedly, and show its time")
     add("--repeats", type=int, default=20, metavar="N", help="how many launches --time measures")
+    add("--warmup", type=int, metavar="N", help="how many launches --time makes before those")
+    add(
+        "--no-inline",
+        dest="inline",
+        action="store_false",
+        help="--time takes the kernel as it was compiled, not the full build",
+    )
     add(
         "--reset",
         action="append",

@@ -18,7 +18,7 @@ from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
 from ..compiler.program import Program, translate_source
-from ..errors import ArgumentError
+from ..errors import ArgumentError, Finding
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets
 from .display import LiveViews
@@ -26,7 +26,18 @@ from .flags import cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
 from .names import KernelNames
 
-_LAUNCH_FLAGS = ("timeout", "check", "seed", "trace", "repeats")
+_LAUNCH_FLAGS = (
+    "timeout",
+    "check",
+    "seed",
+    "seeds",
+    "delivery",
+    "trace",
+    "trace_capacity",
+    "repeats",
+    "warmup",
+    "inline",
+)
 
 
 class KernelCells:
@@ -58,27 +69,31 @@ class KernelCells:
         elif not flags.quiet:
             print(_how_to_launch(module.program._compiled))
 
-    def run_file(self, path: Path, line: str) -> None:
-        """A script takes success to mean that the kernel ran, so one that cannot is an error."""
+    def run_file(self, path: Path, line: str) -> list[Finding]:
+        """Launch a file's kernel, and return its warnings.
+
+        A script takes success to mean that the kernel ran, so one that cannot is an error.
+        """
         launch, rest = split_launch(line)
         flags = self._flags.parse(rest)
         module = _built(notebook_pool.require(flags.pes, flags.backend), path, flags, launch, {})
         if flags.no_launch:
-            return
+            return []
         if not (launch := launch or _implied_launch(module.program._compiled)):
             launches = " or ".join(f"'{each}'" for each in _launch_lines(module.program._compiled))
             advice = f"Give a launch, such as {launches}" if launches else "It has no kernel"
             raise ArgumentError(f"{path} compiled, and nothing was run. {advice}.")
-        self._launch(module, launch, flags, None)
+        return self._launch(module, launch, flags, None).findings
 
     def _launch(
         self, module: Module, launch: LaunchLine, flags: argparse.Namespace, cell: str | None
-    ) -> None:
+    ) -> Result | Timing:
         kernel = module[launch.kernel]
         shape, positional, named = launch.evaluate(self._namespace)
         if missing := [name for name in flags.reset if name not in self._namespace]:
             raise ArgumentError(f"--reset {missing[0]}: the notebook has no such variable")
-        options = {name: getattr(flags, name) for name in _LAUNCH_FLAGS}
+        given = {name: getattr(flags, name) for name in _LAUNCH_FLAGS}
+        options = {name: value for name, value in given.items() if value is not None}
         reset = [self._namespace[name] for name in flags.reset]
         launcher = kernel[shape].options(**options, reset=reset)
         outcomes: list[Result | Timing] = []
@@ -90,6 +105,7 @@ class KernelCells:
             self._namespace[flags.result_name] = outcomes[0]
         for outcome in [] if flags.quiet else outcomes:
             self._show(outcome, cell, with_widget=not flags.no_widget)
+        return outcomes[0]
 
     def _show(self, outcome: Result | Timing, cell: str | None, with_widget: bool) -> None:
         display(outcome)

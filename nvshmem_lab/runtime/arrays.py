@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.contract import Composite, Pointer
+from ..backends.contract import UNWRITTEN, Composite, Pointer
+from ..support.sizes import round_up
 from ..views.arrays.summary import EDGE, SHOWN_WHOLE, Column
 from ..views.arrays.window import ArraySource
 from ..workers.commands import Fill, Read, WriteComposite
@@ -71,12 +72,22 @@ class HeapArray:
         with self._turn():
             self.memory.changes += 1
             self.session.upload(self.offset, rows)
+            self._note_written(pe for pe, row in enumerate(rows) if row is not None)
 
     def fill(self, pattern: bytes) -> None:
         with self._turn() as workers:
             self.memory.changes += 1
             if self.nbytes:
                 workers.ask(Fill(self.offset, self.nbytes, pattern))
+            self._note_written(range(self.session.backend.pes))
+
+    def mark_unwritten(self) -> None:
+        """Fill a new array with the pattern by which a check knows that nothing has written it."""
+        if self.nbytes:
+            with self._turn() as workers:
+                # The heap pads each allocation, so there is room for the whole of the last word.
+                workers.ask(Fill(self.offset, round_up(self.nbytes, len(UNWRITTEN)), UNWRITTEN))
+                self.memory.allocation.unwritten_pes = frozenset(range(self.session.backend.pes))
 
     def whole(self) -> HeapArray:
         """The bytes of the array that this is a view of."""
@@ -127,6 +138,11 @@ class HeapArray:
         reason = self.memory.allocation.lost_reason
         where = f"gone: {reason}" if reason else f"on {self.session.backend.pes} PEs"
         return f"<SymmetricArray {self.dtype}{list(self.shape)}, {where}>"
+
+    def _note_written(self, pes: Iterable[int]) -> None:
+        allocation = self.memory.allocation
+        if allocation.unwritten_pes and self.nbytes == allocation.buffer.nbytes:
+            allocation.unwritten_pes = allocation.unwritten_pes.difference(pes)
 
     def _sampler(self) -> Sampler:
         return Sampler(self.memory, self.start, self.dtype)

@@ -15,7 +15,8 @@ from ..errors import Unsupported
 from . import values
 from .arrays import HeapArray, PeerAddress
 from .builds import Build, BuildVariants
-from .launch.execution import RunRecord, execute
+from .checking import run_under_checker
+from .launch.execution import RunRecord
 from .launch.options import LaunchOptions
 from .launch.steps import CopyStep, FillStep, LaunchStep, Step
 from .memory import Memory
@@ -45,7 +46,7 @@ class CpuCheckPool:
                 self._copy_variables(original, builds, kernels)
             copies = [self._copied_step(step) for step in steps]
             untraced = dataclasses.replace(options, trace=False)
-            return execute(self.session, copies, title, untraced, "checked")
+            return run_under_checker(self.session, copies, title, untraced, is_checked=True)
         finally:
             self._memories.clear()
 
@@ -94,6 +95,7 @@ class CpuCheckPool:
             else:
                 copy = HeapArray.allocate(self.session, whole.shape, whole.dtype)
                 copy.write(list(whole.read(range(self.session.backend.pes))))
+                copy.memory.allocation.unwritten_pes = memory.allocation.unwritten_pes
             self._memories[memory] = copy.memory
         return self._memories[memory]
 

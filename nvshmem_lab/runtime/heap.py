@@ -51,7 +51,10 @@ class Segment:
 
 @dataclass(eq=False)
 class Allocation:
-    """`offset` and `nbytes` include the `margin` on each side of the buffer."""
+    """`offset` and `nbytes` include the `margin` on each side of the buffer.
+
+    On the `unwritten_pes`, it may still hold words that nothing has written.
+    """
 
     slot: int
     segment: Segment
@@ -60,6 +63,7 @@ class Allocation:
     margin: int
     is_temporary: bool
     lost_reason: str = ""
+    unwritten_pes: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
         self._buffer = Buffer(self.slot, self.offset + self.margin, self.nbytes - 2 * self.margin)

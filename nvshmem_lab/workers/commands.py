@@ -201,7 +201,8 @@ class Run(NamedTuple):
         """The time alone if there is no more to tell, since a class in a pickle is slow."""
         take_output()  # whatever a library said earlier is not the kernel's
         status, output = device.run(self.submission), take_output()
-        if status.state == "finished" and not status.findings and not any(output):
+        has_news = status.findings or status.noted or status.refusal or any(output)
+        if status.state == "finished" and not has_news:
             return float(status.elapsed_ms)
         return Report(status, *output)
 

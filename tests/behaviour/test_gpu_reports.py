@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nvshmem_lab.backends.contract import Buffer, Finding, Launch, Pointer
+from nvshmem_lab.backends.contract import Buffer, Launch, PeFinding, Pointer
 from nvshmem_lab.backends.gpu.worker.records import NOTE, Alarm, Problem, waiters_in
 from nvshmem_lab.backends.gpu.worker.reports import GpuReporter
 from nvshmem_lab.compiler.ptx.sites import Site
@@ -28,13 +28,13 @@ def test_notes_become_one_finding_for_each_site():
     notes[9:12] = (1, 4, HEAP + 256 + 40, 2**64 - 2, 5)
     notes[3]["site"] = 2
     assert list(map(reporter().waiting, waiters_in(notes.tobytes()))) == [
-        Finding(
+        PeFinding(
             None,
             "waits for tail[2] < -2, which is 5, or for another of its set",
             (Place("cell.cu", 4),),
             "block (0, 1), thread 1 and 2 more",
         ),
-        Finding(None, "waits in a barrier or collective", (), "block (0, 0), thread 3"),
+        PeFinding(None, "waits in a barrier or collective", (), "block (0, 0), thread 3"),
     ]
 
 

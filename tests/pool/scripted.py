@@ -11,8 +11,8 @@ import time
 from nvshmem_lab.backends.contract import (
     DeviceInfo,
     Executable,
-    Finding,
     Limits,
+    PeFinding,
     Status,
     WorkerSpec,
 )
@@ -115,7 +115,7 @@ class ScriptedDevice:
 
     def status(self):
         if self.stuck_in == "wait":
-            finding = Finding(None, "waits for flag[0] == 1", (Place("cell.cu", 2),))
+            finding = PeFinding(None, "waits for flag[0] == 1", (Place("cell.cu", 2),))
             return Status("waiting", findings=(finding,))
         if self.stuck_in == "dawdle":
             time.sleep(0.25)  # longer than a glance waits

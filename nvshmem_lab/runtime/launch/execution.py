@@ -10,6 +10,7 @@ import numpy as np
 
 from ...backends.contract import Check, Operation, Submission
 from ...compiler.program import translate_source
+from ...errors import Finding
 from ...support.settings import whole_number
 from ...views.arrays.summary import Summary
 from ...views.trace.data import TraceData
@@ -17,8 +18,9 @@ from ...workers.channel import CachedMessage
 from ...workers.commands import Command, Read, Report, Run
 from ..arrays import HeapArray, arrays_in
 from ..builds import Build
+from ..reports.finding_log import FindingLog
 from ..reports.live import LiveState
-from ..reports.outcome import raise_if_failed, warn_of_findings
+from ..reports.outcome import raise_if_failed, raise_if_found
 from ..reports.wording import Labels, StepLabel
 from ..session import Loaded, Session
 from .bindings import Binding, Symmetric
@@ -27,7 +29,7 @@ from .options import LaunchOptions
 from .steps import CopyStep, FillStep, LaunchStep, Step
 from .trace_log import TraceLogs
 
-Mode = Literal["plain", "checked", "timed"]
+Mode = Literal["plain", "checked", "late", "timed"]
 
 
 class RunRecord(NamedTuple):
@@ -36,14 +38,23 @@ class RunRecord(NamedTuple):
     values: dict[str, Any]
     summary: Summary
     trace: TraceData | None
+    findings: tuple[Finding, ...] = ()
 
 
 def execute(
-    session: Session, steps: Sequence[Step], title: str, options: LaunchOptions, mode: Mode
+    session: Session,
+    steps: Sequence[Step],
+    title: str,
+    options: LaunchOptions,
+    mode: Mode,
+    log: FindingLog | None = None,
 ) -> RunRecord:
-    """A sequence has a `title`. With none, the one step is a launch, and names itself."""
+    """A sequence has a `title`. With none, the one step is a launch, and names itself.
+
+    A check passes the `log` that its findings go to.
+    """
     with session.turn():
-        execution = _Execution(session, steps, title, options, mode)
+        execution = _Execution(session, steps, title, options, mode, log)
         try:
             return execution.run()
         finally:
@@ -60,10 +71,12 @@ class _Execution:
         title: str,
         options: LaunchOptions,
         mode: Mode,
+        log: FindingLog | None,
     ) -> None:
         self._session, self._steps, self._options, self._mode = session, steps, options, mode
         self._is_sequence, self._title = bool(title), title or steps[0].label
         self._pes = session.backend.pes
+        self._uses_checker, self._finding_log = mode in ("checked", "late"), log
         self._modules: dict[tuple[object, int], Loaded] = {}
         self._streams_of: dict[Build, list[int]] = {}
         self._staged: dict[object, tuple[int, Binding]] = {}
@@ -85,9 +98,11 @@ class _Execution:
         if Report not in map(type, runs):  # a PE with nothing to tell sends only its time
             return self._record([""] * self._pes, list(runs))
         reports = [Report.of(run) for run in runs]
-        warn_of_findings(reports, labels)
+        log = self._finding_log or FindingLog()
+        raise_if_found(reports, labels, log)
         times = [report.status.elapsed_ms for report in reports]
-        return self._record([report.stdout for report in reports], times)
+        record = self._record([report.stdout for report in reports], times)
+        return record._replace(findings=tuple(log.findings))
 
     def release(self) -> None:
         for _, binding in self._staged.values():
@@ -109,7 +124,7 @@ class _Execution:
         return module
 
     def _loaded(self, step: LaunchStep) -> Loaded:
-        build, is_checked = step.builds.plain, self._mode == "checked"
+        build, is_checked = step.builds.plain, self._uses_checker
         if self._mode == "timed":
             build = step.builds.full if self._options.inline else build
         elif self._options.trace and (build.program.uses_nvshmem or not self._is_sequence):
@@ -153,16 +168,23 @@ class _Execution:
         """One for each PE, or one for all."""
         pes = self._pes if any([len(each) > 1 for each in operations]) else 1
         lists = [tuple([each[pe % len(each)] for each in operations]) for pe in range(pes)]
-        check = None
-        if self._mode == "checked":
-            most_bytes = whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20
-            check = Check(tuple(lists * (self._pes // pes)), int(self._options.seed), most_bytes)
+        check = self._check(lists * (self._pes // pes)) if self._uses_checker else None
         module, is_timed = self._any_module().number, self._mode == "timed"
         return [Submission(each, module, check, is_timed, spans) for each in lists]
 
+    def _check(self, operations: list[tuple[Operation, ...]]) -> Check:
+        arrays = self._session.heap.arrays()
+        return Check(
+            operations=tuple(operations),
+            seed=int(self._options.seed),
+            most_bytes=whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20,
+            unwritten=frozenset(each.slot for each in arrays if each.unwritten_pes),
+            is_late=self._mode == "late",
+        )
+
     def _any_module(self) -> Loaded:
         if not self._modules:
-            empty = _empty_build().on(self._session, 0, self._mode == "checked")
+            empty = _empty_build().on(self._session, 0, self._uses_checker)
             self._session.load(empty)
             return empty
         return next(iter(self._modules.values()))
@@ -175,7 +197,7 @@ class _Execution:
         batches = self._batches(submissions, bindings, last)
         with LiveState(labels) as observer:
             outcome = self._session.supervisor.attempt(batches, self._options.timeout, observer)
-        raise_if_failed(outcome, labels, self._options.timeout)
+        raise_if_failed(outcome, labels, self._options.timeout, self._finding_log)
         replies = [outcome.values[pe][-len(last) - 1 :] for pe in range(self._pes)]
         runs, *answers = zip(*replies, strict=True)
         # Copied out of the workers' windows before any binding sends another message.
@@ -204,7 +226,9 @@ class _Execution:
         if number >= len(modules):
             return None
         step, module = self._steps[number], modules[number]
-        return StepLabel(step.label, step.stream, module.program.unit if module else None)
+        if module and isinstance(step, LaunchStep):
+            return StepLabel(step.label, step.stream, module.program.unit, step.is_python)
+        return StepLabel(step.label, step.stream, None)
 
     def _record(self, stdout: list[str], elapsed_ms: list[float]) -> RunRecord:
         values: dict[str, HeapArray | Any] = {}

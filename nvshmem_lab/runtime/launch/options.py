@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ...errors import ArgumentError
 from ...support.wording import listed
 from ..arrays import HeapArray
+from ..values import is_integer
 from .trace_log import MOST_EVENTS
+
+Delivery = Literal["eager", "late"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class LaunchOptions:
     warmup: int = 3
     reset: Sequence[HeapArray] = ()
     inline: bool = True
+    seeds: int | None = None
+    delivery: Delivery = "eager"
 
     def __post_init__(self) -> None:
         if not isinstance(self.trace, bool | np.bool_):
@@ -38,6 +43,13 @@ class LaunchOptions:
             )
         if not isinstance(self.seed, int | np.integer):
             raise ArgumentError(f"seed must be an int, not {self.seed!r}")
+        is_count = is_integer(self.seeds) and self.seeds >= 1
+        if self.seeds is not None and not is_count:
+            raise ArgumentError(
+                f"seeds is how many schedules to check, an int of at least 1, not {self.seeds!r}"
+            )
+        if not isinstance(self.delivery, str) or self.delivery not in get_args(Delivery):
+            raise ArgumentError(f"delivery must be 'eager' or 'late', not {self.delivery!r}")
         for name, value, least in [("repeats", self.repeats, 1), ("warmup", self.warmup, 0)]:
             if not isinstance(value, int | np.integer) or value < least:
                 raise ArgumentError(f"{name} must be an int of at least {least}, not {value!r}")

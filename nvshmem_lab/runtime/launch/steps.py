@@ -39,6 +39,11 @@ class LaunchStep:
         self.session = session
         self._bind()
 
+    @property
+    def is_python(self) -> bool:
+        """Whether the kernel's source lines are Python."""
+        return self.signature.language != "CUDA"
+
     def current_arguments(self) -> list[Binding]:
         """A binding for each of the kernel's parameters."""
         if self._has_teams:  # new workers give a team new handles

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...backends.contract import Finding, Status
-from ...errors import KernelFault, LaunchTimeout
-from ...support.notices import warn
+from ...backends.contract import PeFinding, Status
+from ...errors import LaunchTimeout, Unsupported
 from ...support.places import Place
 from ...workers.commands import Report
 from ..supervisor import Outcome, with_recovery_note
-from .wording import Labels, describe, lines_of
+from .finding_log import FindingLog
+from .findings import findings_in
+from .wording import Labels, describe
 
 _SHOWN_PES = 8
 _SHOWN_OUTPUT = 1000
@@ -20,9 +21,13 @@ _DRIVER_ASSERT = re.compile(
 )
 
 
-def raise_if_failed(outcome: Outcome, labels: Labels, timeout: float | None) -> None:
+def raise_if_failed(
+    outcome: Outcome, labels: Labels, timeout: float | None, log: FindingLog | None = None
+) -> None:
+    """Raise unless every PE finished. A check passes the `log` of what it has found."""
     if _went_well(outcome):
         return
+    log = log or FindingLog()
     reports = {
         pe: Report.of(value)
         for pe, values in outcome.values.items()
@@ -30,33 +35,35 @@ def raise_if_failed(outcome: Outcome, labels: Labels, timeout: float | None) -> 
         if isinstance(value, Report | float)
     }
     statuses = outcome.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
-    faulted = [pe for pe, status in statuses.items() if status.state == "faulted"]
-    unfinished = [pe for pe, status in statuses.items() if status.state != "finished"]
+    has_faulted = any(status.state == "faulted" for status in statuses.values())
+    refusal = next((status.refusal for status in statuses.values() if status.refusal), "")
+    footer = "\n".join(filter(None, [_output(reports), outcome.recovery_note]))
+    # The message of a timeout has the footer already.
+    log.add(findings_in(statuses, labels), labels.title, footer if has_faulted or refusal else "")
 
-    def message(headline: str, shown: dict[int, Status]) -> str:
-        parts = [headline, describe(shown, labels), _output(reports), outcome.recovery_note]
+    def message(headline: str) -> str:
+        parts = [headline, describe(statuses, labels), log.seed_note, footer]
         return "\n".join(filter(None, parts))
 
     if outcome.was_interrupted:
-        raise KeyboardInterrupt(message(f"{labels.title} was interrupted.", statuses))
-    if faulted:
-        findings = [found for pe in sorted(faulted) for found in statuses[pe].findings]
-        kind = next(found.kind for found in findings if found.kind)
-        # The PEs that were only stopped by another's fault matter to a deadlock alone.
-        shown = statuses if kind == "deadlock" else {pe: statuses[pe] for pe in faulted}
-        faulted += [found.other[0] for found in findings if found.other]
-        text = message(f"{kind} in {labels.title}", shown)
-        raise KernelFault(text, kind, faulted, lines_of(findings, labels))
+        raise KeyboardInterrupt(message(f"{labels.title} was interrupted."))
+    if has_faulted:
+        log.raise_errors()
     if outcome.error:
         raise with_recovery_note(outcome.error, outcome.recovery_note)
+    if refusal:
+        raise Unsupported(refusal)
+    unfinished = [pe for pe, status in statuses.items() if status.state != "finished"]
     headline = f"{labels.title} did not finish within {timeout:g} s."
-    raise LaunchTimeout(message(headline, statuses), unfinished or outcome.statuses)
+    raise LaunchTimeout(message(headline), unfinished or outcome.statuses, log.findings)
 
 
-def warn_of_findings(reports: Sequence[Report], labels: Labels) -> None:
-    """Show what PEs that have finished still have to say."""
-    if statuses := {pe: each.status for pe, each in enumerate(reports) if each.status.findings}:
-        warn(f"warning: {describe(statuses, labels)}")
+def raise_if_found(reports: Sequence[Report], labels: Labels, log: FindingLog) -> None:
+    """Take what PEs that have finished still have to say, and raise if any of it is an error."""
+    statuses = {pe: report.status for pe, report in enumerate(reports)}
+    if findings := findings_in(statuses, labels):
+        log.add(findings, labels.title, _output(dict(enumerate(reports))))
+        log.raise_errors()
 
 
 def _went_well(outcome: Outcome) -> bool:
@@ -73,7 +80,7 @@ def _with_assertion(report: Report) -> Status:
         return report.status
     file, line, block, thread, text = match.groups()
     places, threads = (Place(file, int(line)),), f"block ({block}), thread ({thread})"
-    finding = Finding("assert", text, places, threads, step=report.status.findings[0].step)
+    finding = PeFinding("assert", text, places, threads, step=report.status.findings[0].step)
     return report.status._replace(findings=(finding,))
 
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ...backends.contract import Finding, Status
+from ...backends.contract import PeFinding, Status
 from ...compiler.frontend.source import SourceFile
 from ...compiler.frontend.unit import Unit
 from ...support.places import Place
@@ -22,6 +22,7 @@ class StepLabel(NamedTuple):
     text: str
     stream: int
     unit: Unit | None
+    is_python: bool = False
 
 
 class Labels(NamedTuple):
@@ -44,11 +45,12 @@ class SourceLine(NamedTuple):
     file: SourceFile
     number: int
     is_main: bool
+    is_python: bool
 
 
 def describe(statuses: Mapping[int, Status], labels: Labels) -> str:
     """PEs that have the same to say share a line."""
-    findings: dict[Finding, list[int]] = defaultdict(list)
+    findings: dict[PeFinding, list[int]] = defaultdict(list)
     running: dict[tuple[int, ...], list[int]] = defaultdict(list)
     finished = []
     for pe, status in sorted(statuses.items()):
@@ -76,7 +78,7 @@ def describe(statuses: Mapping[int, Status], labels: Labels) -> str:
     return "\n".join([*lines, *excerpts(shown, labels), *_held_up(waiting, labels), *remedies])
 
 
-def finding_text(finding: Finding, pes: Iterable[int], labels: Labels) -> str:
+def finding_text(finding: PeFinding, pes: Iterable[int], labels: Labels) -> str:
     where = [name_pes(pes)]
     if labels.is_sequence and finding.step is not None:
         where.append(labels.name(finding.step))
@@ -89,42 +91,57 @@ def finding_text(finding: Finding, pes: Iterable[int], labels: Labels) -> str:
     return text
 
 
-def source_lines(findings: Iterable[Finding], labels: Labels) -> Iterator[SourceLine]:
-    """The user's lines that these name, on both sides."""
+def sides_of(findings: Iterable[PeFinding]) -> Iterator[PeFinding]:
+    """Each of these, and its other side if it has one."""
     for finding in findings:
-        for side in [finding, finding.other[1]] if finding.other else [finding]:
-            yield from filter(None, (_source_line(place, side, labels) for place in side.places))
+        yield finding
+        if finding.other:
+            yield finding.other[1]
 
 
-def lines_of(findings: Iterable[Finding], labels: Labels) -> list[int]:
+def places_of(findings: Iterable[PeFinding], labels: Labels) -> Iterator[tuple[str, int]]:
+    """Each file and line that these name, with the user's files as the user calls them."""
+    for side in sides_of(findings):
+        for place in side.places:
+            line = _source_line(place, side, labels)
+            yield line.file.name if line else place.file, place.line
+
+
+def source_lines(findings: Iterable[PeFinding], labels: Labels) -> Iterator[SourceLine]:
+    """The user's lines that these name, on both sides."""
+    for side in sides_of(findings):
+        yield from filter(None, (_source_line(place, side, labels) for place in side.places))
+
+
+def lines_of(findings: Iterable[PeFinding], labels: Labels) -> list[int]:
     """The numbers of the main file's lines, or of headers' if there are none."""
     lines = list(source_lines(findings, labels))
     return [line.number for line in [each for each in lines if each.is_main] or lines]
 
 
-def excerpts(findings: Iterable[Finding], labels: Labels) -> list[str]:
+def excerpts(findings: Iterable[PeFinding], labels: Labels) -> list[str]:
     lines = sorted(
         (file.name, number, "" if is_main else f"{file.name}:", file.line(number))
-        for file, number, is_main in source_lines(findings, labels)
+        for file, number, is_main, _ in source_lines(findings, labels)
     )
     return [f"{prefix}{number:>5} | {text}" for _, number, prefix, text in dict.fromkeys(lines)]
 
 
-def _source_line(place: Place, finding: Finding, labels: Labels) -> SourceLine | None:
+def _source_line(place: Place, finding: PeFinding, labels: Labels) -> SourceLine | None:
     step = labels.step(finding.step) if finding.step is not None else None
-    unit = step.unit if step else None
-    file = unit.file_named(place.file) if unit else None
-    return SourceLine(file, place.line, file is unit.main) if unit and file else None
+    if not (step and step.unit and (file := step.unit.file_named(place.file))):
+        return None
+    return SourceLine(file, place.line, file is step.unit.main, step.is_python)
 
 
-def _spelled(place: Place, finding: Finding, labels: Labels) -> str:
+def _spelled(place: Place, finding: PeFinding, labels: Labels) -> str:
     line = _source_line(place, finding, labels)
     if line and line.is_main:
         return f"line {place.line}"
     return f"{line.file.name if line else place.file}, line {place.line}"
 
 
-def _held_up(findings: Iterable[Finding], labels: Labels) -> Iterator[str]:
+def _held_up(findings: Iterable[PeFinding], labels: Labels) -> Iterator[str]:
     """A step that is queued behind a waiting one may be the one that it waits for."""
     waiting = {each.step for each in findings if each.step is not None}
     for index in sorted(waiting) if labels.is_sequence else ():

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ....errors import FaultKind
-from ...contract import Finding, Launch, Operation, Status, StreamBarrier, StreamWait
+from ...contract import Launch, Operation, PeFinding, Status, StreamBarrier, StreamWait
 from .driver import CudaError
 from .memory import GpuMemory
 from .module import GpuModule
@@ -74,7 +74,7 @@ class ActiveSubmission:
             self._reporter(index).waiting(waiters) for index, waiters in self._waiters()
         )
         findings += tuple(
-            Finding(None, "waits in a barrier or collective", step=index)
+            PeFinding(None, "waits in a barrier or collective", step=index)
             for _, index in self._under_way()
             if type(self._operations[index]) is StreamBarrier
         )
@@ -89,7 +89,7 @@ class ActiveSubmission:
         if len(steps) > 1:
             text += f" Steps {', '.join(str(index + 1) for index in steps)} were running."
         step = steps[0] if len(steps) == 1 else None
-        finding = Finding(_KINDS.get(error.name, "device-error"), text, step=step)
+        finding = PeFinding(_KINDS.get(error.name, "device-error"), text, step=step)
         return Status("faulted", findings=(finding,), needs_restart=True)
 
     def cancel(self) -> bool:

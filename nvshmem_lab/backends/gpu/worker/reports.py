@@ -11,7 +11,7 @@ from ....errors import FaultKind
 from ....support.places import Place
 from ....support.wording import count
 from ... import phrases
-from ...contract import Dim3, Finding, Launch
+from ...contract import Dim3, Launch, PeFinding
 from .records import Alarm, Problem, Waiters
 
 _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
@@ -38,15 +38,15 @@ class GpuReporter:
     def is_in_collective(self, waiters: Waiters) -> bool:
         return self._call(waiters.site).family.is_collective
 
-    def waiting(self, waiters: Waiters) -> Finding:
+    def waiting(self, waiters: Waiters) -> PeFinding:
         threads = phrases.waiters_text(*self._thread(waiters.first), waiters.threads, self._launch)
-        return Finding(
+        return PeFinding(
             None, self._wait_text(waiters), self._places(waiters.site), threads, step=self._step
         )
 
-    def fault(self, alarm: Alarm) -> Finding:
+    def fault(self, alarm: Alarm) -> PeFinding:
         thread = phrases.thread_text(*self._thread(alarm.thread), self._launch)
-        return Finding(*self._problem(alarm), self._places(alarm.site), thread, step=self._step)
+        return PeFinding(*self._problem(alarm), self._places(alarm.site), thread, step=self._step)
 
     def _wait_text(self, waiters: Waiters) -> str:
         if self.is_in_collective(waiters):
