@@ -157,3 +157,52 @@ def test_a_check_of_copies_knows_what_is_unwritten_and_takes_seeds(pool, checks)
     x, _ = checks[0].operations[0][0].arguments
     assert [check.unwritten for check in checks] == [{x.buffer.slot}] * 2
     assert record.values["y"].read([0]).tolist() == [[1]]
+
+
+TWO_BUGS = """__global__ void k(int* x, int* y) {
+    *x = threadIdx.x;
+    y[threadIdx.x + 1] = 1;
+}"""
+
+
+def test_a_race_does_not_hide_an_index_bug_and_a_comment_allows_it(pool):
+    def kinds_in(source):
+        with pytest.raises(nl.KernelFault) as caught:
+            pool.compile(source)["k"][1, 2].options(check=True)()
+        return list(dict.fromkeys(each.kind for each in caught.value.findings))
+
+    assert kinds_in(TWO_BUGS) == ["race", "out-of-bounds"]
+    allowed = TWO_BUGS.replace(".x;", ".x;  // nvshmem-lab: allow race")
+    assert kinds_in(allowed) == ["out-of-bounds"]
+
+
+def test_an_allow_comment_works_in_a_header_and_a_misspelt_one_is_named(pool, caplog):
+    def launch(comment):
+        headers = {"own.cuh": f"__device__ void set(int* x) {{ *x = threadIdx.x; }} {comment}\r\n"}
+        source = '#include "own.cuh"\n__global__ void k(int* x) { set(x); }'
+        return pool.compile(source, headers=headers)["k"][1, 2].options(check=True)()
+
+    with pytest.raises(nl.KernelFault, match="race"):
+        launch("// nvshmem-lab: allow rase")
+    assert "own.cuh, line 1: the allow comment names 'rase'" in caplog.text
+    assert launch("// nvshmem-lab: allow race").findings == []
+
+
+def test_a_use_of_an_empty_array_is_found_until_it_is_filled(pool):
+    source = "__global__ void k(float* y, const float* x) { *y = *x + 1; }"
+    kernel, x = pool.compile(source)["k"][1, 1].options(check=True), pool.empty(1)
+    with pytest.raises(nl.KernelFault) as caught:
+        kernel(x=x)
+    assert caught.value.kind == "uninitialised"
+    x.fill(1)
+    assert kernel(x=x)["y"].tolist() == [[2]] * 4
+
+
+def test_a_race_is_reported_although_the_check_then_times_out(pool):
+    source = """__global__ void k(int* x, unsigned* n) {
+        *x = threadIdx.x;
+        __syncthreads();
+        while (true) atomicAdd(n, 1);
+    }"""
+    with pytest.raises(nl.KernelFault, match=r"(?s)race in k.*Also, .* did not finish"):
+        pool.compile(source)["k"][1, 2].options(check=True, timeout=0.5)()

@@ -234,3 +234,16 @@ def test_a_kernel_from_a_cell_needs_no_torch(tmp_path):
     command = [sys.executable, "-c", IN_A_NOTEBOOK]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     assert done.stdout.startswith("[5] False"), done.stdout + done.stderr
+
+
+@triton.jit
+def overwrite(allowed, reported):
+    tl.store(allowed, tl.program_id(0))  # nvshmem-lab: allow race
+    tl.store(reported, tl.program_id(0))
+
+
+def test_an_allow_comment_is_a_python_comment(pool):
+    kernel = pool.compile(overwrite)[(2,)].options(check=True)
+    with pytest.raises(nl.KernelFault, match="reported") as caught:
+        kernel(pool.zeros(1, "int32"), pool.zeros(1, "int32"))
+    assert "tl.store(allowed" not in str(caught.value)
