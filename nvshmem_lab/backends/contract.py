@@ -181,9 +181,6 @@ class PeFinding(NamedTuple):
     is_warning: bool = False
 
 
-Finding = PeFinding
-
-
 class Status(NamedTuple):
     """How a submission stands, or ended, on one PE. `steps` are the operations under way.
 

@@ -16,12 +16,12 @@ LOW = 0x7000_0000_0000
 def problem_after_writes(*hosts):
     """Each host address is written by another thread. The checker never follows them."""
     memory, tables = mmap.mmap(-1, 16 << 20), (STRUCTS.ShadowTable * C.SHADOW_TABLES)()
-    checker = STRUCTS.Checker(
-        memory=address_of(memory), used=8, limit=8 << 20, tables=ctypes.addressof(tables), serial=1
-    )
-    regions = (STRUCTS.Region * (C.FIRST_ARRAY_SLOT + 1))()
-    pe = STRUCTS.Pe(pes=1, regions=ctypes.addressof(regions), checker=ctypes.addressof(checker))
-    grid = STRUCTS.Grid()
+    regions, grid = (STRUCTS.Region * (C.FIRST_ARRAY_SLOT + 1))(), STRUCTS.Grid()
+    pe = STRUCTS.Pe(pes=1, regions=ctypes.addressof(regions), grids=ctypes.addressof(grid))
+    pes = ctypes.c_uint64(ctypes.addressof(pe))
+    checker = STRUCTS.Checker(memory=address_of(memory), used=8, limit=8 << 20)
+    checker.tables, checker.pes = ctypes.addressof(tables), ctypes.addressof(pes)
+    pe.checker = ctypes.addressof(checker)
     block = STRUCTS.Block(pe=ctypes.addressof(pe), grid=ctypes.addressof(grid), now=1)
     locate, address = (
         Runtime(build_runtime(True)).native("locate", 6),
@@ -30,7 +30,7 @@ def problem_after_writes(*hosts):
     for index, host in enumerate(hosts):
         regions[C.FIRST_ARRAY_SLOT], thread = (address, 4, host, True), STRUCTS.Thread()
         locate(ctypes.addressof(block), ctypes.addressof(thread), index, 1, address, 4, C.WRITES, 0)
-    return pe.fault.problem
+    return STRUCTS.Finding.from_address(checker.findings).problem if checker.findings else C.NONE
 
 
 @pytest.mark.parametrize("bit", [47, 48, 51, 56])

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....compiler.nvshmem.device_api import COMPARISONS
-from ....compiler.ptx.syntax import Address, bits_of
+from ....compiler.ptx.syntax import Address, Operand, bits_of
 from ...contract import UNWRITTEN
 from ..layout import C
 from ..lowering.builder import Value
 from ..lowering.handlers import InstructionContext
+from ..lowering.uses import ValueUses
 
 _STRONG = ("volatile", "relaxed", "acquire", "release")
 _SKIP_L1 = ("cg", "cv", "L1::no_allocate")
@@ -45,11 +46,17 @@ def access_of(inst: InstructionContext, direction: int) -> int:
         access |= C.OVERWRITES
     if is_atomic:
         is_sum = inst.has("add", "inc") and inst.type[0] in "us"
-        access |= (C.ADDS if is_sum else 0) | (C.IS_SWAP if inst.has("cas") else 0)
+        access |= C.ADDS if is_sum else 0
         access |= 0 if inst.has("exch") else C.IS_USED
-    elif len(results) == len(inst.parts(0)) == 1 and results[0] in uses.used:
-        access |= C.IS_USED
+    elif direction == C.READS and len(inst.parts(0)) == 1:
+        access |= _usage(uses, inst.parts(0)[0])
     return int(access)
+
+
+def _usage(uses: ValueUses, target: Operand) -> int:
+    if target in uses.wholly_used:
+        return int(C.IS_USED)
+    return int(C.IS_PARTLY_USED) if target in uses.used else 0
 
 
 def note_used_lanes(inst: InstructionContext, values: Sequence[Value], access: int) -> None:
@@ -58,13 +65,13 @@ def note_used_lanes(inst: InstructionContext, values: Sequence[Value], access: i
     if uses is None or len(values) == 1 or not isinstance(operand, Address):
         return
     for lane, (target, value) in enumerate(zip(inst.parts(0), values, strict=True)):
-        if target in uses.used:
+        if usage := _usage(uses, target):
             pattern = int.from_bytes((UNWRITTEN * 16)[lane * size :][:size], "little")
             with inst.ir.when(
                 inst.ir.compare("eq", inst.ir.as_integer(value), pattern), is_rare=True
             ):
                 place = Address(operand.base, operand.offset + lane * size)
-                inst.function.addresses.pointer(place, inst.instruction, size, access | C.IS_USED)
+                inst.function.addresses.pointer(place, inst.instruction, size, access | usage)
 
 
 class FlagAccess:

@@ -19,7 +19,7 @@ class FunctionLowering(FunctionEmitter):
         super().__init__(source, analysis)
         self.addresses = Addresses(self)
         self.uses = analysis.uses(source.name)
-        self.latches = LoopLatches(self, self.addresses)
+        self.latches = LoopLatches(self, self.addresses, self.uses)
 
     def read(self, operand: Operand, ptx_type: str) -> Value:
         return self.addresses.read(operand, ptx_type)

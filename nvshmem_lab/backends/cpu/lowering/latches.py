@@ -17,6 +17,7 @@ from .builder import Builder, Value, constant
 from .context import FRAME
 from .emitter import FunctionEmitter
 from .loops import Loop
+from .uses import ValueUses
 
 # A loop that is getting somewhere, such as a retried compare-and-swap, need not yield every time.
 _TURNS_PER_YIELD = 16
@@ -26,7 +27,9 @@ _MIXER = 0x9E3779B97F4A7C15
 class LoopLatches:
     """The latch of each loop of a function: the block that its back edges go through."""
 
-    def __init__(self, function: FunctionEmitter, addresses: Addresses) -> None:
+    def __init__(
+        self, function: FunctionEmitter, addresses: Addresses, uses: ValueUses | None
+    ) -> None:
         self._function, self._ir = function, function.ir
         self._addresses = addresses
         loops = function.analysis.loops[function.source.name]
@@ -35,6 +38,14 @@ class LoopLatches:
         self._after_polling = {
             s for block in self._polling for s in block.successors
         } - self._polling
+        opaque = uses.opaque_spins if uses else []
+        self._after_opaque_spins = {
+            s
+            for loop in opaque
+            for block in loop.blocks
+            for s in block.successors
+            if s not in loop.blocks
+        }
 
     @property
     def may_be_polling(self) -> bool:
@@ -52,6 +63,11 @@ class LoopLatches:
     def note_entry(self, block: Block) -> None:
         if block in self._after_polling:
             self.note_resumption()
+        if block in self._after_opaque_spins:
+            # The checker cannot tell which updates the loop needed, so the other threads look at
+            # the flag before this one can update it again.
+            self._function.context.set_thread_field("request", C.SLEEPING)
+            self._yield_before(block)
 
     def note_resumption(self) -> None:
         """Count getting past a wait as progress, unless the thread may come round to it again."""
@@ -100,10 +116,13 @@ class LoopLatches:
         ir.branch(goes_on, header, pausing)
         ir.begin(pausing)
         self._describe(loop)
-        live = function.flow.live_in(loop.header)
-        function.save(live)
-        function.pause(C.POLL, live)
+        self._yield_before(loop.header)
         ir.jump(header)
+
+    def _yield_before(self, block: Block) -> None:
+        live = self._function.flow.live_in(block)
+        self._function.save(live)
+        self._function.pause(C.POLL, live)
 
     def _digest(self, loop: Loop) -> Value:
         return digest(self._ir, [self._function.read_value(each, each.type) for each in loop.state])

@@ -14,6 +14,7 @@ from .loops import Loop
 
 # For instructions that only move bits about, the operands that they move.
 _MOVES = {"mov": (1,), "prmt": (1, 2), "bfi": (1, 2), "shfl": (1,), "cvt": (1,)}
+_MAY_IGNORE_BITS = {*_MOVES, "and", "or", "lop3", "shl", "shr", "shf", "bfe", "selp", "st"}
 _NAMES = {"eq": "EQ", "ne": "NE", "lt": "LT", "le": "LE", "gt": "GT", "ge": "GE"}
 _NAMES |= {"lo": "LT", "ls": "LE", "hi": "GT", "hs": "GE"}
 _OPPOSITES = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "GT": "LE", "LE": "GT"}
@@ -36,7 +37,8 @@ class SpinExit(NamedTuple):
 class ValueUses:
     """A function's polls, the tests that end its spins, and the registers that it computes with.
 
-    If it `is_polled_through`, a caller's loop depends on what it returns.
+    `opaque_spins` only wait, but not for one comparison. If it `is_polled_through`, a caller's
+    loop depends on what it returns.
     """
 
     def __init__(self, flow: Flow, loops: Sequence[Loop], is_polled_through: bool) -> None:
@@ -44,10 +46,17 @@ class ValueUses:
         self._block_of = {each: block for block in flow.blocks for each in block.instructions}
         self.read = {register for each in self._block_of for register in effects.read(each)}
         self.used = self._used_registers()
+        self.wholly_used = {
+            register
+            for each in self._block_of
+            if each.name not in _MAY_IGNORE_BITS
+            for register in effects.read(each)
+        }
         self.polls = (
             set(filter(effects.observes_others, self._block_of)) if is_polled_through else set()
         )
         self._in_loops = {poll for loop in loops for poll in loop.polls}
+        self.opaque_spins: list[Loop] = []
         self.compared: set[Instruction] = set()
         self.spin_exits: dict[Instruction, SpinExit] = {}
         for loop in loops:
@@ -78,7 +87,11 @@ class ValueUses:
         self.polls.update(loop.polls, peeled)
         staying = loop.blocks | entries
         own = self._exit(loop.polls[0], staying) if len(loop.polls) == 1 else None
-        if own is None or not _only_waits(loop):
+        if not _only_waits(loop):
+            return
+        if own is None:
+            if any(effects.loads(each) for each in loop.polls):
+                self.opaque_spins.append(loop)
             return
         for poll in [*loop.polls, *peeled]:
             found = self._exit(poll, staying)

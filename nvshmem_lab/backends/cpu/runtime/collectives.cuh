@@ -33,12 +33,29 @@ INLINE CollectiveCall call_of(Variant variant, Family family, u64 dest, u64 coun
             (u64)root};
 }
 
+OUTLINE void check_destination(Team team, u64 meeting, u64 dest, u64 nbytes) {
+    const int own = this_pe()->rank;
+    const Region region = region_of(nvlab_block(), nvlab_thread(), dest);
+    if (dest - region.base > region.size || nbytes > region.size - (dest - region.base)) return;
+#pragma unroll 1
+    for (int rank = 0; rank < team.size; ++rank) {
+        const Entry *entry = entry_to_meeting(team.pe(rank), team.id, meeting);
+        if (team.pe(rank) != own)
+            check_is_ready_for({entry->moment, region.host + (dest - region.base), dest, nbytes,
+                                WRITES | IS_COLLECTIVE, entry->site, own});
+    }
+}
+
 // A reduction reads and writes the other members' memory, once all have entered.
 template <class Share>
-INLINE int reduce_together(Variant variant, int id, CollectiveCall call, Share share) {
+INLINE int reduce_together(Variant variant, int id, CollectiveCall call, u64 source, Share share) {
     as_group(variant, variant.bytes(call.count), [&] {
         const Team team = team_of(id);
-        learn_from_all(team, convene(team, call));
+        const u64 meeting = convene(team, call);
+        if (CHECKED && call.dest != source)
+            check_destination(team, meeting, call.dest, variant.bytes(call.count));
+        if (CHECKED)
+            learn_from_all(team, meet(team));  // so that none writes before all have looked
         share(team, team.rank_of(this_pe()->rank));
         learn_from_all(team, meet(team));
         if (CHECKED) check_collective_ends(id);
@@ -142,7 +159,7 @@ OUTLINE u64 reduced(Variant variant, Team team, u64 source) {
 // Each member takes some of the elements and writes them to all, so `dest` may be `source`.
 ENTRY(int, reduce)(Variant variant, int id, u64 dest, u64 source, u64 count) {
     return reduce_together(
-        variant, id, call_of(variant, REDUCE, dest, count), [&](Team team, int me) {
+        variant, id, call_of(variant, REDUCE, dest, count), source, [&](Team team, int me) {
             const u32 size = variant.size();
 #pragma unroll 1
             for (u64 i = me; i < count; i += team.size) {
@@ -157,7 +174,7 @@ ENTRY(int, reduce)(Variant variant, int id, u64 dest, u64 source, u64 count) {
 
 ENTRY(int, reducescatter)(Variant variant, int id, u64 dest, u64 source, u64 count) {
     return reduce_together(
-        variant, id, call_of(variant, REDUCE_SCATTER, dest, count), [&](Team team, int me) {
+        variant, id, call_of(variant, REDUCE_SCATTER, dest, count), source, [&](Team team, int me) {
             const u32 size = variant.size();
 #pragma unroll 1
             for (u64 i = 0; i < count; ++i) {

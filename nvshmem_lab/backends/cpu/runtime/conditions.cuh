@@ -33,10 +33,12 @@ struct Condition {
         }
     }
 
-    // How much lower a value that holds could be, and still hold.
-    __device__ u64 spare(u64 found) const {
+    // How far back a counter's value could be, and still hold.
+    __device__ u64 spare(u64 found, bool is_falling) const {
         const long long left = ordered(found, size, is_signed);
         const long long right = ordered(wanted, size, is_signed);
-        return left <= right ? 0 : (u64)left - right - (comparison != NVSHMEM_CMP_GE);
+        if (is_falling ? left >= right : left <= right) return 0;
+        const bool is_inclusive = comparison == NVSHMEM_CMP_GE || comparison == NVSHMEM_CMP_LE;
+        return (is_falling ? (u64)right - left : (u64)left - right) - !is_inclusive;
     }
 };

@@ -58,7 +58,8 @@ enum Problem {
     RACE, UNINITIALISED, OUTLIVES_BLOCK, DIVERGENT_BARRIER, SHUFFLE_OUTSIDE_MASK,
     NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE,
     // Warnings. The last two work only between GPUs that can reach each other's memory.
-    NO_ACQUIRE, UNACQUIRED_LOCK, CHANGING_READ_ONLY, LOCAL_OPERAND, STRIDED,
+    NO_ACQUIRE, UNACQUIRED_LOCK, CHANGING_READ_ONLY, BUSY_DESTINATION,
+    LOCAL_OPERAND, STRIDED,
 };
 
 // Why two accesses race, or how two calls differ.
@@ -103,17 +104,18 @@ enum Access {
     LOCK_MARK = 0x40000,  // times 1 + the least Distance at which the thread's lock is not acquired
 
     // What matters only as it is made.
-    IS_USED = 0x100000,  // its value is more than copied
-    USES_L1 = 0x200000,
-    ACQUIRES = 0x400000,
-    IS_COMPARED = 0x800000,  // its value is only tested, by a loop that only waits
-    ADDS = 0x1000000,
-    OVERWRITES = 0x2000000,
-    IS_SWAP = 0x4000000,  // a compare-and-swap
-    IS_WIDE = 0x8000000,  // of 8 bytes
-    REPEATS = 0x10000000,  // it stores the value that is there already
-    COMPLETES = 0x20000000,  // the end of a cp.async
-    IS_UNSEEN = 0x40000000,  // only its bounds are checked
+    IS_USED = 0x100000,  // its value is computed with
+    IS_PARTLY_USED = 0x200000,  // some of its bits are
+    USES_L1 = 0x400000,
+    ACQUIRES = 0x800000,
+    IS_COMPARED = 0x1000000,  // its value is only tested, by a loop that only waits
+    ADDS = 0x2000000,
+    SUBTRACTS = 0x4000000,  // it adds a negative number
+    OVERWRITES = 0x8000000,
+    IS_WIDE = 0x10000000,  // of 8 bytes
+    REPEATS = 0x20000000,  // it stores the value that is there already
+    COMPLETES = 0x40000000,  // the end of a cp.async
+    IS_UNSEEN = 0x80000000,  // only its bounds are checked
 };
 
 // A primitive of the device API passes its variant as [traits][scope: 8 bits][kind: 8][size: 8].

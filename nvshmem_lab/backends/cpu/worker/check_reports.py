@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ....errors import FaultKind
 from ....support.places import Place
 from ....support.wording import count
-from ...contract import Finding, Status
+from ...contract import PeFinding, Status
 from ...phrases import position, thread_text
 from ..layout import STRUCTS, C
 from . import remedies
@@ -34,6 +34,7 @@ _MISMATCHES = {
 _WARNED_PAIRS = {
     C.NO_ACQUIRE: ", before a flag that was read with no acquire",
     C.UNACQUIRED_LOCK: " too, and one of the two took its lock with no acquire",
+    C.BUSY_DESTINATION: ", and may not be done with that when the other PE enters the reduction",
     C.CHANGING_READ_ONLY: ", while the kernel that takes it for read-only may be running",
 }
 
@@ -52,9 +53,9 @@ class Side(NamedTuple):
     stream: int
     is_kernel: bool
 
-    def finding(self, kind: FaultKind, text: str) -> Finding:
+    def finding(self, kind: FaultKind, text: str) -> PeFinding:
         places = (self.place,) if self.place else ()
-        return Finding(kind, text, places, self.threads, step=self.step)
+        return PeFinding(kind, text, places, self.threads, step=self.step)
 
 
 class CheckReporter:
@@ -64,7 +65,7 @@ class CheckReporter:
         self._processors, self._state, self._peers = processors, state, peers
         self._first_blocks = [[g.first_block for g in each.grids.records] for each in processors]
 
-    def noted(self) -> tuple[tuple[int, Finding], ...]:
+    def noted(self) -> tuple[tuple[int, PeFinding], ...]:
         """All that the check went on after, in the order in which it was found."""
         return tuple(reversed([self._worded(record) for record in self._records()]))
 
@@ -118,7 +119,7 @@ class CheckReporter:
             is_kernel=is_kernel,
         )
 
-    def _worded(self, record: Any) -> tuple[int, Finding]:
+    def _worded(self, record: Any) -> tuple[int, PeFinding]:
         side = self._side(record.party)
         if record.problem in _CAUTIONS:
             finding = side.finding("needs-peer-access", _CAUTIONS[record.problem])
@@ -156,7 +157,7 @@ class CheckReporter:
             later_step=second.step + 1,
         )
 
-    def _out_of_bounds(self, record: Any, side: Side) -> Finding:
+    def _out_of_bounds(self, record: Any, side: Side) -> PeFinding:
         fault = STRUCTS.Fault(
             problem=record.problem,
             site=record.party.site,
@@ -178,7 +179,7 @@ def _element(record: Any, *sides: Side) -> str:
     return f"{namer.names.element(address, record.nbytes, rounds=True)} on PE {record.pe}"
 
 
-def _one_sided(record: Any, side: Side) -> Finding:
+def _one_sided(record: Any, side: Side) -> PeFinding:
     if record.problem == C.SHUFFLE_OUTSIDE_MASK:
         source, mask = record.values
         is_member = mask >> side.thread % 32 & 1

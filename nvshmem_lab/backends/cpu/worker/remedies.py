@@ -187,6 +187,10 @@ _OTHERS = {
         "the flag with an acquire."
     ),
     C.UNACQUIRED_LOCK: "Call {fence} as soon as the lock is taken.",
+    C.BUSY_DESTINATION: (
+        "NVSHMEM asks that a destination be ready on all PEs before any enters: call "
+        "nvshmem_sync_all() before the reduction, or alternate between two destinations."
+    ),
     C.CHANGING_READ_ONLY: (
         "ld.global.nc may return an old value. Use a plain load: no __ldg(), and no const "
         "__restrict__ on this pointer."

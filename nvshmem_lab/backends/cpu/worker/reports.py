@@ -10,7 +10,7 @@ from ....errors import FaultKind
 from ....support.places import Place
 from ....support.wording import count, name_pes
 from ... import phrases
-from ...contract import Finding, Status
+from ...contract import PeFinding, Status
 from ..layout import STRUCTS, C
 from .naming import Names
 from .printf import c_string
@@ -76,21 +76,21 @@ class CpuReporter:
         self._record, self._fault = processor.record, fault or processor.record.fault
         self._names = Names(self._program, self._launch, processor.variables.regions)
 
-    def fault(self) -> Finding:
+    def fault(self) -> PeFinding:
         fault = self._fault
         kind, describe = _PROBLEMS[fault.problem]
         threads = phrases.thread_text(fault.block, fault.thread, self._launch)
-        return Finding(kind, describe(self), self._places(fault.site), threads, step=self._step)
+        return PeFinding(kind, describe(self), self._places(fault.site), threads, step=self._step)
 
-    def cancelled(self) -> Finding:
-        return Finding(None, "was still running", self._places(self._fault.site), step=self._step)
+    def cancelled(self) -> PeFinding:
+        return PeFinding(None, "was still running", self._places(self._fault.site), step=self._step)
 
-    def waiting(self, waiter: Any, is_deadlock: bool) -> Finding:
+    def waiting(self, waiter: Any, is_deadlock: bool) -> PeFinding:
         thread = waiter.thread
         threads = phrases.waiters_text(waiter.block, thread.index, waiter.count, self._launch)
         kind: FaultKind | None = "deadlock" if is_deadlock else None
         places = self._places(thread.site)
-        return Finding(kind, self._wait_text(waiter), places, threads, step=self._step)
+        return PeFinding(kind, self._wait_text(waiter), places, threads, step=self._step)
 
     def _places(self, site: int) -> tuple[Place, ...]:
         return tuple(self._program.sites[site - 1 : site])

@@ -97,7 +97,7 @@ INLINE bool holds_pattern(const char *host) {
 OUTLINE u32 check_unwritten(u32 *list, u32 bytes, u32 unwritten, const Touch &touch,
                             const char *word) {
     const u32 access = touch.access;
-    if (access & IS_USED && !(bytes & ~unwritten)) {
+    if (access & IS_USED ? bytes & unwritten : access & IS_PARTLY_USED && !(bytes & ~unwritten)) {
         note(finding_about(UNINITIALISED, touch, word));
     } else if (access & READS && bytes & unwritten) {
         checker()->has_copied_unwritten = true;
@@ -217,6 +217,19 @@ INLINE void check_access(const Region &region, u64 address, u64 nbytes, u32 acce
     const char *host = region.host + (address - region.base);
     check_touch({now(), host, address, nbytes, access, nvlab_thread()->site, pe,
                  region.may_be_unwritten != 0});
+}
+
+// For a write that NVSHMEM's manual allows at this moment, and no reduction makes so soon.
+OUTLINE void check_is_ready_for(const Touch &touch) {
+    const char *end = touch.host + touch.nbytes;
+#pragma unroll 1
+    for (const char *word = touch.host; word < end; word += 4 - (u64)word % 4)
+        for (u32 link = *list_for(word); link; link = linked<Record>(link)->next) {
+            const Record &old = *linked<Record>(link);
+            if (old.access & (READS | WRITES) && old.bytes & bytes_of_word(word, end - word) &&
+                !is_before(old, touch, touch.moment.known))
+                note_pair(BUSY_DESTINATION, old, touch, word);
+        }
 }
 
 // At the end it is known which words were flags.

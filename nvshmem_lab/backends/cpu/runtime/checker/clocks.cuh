@@ -112,11 +112,20 @@ INLINE VectorClock about(VectorClock facts, u64 key, int shift) {
     return facts && facts->key >> shift == key >> shift ? facts : nullptr;
 }
 
+INLINE bool is_subtree(VectorClock part, VectorClock whole) {
+    while (whole && whole->bit > part->bit) whole = whole->child[(part->key & whole->bit) != 0];
+    return whole == part;
+}
+
+// Whether a stream's own fact in `all` implies every one of these.
+INLINE bool is_of_ended_launches(VectorClock facts, VectorClock all) {
+    const u64 last = facts->bit ? facts->key | (2 * facts->bit - 1) : facts->key;
+    return last != stream_key(last) && block_of(last) < time_of(all, stream_key(last));
+}
+
 // Without what the streams' own facts in `all` imply. So a long sequence's clocks stay small.
 OUTLINE VectorClock pruned(VectorClock facts, VectorClock all) {
-    if (!facts) return nullptr;
-    const u64 last = facts->bit ? facts->key | (2 * facts->bit - 1) : facts->key;
-    if (last != stream_key(last) && block_of(last) < time_of(all, stream_key(last))) return nullptr;
+    if (!facts || is_of_ended_launches(facts, all)) return nullptr;
     if (!facts->bit) return facts;
     const VectorClock low = pruned(facts->child[0], all), high = pruned(facts->child[1], all);
     return low == facts->child[0] && high == facts->child[1] ? facts : join(low, high);

@@ -32,7 +32,9 @@ OUTLINE u64 identity_of(const Finding &finding) {
                       : is_named ? slot << 24 | variable << 8
                                  : 0;
     const u64 other = finding.other.key || finding.other.site ? identity_of(finding.other) : 0;
-    return identity_of(finding.party) + other + array + finding.problem;
+    // PEs that overrun their own arrays each tell so, and are named together.
+    const u64 pe = is_wild && finding.pe == pe_of(finding.party.key) ? finding.pe : 0;
+    return (pe << 5) + identity_of(finding.party) + other + array + finding.problem;
 }
 
 OUTLINE bool is_new(const Finding &finding) {

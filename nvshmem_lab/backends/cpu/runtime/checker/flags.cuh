@@ -19,7 +19,10 @@ struct Update {
     __device__ bool adds() const { return access & ADDS; }
     // An update that combines with the old value also passes on what came with that.
     __device__ bool overwrites() const { return access & OVERWRITES; }
-    __device__ u64 weight() const { return after - before; }
+    __device__ long long change() const {
+        return access & IS_WIDE ? after - before : (int)(after - before);
+    }
+    __device__ u64 weight() const { return access & SUBTRACTS ? -change() : change(); }
     __device__ Party party() const { return {moment.event.key, site, access}; }
 };
 
@@ -35,6 +38,10 @@ struct Flag {
         return (Distance)max((int)spread, (int)distance_between(writer, key));
     }
 };
+
+INLINE Known released_at(const Moment &moment) {
+    return moment.known ? moment.known->released : nullptr;
+}
 
 OUTLINE Flag *flag_at(const char *host) {
     const u32 first_byte = bytes_of_word(host, 1);
@@ -89,18 +96,18 @@ OUTLINE Flag *flag_made_at(const char *host, u32 size) {
 OUTLINE void check_update(const char *host, int pe, u32 access, const Moment &moment, u32 site,
                           u64 before, u64 after) {
     const bool is_call = access & IS_REMOTE;
-    const Known released = moment.known ? moment.known->released : nullptr;
+    const Known released = released_at(moment);
     if (before == after && access & READS && !(access & OVERWRITES && released)) return;
-    if ((long long)(after - before) <= 0) access &= ~ADDS;
+    const long long change = access & IS_WIDE ? after - before : (int)(after - before);
+    if (!change) access &= ~ADDS;
+    if (access & ADDS && change < 0) access |= SUBTRACTS;
     Flag *flag = flag_at(host);
     if (!flag && !is_call && !released && (access & IS_VOLATILE || !(access & OVERWRITES))) return;
     if (!flag) flag = make_flag(host);
     Update *last = flag->last();
-    const bool is_alike = last && !is_call && last->access == access && last->moment.known &&
-                          last->moment.known->released == released;
-    const bool is_bare = last && !is_call && last->access == access && !released &&
-                         !(last->moment.known && last->moment.known->released);
-    if (access & ADDS && (is_alike || is_bare)) {  // so that a histogram takes no memory
+    // Additions that pass on the same are one to a wait, so a histogram takes no memory.
+    if (access & ADDS && !is_call && last && last->access == access &&
+        released_at(last->moment) == released) {
         last->after = after;
         last->moment = moment;
         flag->spread = flag->distance_from(moment.event.key);
@@ -115,7 +122,7 @@ OUTLINE Known carried_by(Update *update) {
     if (update->carried) return linked<Knowledge>(update->carried);
     const Moment &moment = update->moment;
     const bool is_call = update->access & IS_REMOTE;
-    const Known source = is_call || !moment.known ? moment.known : moment.known->released;
+    const Known source = is_call ? moment.known : released_at(moment);
     const VectorClock fenced = about(in(source, FENCED), moment.event.key, KEY_PE_SHIFT);
     if (!is_call && !source) return nullptr;
     Knowledge *carried = clocks_from(source);

@@ -1,21 +1,6 @@
 // What a thread learns by reading a flag.
-//
-// A wait learns what every set of updates that could have ended it has in common. That others
-// happened to arrive in this run as well is luck.
 #pragma once
-#include "../conditions.cuh"
-#include "findings.cuh"
-#include "flags.cuh"
-
-// How many updates are weighed against each other. Older ones count as having arrived.
-constexpr int kWeighedUpdates = 64;
-
-// What a wait has learned, kept for other threads that wait for the same.
-struct Conclusion {
-    Condition condition;
-    const Update *newest, *oldest_needed;
-    Known news;
-};
+#include "conclusions.cuh"
 
 // The PE's latest readings of flags are kept for the causes of races.
 OUTLINE void remember_reading(Flag *flag, bool is_stale) {
@@ -72,86 +57,6 @@ OUTLINE void observe(const char *host, u64 address, u32 size, u32 access) {
     take_in(flag, news, access);
 }
 
-// What these updates pass on whichever are left out, up to a weight of `spare`.
-OUTLINE Known common_to(Flag *flag, Update *first, int count, bool are_additions, u64 spare) {
-    Checker *state = checker();
-    if (!state->scratch) state->scratch = allocate(66 * kWeighedUpdates * sizeof(WeightedClock));
-    WeightedClock *clocks = (WeightedClock *)state->scratch;
-    Knowledge *news = clocks_from(nullptr);
-#pragma unroll 1
-    for (int aspect = RELEASED; aspect < aspects(); ++aspect) {
-        Update *update = first;
-#pragma unroll 1
-        for (int n = 0; n < count; ++n, update = update->following()) {
-            const Known known = are_additions ? carried_by(update) : cumulative(flag, update);
-            clocks[n] = {in(known, aspect), are_additions ? update->weight() : 1};
-        }
-        clocks_of(news)[aspect] = common(clocks, count, spare);
-    }
-    return news;
-}
-
-// A store of another value could arrive after all of these, and leave the wait to hang.
-OUTLINE void check_no_overtaking(const Update *first, const Update *newest, u64 address) {
-    const Update *rival = first->previous();
-    if (!rival || !rival->overwrites() || first->access & OBSERVES) return;
-    const Update *update = first;
-#pragma unroll 1
-    for (int n = 0; n < kWeighedUpdates; ++n, update = update->following()) {
-        if (must_arrive_after(*update, *rival)) return;
-        if (update == newest || update->adds()) break;
-    }
-    Finding finding{};
-    finding.problem = RACE;
-    finding.cause = OVERTAKEN;
-    finding.cause_site = nvlab_thread()->site;
-    finding.party = first->party();
-    finding.other = rival->party();
-    finding.address = address;
-    finding.nbytes = first->access & IS_WIDE ? 8 : 4;
-    finding.pe = first->pe;
-    finding.values[0] = first->adds() ? first->weight() : first->after;
-    finding.values[1] = rival->after;
-    note(finding);
-}
-
-// Any one of the latest updates, back to the first whose value would do, could have ended the wait.
-OUTLINE void conclude_from_values(Conclusion &result, Flag *flag, Update *newest, u64 address) {
-    Update *first = newest;
-    int count = 1;
-    for (; first && result.condition.holds(first->before); ++count) first = first->previous();
-    result.oldest_needed = first;
-    if (!first) return;
-    if (!result.condition.holds(newest->after)) count = 1, first = newest;
-    check_no_overtaking(first, newest, address);
-    count = min(count, kWeighedUpdates);
-    result.news =
-        count == 1 ? cumulative(flag, first) : common_to(flag, first, count, false, count - 1);
-}
-
-// The counter has `spare` more than the wait asked for, so additions of that weight could be
-// missing.
-OUTLINE void conclude_from_sum(Conclusion &result, Flag *flag, Update *newest, u64 spare,
-                               u64 address) {
-    Update *edge = newest;
-    int surplus = 0;
-    for (u64 weight = 0; edge && edge->adds() && (weight += edge->weight()) <= spare; ++surplus)
-        edge = edge->previous();
-    if (!edge) return;
-    if (!edge->adds()) return conclude_from_values(result, flag, edge, address);
-    for (; surplus > kWeighedUpdates / 2; --surplus, newest = newest->previous())
-        spare -= newest->weight();
-    Update *first = newest;
-    int count = 1;
-    for (; count < kWeighedUpdates && first->older && first->previous()->adds(); ++count)
-        first = first->previous();
-    if (first->weight() > spare) check_no_overtaking(first, first, address);
-    result.oldest_needed = edge;
-    result.news = !spare ? cumulative(flag, newest)
-                         : combined(common_to(flag, first, count, true, spare),
-                                    cumulative(flag, first->previous()));
-}
-
 // A wait has ended on the value `found`, which `newest` left.
 OUTLINE void check_condition(Flag *flag, Update *newest, u64 found, Condition condition,
                              u64 address, u32 access) {
@@ -161,7 +66,8 @@ OUTLINE void check_condition(Flag *flag, Update *newest, u64 found, Condition co
         if (!result) flag->last_wait = link_to(result = make<Conclusion>());
         *result = {condition, newest};
         if (newest && newest->adds()) {
-            conclude_from_sum(*result, flag, newest, condition.spare(found), address);
+            conclude_from_sum(*result, flag, newest,
+                              condition.spare(found, newest->access & SUBTRACTS), address);
         } else if (newest) {
             conclude_from_values(*result, flag, newest, address);
         }

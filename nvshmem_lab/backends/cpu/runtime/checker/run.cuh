@@ -87,7 +87,7 @@ NATIVE(void, updated)(Block *, Thread *thread, const char *host, u64 address, u3
     const u64 after = load_bits(host, size);
     if (after != before) {
         const bool takes_lock =
-            access & IS_SWAP && access & IS_POLL && !(access & ACQUIRES) && !before;
+            access & IS_POLL && !(access & ADDS) && !(access & ACQUIRES) && !before;
         if (takes_lock || !after) self()->lock_mark = takes_lock ? LOCK_MARK : 0;
     }
     land_before_access(owner_of(address));
