@@ -187,6 +187,7 @@ struct Block {
     u32 barrier_time;
     u32 follows_stale_wait;
     u32 padding;
+    u64 key;
     void *unfinished_calls;
     Barrier barriers[BARRIERS];
 };

@@ -29,6 +29,10 @@ INLINE Finding finding_about(Problem problem, const Touch &touch, const char *wo
     return finding;
 }
 
+OUTLINE void note_unwritten(const Touch &touch, const char *word) {
+    note(finding_about(UNINITIALISED, touch, word));
+}
+
 OUTLINE void note_pair(Problem problem, const Record &old, const Touch &touch, const char *word) {
     Finding finding = finding_about(problem, touch, word);
     finding.other = old.party();
@@ -89,16 +93,22 @@ INLINE bool is_stale(const Record &old, const Touch &touch) {
     return touch.address >> SLOT_SHIFT == LOCAL_SLOT && old.event().key != touch.moment.event.key;
 }
 
+// The commonest case of `is_before`, which is worth no call.
+INLINE bool is_plainly_before(const Record &old, const Touch &touch) {
+    return !(old.access & (IS_PUT | IS_NONBLOCKING | IS_ASYNC)) &&
+           touch.moment.shares_barrier_with(old.event());
+}
+
 INLINE bool holds_pattern(const char *host) {
     return *(const u32 *)((u64)host & ~3ull) == UNWRITTEN;
 }
 
 // `unwritten` are the word's bytes that nothing has written. It returns the marks for its record.
-OUTLINE u32 check_unwritten(u32 *list, u32 bytes, u32 unwritten, const Touch &touch,
-                            const char *word) {
+INLINE u32 check_unwritten(u32 *list, u32 bytes, u32 unwritten, const Touch &touch,
+                           const char *word) {
     const u32 access = touch.access;
     if (access & IS_USED ? bytes & unwritten : access & IS_PARTLY_USED && !(bytes & ~unwritten)) {
-        note(finding_about(UNINITIALISED, touch, word));
+        note_unwritten(touch, word);
     } else if (access & READS && bytes & unwritten) {
         checker()->has_copied_unwritten = true;
     }
@@ -140,10 +150,11 @@ INLINE void touch_word(const Touch &touch, const char *word, u32 bytes, Finding 
                     // A wait that can come before the first store can see what was there.
                     if (theirs & INITIALISES && access & IS_POLL &&
                         !is_before(old, touch, touch.moment.known))
-                        note(finding_about(UNINITIALISED, touch, word));
+                        note_unwritten(touch, word);
                 } else if (was_seen && !(access & IS_ATOMIC)) {
                     is_obsolete = is_covered && is_exclusive;
-                } else if (is_before(old, touch, touch.moment.known)) {
+                } else if (is_plainly_before(old, touch) ||
+                           is_before(old, touch, touch.moment.known)) {
                     if (touch.moment.known || (theirs | access) & IS_READ_ONLY)
                         check_ordered_pair(old, touch, word, marks);
                     is_obsolete =

@@ -83,13 +83,20 @@ OUTLINE void note_lanes(Problem problem, const Block *block, u32 index, u32 othe
 OUTLINE void check_convergence(Block *block, u32 first, u32 end) {
     constexpr u32 kNone = ~0u;
     u32 leader = kNone;
+    u64 unlike = 0;
+    const u64 *pairs = (const u64 *)(block->resume + first),
+              alike = block->resume[first] * 0x100000001ull;
+#pragma unroll 4
+    for (u32 pair = 0; pair < (end - first + 1) / 2; ++pair) unlike |= pairs[pair] ^ alike;
+    if (!unlike && alike >> 48) return;  // as is usual, all are at one of the kernel's own
 #pragma unroll 1
     for (u32 index = first; index < end; ++index) {
         if (index % 32 == 0) leader = kNone;
         if (block->status[index] != SYNC) continue;
         if (leader == kNone) leader = index;
-        if (block->resume[index] == block->resume[leader] &&
-            site_of(block, index) == site_of(block, leader))
+        const u32 resume = block->resume[index];
+        if (resume == block->resume[leader] &&
+            (resume >> 16 || site_of(block, index) == site_of(block, leader)))
             continue;
         // NVSHMEM's block calls have a check of their own.
         const auto is_in_call = [&](u32 lane) {

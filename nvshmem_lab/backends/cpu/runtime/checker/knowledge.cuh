@@ -93,9 +93,7 @@ INLINE u64 key_of(const Pe *pe, const Grid *grid) {
     return (u64)pe->rank << KEY_PE_SHIFT | (u64)grid->stream << KEY_STREAM_SHIFT;
 }
 
-INLINE u64 key_of(const Block *block, u32 index) {
-    return key_of(block->pe, block->grid) | (u64)block->number << KEY_BLOCK_SHIFT | index;
-}
+INLINE u64 key_of(const Block *block, u32 index) { return block->key | index; }
 
 // A record passes from thread to thread, and is reset when a new one first uses it.
 INLINE Thread *own(const Block *block, Thread *thread, u32 index) {

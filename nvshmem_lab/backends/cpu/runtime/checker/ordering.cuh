@@ -70,14 +70,17 @@ INLINE Known known_by(Block *block, u32 index) {
 
 // Threads `first` to `end`, which are a whole warp or the whole block, pool what they know.
 OUTLINE void check_full_barrier(Block *block, u32 first, u32 end) {
-    Known pooled = nullptr, last = nullptr;
+    Known pooled = known_by(block, first), last = pooled;
+    bool are_alike = true;
 #pragma unroll 1
-    for (u32 index = first; index < end; ++index)
-        if (known_by(block, index) != last)
-            pooled = combined(pooled, last = known_by(block, index));
+    for (u32 index = first + 1; index < end; ++index) {
+        if (known_by(block, index) == last) continue;
+        pooled = combined(pooled, last = known_by(block, index));
+        are_alike = false;
+    }
     const bool is_whole_block = end - first == block->grid->threads;
 #pragma unroll 1
-    for (u32 index = first; index < end; ++index) {
+    for (u32 index = first; index < end && !(are_alike && is_whole_block); ++index) {
         known_to(thread_of(block, index)) = pooled;
         if (!is_whole_block) thread_of(block, index)->warp_time = block->now;
     }
