@@ -91,12 +91,11 @@ def _call_runtime(inst: InstructionContext, target: External, arguments: Sequenc
     function, variant = inst.function, target.variant
     if uses := function.uses:
         results = uses.results(inst.instruction) if inst.name == "call" else []
-        # A caller that so much as stores what a wait returned may have its readers act on it.
-        needed = uses.read if target.entry == "call_signal_wait" else uses.used
         traits = {
             C.F_POLLS: inst.instruction in uses.polls,
             C.F_COMPARED: inst.instruction in uses.compared,
-            C.F_USED: not needed.isdisjoint(results),
+            C.F_USED: not uses.used.isdisjoint(results),
+            C.F_CONSULTED: not uses.consulted.isdisjoint(results),
         }
         variant |= sum(1 << (24 + trait) for trait, holds in traits.items() if holds)
         identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)

@@ -36,7 +36,7 @@ def access_of(inst: InstructionContext, direction: int) -> int:
     if is_atomic or inst.has(*_STRONG):
         access |= C.IS_ATOMIC | _SCOPE_BITS[scope(inst)]
         access |= C.IS_VOLATILE if inst.has("volatile") else 0
-        access |= C.OBSERVES if uses.read.intersection(results) else 0
+        access |= C.OBSERVES if uses.consulted.intersection(results) else 0
         access |= C.ACQUIRES if inst.has("acquire", "acq_rel") else 0
         access |= C.IS_COMPARED if inst.instruction in uses.compared else 0
     elif direction == C.READS:
@@ -119,4 +119,5 @@ def note_comparison(inst: InstructionContext) -> None:
     has_ended = inst.ir.compare("eq", inst.read(0, "pred"), int(spin.predicate_value))
     with inst.ir.when(has_ended):
         condition = bits_of(spin.type) // 8, int(spin.type[0] == "s"), COMPARISONS[spin.comparison]
-        inst.function.context.native("spin_ends", "i64", *condition, inst.read(spin.wanted))
+        operands = inst.read(spin.wanted), inst.read(spin.mask)
+        inst.function.context.native("spin_ends", "i64", *condition, *operands)

@@ -14,6 +14,8 @@ from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Block, Flow
 from ....compiler.ptx.syntax import Instruction, Register
 
+_AFFINE = ("add", "mul", "mad", "shl", "mov", "cvt", "cvta")
+
 
 @dataclass(eq=False)
 class Loop:
@@ -118,9 +120,27 @@ class _Slicer:
             inputs = {register for each in acting for register in effects.read(each)}
             state = inputs & self._writers.keys() & self._flow.live_in(loop.header)
             loop.is_polling, loop.poll = True, next(iter(candidates), None)
-            loop.polls = tuple(e for e in candidates if e in deciding and not reads_clock(e))
+            decisive = (each for each in candidates if each in deciding and not reads_clock(each))
+            loop.polls = tuple(each for each in decisive if not self._sweeps(each))
             loop.is_timed = any(map(reads_clock, acting))
             loop.state = tuple(sorted(state, key=lambda register: register.name))
+
+    def _sweeps(self, load: Instruction) -> bool:
+        """Whether its address moves on in every turn, so that it never looks at a word again."""
+        steps: set[Instruction] = set()
+        registers, waiting = set(), effects.read(load) if effects.loads(load) else []
+        while waiting:
+            if (register := waiting.pop()) not in registers:
+                registers.add(register)
+                steps.update(writers := self._writers.get(register, ()))
+                waiting += [each for writer in writers for each in effects.read(writer)]
+        is_carried = bool(registers & self._writers.keys() & self._flow.live_in(self._loop.header))
+        return is_carried and all(
+            each.name in _AFFINE
+            and not each.guard
+            and not self._can_be_avoided(self._block_of[each])
+            for each in steps
+        )
 
     def _slice(self, roots: Iterable[Instruction]) -> set[Instruction]:
         found: set[Instruction] = set()

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Block, Flow
-from ....compiler.ptx.syntax import Instruction, Negated, Operand, Register, Symbol, bits_of, leaves
+from ....compiler.ptx.syntax import (
+    Constant,
+    Instruction,
+    Negated,
+    Operand,
+    Register,
+    Symbol,
+    bits_of,
+    leaves,
+)
 from .externals import external
 from .loops import Loop
 
@@ -18,20 +27,26 @@ _MAY_IGNORE_BITS = {*_MOVES, "and", "or", "lop3", "shl", "shr", "shf", "bfe", "s
 _NAMES = {"eq": "EQ", "ne": "NE", "lt": "LT", "le": "LE", "gt": "GT", "ge": "GE"}
 _NAMES |= {"lo": "LT", "ls": "LE", "hi": "GT", "hs": "GE"}
 _OPPOSITES = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "GT": "LE", "LE": "GT"}
+_EVERY_BIT: Operand = Constant(-1)
 _FETCHES = ("call_g", "call_atomic", "call_signal_fetch")
 _SWAPPED = {"LT": "GT", "GT": "LT", "LE": "GE", "GE": "LE"}
 
 
 class SpinExit(NamedTuple):
-    """A loop that only waits ends when its poll compares so with `wanted`, at a `setp`."""
+    """A loop that only waits ends when its poll compares so with `wanted`, under a `mask`."""
 
     comparison: str
     wanted: Operand
     type: str
     predicate_value: bool
+    mask: Operand
 
     def is_like(self, other: SpinExit) -> bool:
-        return (self.comparison, self.wanted) == (other.comparison, other.wanted)
+        return (self.comparison, self.wanted, self.mask) == (
+            other.comparison,
+            other.wanted,
+            other.mask,
+        )
 
 
 class ValueUses:
@@ -44,8 +59,9 @@ class ValueUses:
     def __init__(self, flow: Flow, loops: Sequence[Loop], is_polled_through: bool) -> None:
         self._flow = flow
         self._block_of = {each: block for block in flow.blocks for each in block.instructions}
-        self.read = {register for each in self._block_of for register in effects.read(each)}
-        self.used = self._used_registers()
+        self.used = self._needed_registers(self._copied)
+        # What only goes to global memory is a result, and no thread acts on it.
+        self.consulted = self._needed_registers(_stored_globally)
         self.wholly_used = {
             register
             for each in self._block_of
@@ -106,37 +122,49 @@ class ValueUses:
         if poll.guard or (poll.name == "call" and _entry_of(poll) not in _FETCHES):
             return None
         block, results = self._block_of[poll], self.results(poll)
-        readers = [each for each in self._after(poll) if set(results) & set(effects.read(each))]
-        if len(results) != 1 or len(readers) != 1 or len(block.successors) != 2:
+        if len(results) != 1 or len(block.successors) != 2:
             return None
-        (value,), (test,), branch = results, readers, block.instructions[-1]
+        (value,), branch = results, block.instructions[-1]
+        test, mask = self._only_reader(poll, value), _EVERY_BIT
+        if test and test.name == "and" and not test.guard and test.operands[1] == value:
+            (value,), mask = effects.written(test), test.operands[2]
+            test = self._only_reader(test, value)
+        if test is None:
+            return None
         if test.name != "setp" or test.guard or len(test.modifiers) != 2:
             return None
         (operator, ptx_type), (predicate, left, right) = test.modifiers, test.operands
         is_integer = ptx_type[0] in "bsu" and "f" not in ptx_type
         is_whole = bits_of(ptx_type) == bits_of(value.type) >= 32 and not _is_narrow(poll)
-        is_kept = value in self._flow.live_around(block, block.instructions.index(test) + 1)
         taken, not_taken = (each in staying for each in block.successors)
         tested = branch.guard.predicate if isinstance(branch.guard, Negated) else branch.guard
         decides = tested == predicate and taken != not_taken
-        if is_kept or not (is_integer and is_whole and decides):
+        if not (is_integer and is_whole and decides):
             return None
         predicate_value = not_taken == (branch.guard == predicate)
         comparison = _NAMES[operator] if predicate_value else _OPPOSITES[_NAMES[operator]]
         if right == value:
             comparison, right = _SWAPPED.get(comparison, comparison), left
-        return test, SpinExit(comparison, right, ptx_type, predicate_value)
+        return test, SpinExit(comparison, right, ptx_type, predicate_value, mask)
+
+    def _only_reader(self, writer: Instruction, value: Register) -> Instruction | None:
+        block = self._block_of[writer]
+        readers = [each for each in self._after(writer) if value in effects.read(each)]
+        is_kept = value in self._flow.live_around(block, len(block.instructions))
+        return readers[0] if len(readers) == 1 and not is_kept else None
 
     def _after(self, instruction: Instruction) -> list[Instruction]:
         instructions = self._block_of[instruction].instructions
         return instructions[instructions.index(instruction) + 1 :]
 
-    def _used_registers(self) -> set[Register]:
-        """Those whose value is computed with, as opposed to only copied somewhere."""
+    def _needed_registers(
+        self, only_copies: Callable[[Instruction], list[Register]]
+    ) -> set[Register]:
+        """Those whose value reaches an instruction that does more than move or copy it."""
         sources: dict[Register, list[Register]] = defaultdict(list)
         waiting: list[Register] = []
         for instruction in self._block_of:
-            moved, copied = _operands(instruction, _moved(instruction)), self._copied(instruction)
+            moved, copied = _operands(instruction, _moved(instruction)), only_copies(instruction)
             for register in effects.written(instruction):
                 sources[register] += moved
             others = effects.read(instruction)
@@ -173,6 +201,11 @@ def _entry_of(call: Instruction) -> str:
     callee = effects.callee(call)
     target = external(callee.name) if isinstance(callee, Symbol) else None
     return target.entry if target else ""
+
+
+def _stored_globally(instruction: Instruction) -> list[Register]:
+    is_plain_store = instruction.name == "st" and instruction.modifiers[:1] == ("global",)
+    return _operands(instruction, (1,)) if is_plain_store else []
 
 
 def _moved(instruction: Instruction) -> tuple[int, ...]:

@@ -29,7 +29,7 @@ INLINE u32 access_of(Variant variant) {
     const bool fetches = variant.has(F_FETCH) || variant.has(F_SWAP);
     const bool overwrites = variant.has(F_SET) || (variant.has(F_SWAP) && !variant.has(F_COMPARE));
     u32 access = IS_ATOMIC | IS_REMOTE | variant.reading() | (variant.size() == 8 ? IS_WIDE : 0);
-    access |= fetches ? READS | OBSERVES | ACQUIRES : IS_PUT;
+    access |= fetches ? READS | ACQUIRES : IS_PUT;
     access |= variant.only_fetches() ? 0 : WRITES;
     access |= variant.has(F_SET) ? OVERWRITES : 0;
     access |= variant.has(F_ADD) || variant.has(F_INC) ? ADDS : 0;

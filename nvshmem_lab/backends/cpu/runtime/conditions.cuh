@@ -14,14 +14,15 @@ struct Condition {
     u32 size, is_signed;
     int comparison;
     u64 wanted;
+    u64 ignored;  // bits that are cleared before the comparison
 
     __device__ bool operator==(const Condition &other) const {
         return size == other.size && is_signed == other.is_signed &&
-               comparison == other.comparison && wanted == other.wanted;
+               comparison == other.comparison && wanted == other.wanted && ignored == other.ignored;
     }
 
     __device__ __noinline__ bool holds(u64 value) const {
-        const long long left = ordered(value, size, is_signed);
+        const long long left = ordered(value & ~ignored, size, is_signed);
         const long long right = ordered(wanted, size, is_signed);
         switch (comparison) {
             case NVSHMEM_CMP_EQ: return left == right;

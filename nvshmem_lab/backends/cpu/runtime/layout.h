@@ -92,7 +92,7 @@ enum Access {
     IS_DEVICE_SCOPED = 0x200,
     IS_READ_ONLY = 0x400,  // ld.global.nc
     IS_POLL = 0x800,  // it decides whether a loop goes on
-    OBSERVES = 0x1000,  // it is atomic, and the thread goes on to read its result
+    OBSERVES = 0x1000,  // it is atomic, and the thread may act on its result
     IS_COLLECTIVE = 0x2000,
     RECORDED = 0x3fff,
 
@@ -123,7 +123,7 @@ enum Scope { THREAD_SCOPE, WARP_SCOPE, BLOCK_SCOPE };
 enum Trait {
     F_NBI, F_ALL, F_ANY, F_SOME, F_VECTOR, F_FETCH, F_SET, F_SWAP, F_COMPARE, F_INC, F_ADD, F_AND,
     F_OR, F_XOR, F_MAX, F_MIN, F_SUM, F_PROD, F_BARRIER, F_TEAM, F_SYNC, F_ALLTOALL, F_FCOLLECT,
-    F_POLLS, F_COMPARED, F_USED,
+    F_POLLS, F_COMPARED, F_USED, F_CONSULTED,
 };
 
 struct Region {

@@ -40,8 +40,8 @@ ENTRY(void, p)(Variant variant, u64 dest, u64 value, int pe) {
 
 ENTRY(u64, g)(Variant variant, u64 source, int pe) {
     note_poll(source, {});
-    const u32 polling = variant.has(F_POLLS) ? IS_ATOMIC | OBSERVES | ACQUIRES : 0;
-    const u32 access = READS | polling | variant.reading();
+    const u32 polling = variant.has(F_POLLS) ? IS_ATOMIC | ACQUIRES | variant.reading() : 0;
+    const u32 access = READS | polling | (variant.reading() & IS_USED);
     const char *from = there(source, variant.size(), variant.size(), access, pe);
     land_before_access(pe);
     if (CHECKED && polling) observe(from, source, variant.size(), access);
@@ -114,7 +114,7 @@ OUTLINE u64 update(Variant variant, u64 target, u64 first, u64 second, int pe) {
     }
     land_before_access(pe);
     if (is_late()) land_atomics_on(place);
-    if (access & READS) observe(place, target, size, access);
+    if (access & OBSERVES) observe(place, target, size, access);
     return land_atomic(variant, place, first, second, pe, access, now(), nvlab_thread()->site);
 }
 

@@ -17,7 +17,7 @@ struct Variant {
     // What a checked build has told of how the result is used.
     __device__ u32 reading() const {
         return (has(F_POLLS) ? IS_POLL : 0) | (has(F_COMPARED) ? IS_COMPARED : 0) |
-               (has(F_USED) ? IS_USED : 0);
+               (has(F_USED) ? IS_USED : 0) | (has(F_CONSULTED) ? OBSERVES : 0);
     }
 
     __device__ long long ordered(u64 value) const {

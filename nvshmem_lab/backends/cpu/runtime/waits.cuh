@@ -4,13 +4,13 @@
 
 INLINE const char *watch(Variant variant, u64 address, u32 reading) {
     note_poll(address, variant);
-    return here(address, variant.size(), variant.size(), READS | IS_ATOMIC | OBSERVES | reading);
+    return here(address, variant.size(), variant.size(), READS | IS_ATOMIC | reading);
 }
 
 // Leaves the value that it saw in the thread's `result`.
 OUTLINE bool holds(Variant variant, u64 address, int comparison, u64 wanted) {
     Thread *thread = nvlab_thread();
-    const char *host = watch(variant, address, IS_POLL | IS_USED);
+    const char *host = watch(variant, address, IS_POLL | IS_USED | OBSERVES);
     thread->result = load_bits(host, variant.size());
     thread->mask = comparison;
     thread->b = wanted;
@@ -38,7 +38,8 @@ INLINE void keep_waiting() {
 
 ENTRY(u64, signal_fetch)(Variant variant, u64 address) {
     const char *host = watch(variant, address, variant.reading());
-    if (CHECKED) observe(host, address, variant.size(), ACQUIRES | variant.reading());
+    if (CHECKED && variant.has(F_CONSULTED))
+        observe(host, address, variant.size(), ACQUIRES | variant.reading());
     const u64 found = load_bits(host, variant.size());
     __threadfence();
     return found;
@@ -57,8 +58,8 @@ ENTRY(u64, wait)(Variant variant, u64 address, int comparison, u64 wanted) {
 ENTRY(u64, signal_wait)(Variant variant, u64 address, int comparison, u64 wanted) {
     const u64 found = call_wait(variant, address, comparison, wanted);
     // A caller that uses the value may act on all of it.
-    if (CHECKED && variant.has(F_USED))
-        observe(watch(variant, address, IS_POLL), address, variant.size(), ACQUIRES);
+    if (CHECKED && variant.has(F_CONSULTED))
+        observe(watch(variant, address, IS_POLL | OBSERVES), address, variant.size(), ACQUIRES);
     return found;
 }
 

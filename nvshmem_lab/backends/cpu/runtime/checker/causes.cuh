@@ -54,7 +54,9 @@ INLINE bool blame_a_flag(Finding &finding, const Record &old, const Touch &touch
         Update *update =
             reading.flag ? update_following((Flag *)reading.flag, old.event()) : nullptr;
         if (!update) continue;
-        const Known news = received(carried_by(update), touch.moment.event.key);
+        const u64 key = touch.moment.event.key;
+        const Known news =
+            received(carried_by(update), key, distance_between(update->moment.event.key, key));
         const bool would_do = is_before(old, touch, combined(touch.moment.known, news));
         const bool came_first = touch.moment.follows(old.event(), HAPPENED);
         finding.cause_site = reading.site;

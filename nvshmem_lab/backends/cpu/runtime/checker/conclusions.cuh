@@ -123,20 +123,21 @@ OUTLINE void conclude_from_values(Conclusion &result, Flag *flag, Update *newest
     result.news = cumulative(flag, newest);
     if (!condition.holds(newest->after)) return;  // something else has written the flag since
     check_no_overtaking(first, newest, address);
-    if (first == newest) return;
+    const Update *base = first;
+    for (int n = 0; n < kWeighedUpdates && !base->overwrites() && base->older; ++n)
+        base = base->previous();
+    const u64 start = base != first && base->overwrites() ? base->after : base->before;
     Candidates &candidates = new_candidates(0);
     for (Update *update = first; candidates.count < kWeighedUpdates; update = update->following()) {
         // One that sets bits without looking, and whose own would do, need not follow the others.
-        const bool suffices = !(update->access & OBSERVES) &&
-                              condition.holds(first->before ^ update->before ^ update->after);
-        const Known known = suffices ? carried_by(update) : cumulative(flag, update);
-        candidates.items[candidates.count++] = {update, known, 1};
+        const bool sets_bits = !(update->access & (OBSERVES | OVERWRITES | ADDS));
+        const bool suffices = sets_bits && condition.holds(start ^ update->before ^ update->after);
+        candidates.items[candidates.count++] = {
+            update, suffices ? carried_by(update) : cumulative(flag, update), 1};
         if (update == newest) break;
     }
     candidates.spare = candidates.count - 1;
-    result.news = common_to(candidates);
-    if (!first->overwrites())
-        result.news = combined(result.news, cumulative(flag, first->previous()));
+    result.news = first == newest ? candidates.items[0].known : common_to(candidates);
 }
 
 // The counter is `spare` past what the wait asked for, so additions of that weight could be

@@ -34,7 +34,12 @@ struct Flag {
     u32 last_wait;
 
     __device__ Update *last() const { return linked_or_null<Update>(newest); }
+    // To the writers of its present value.
     __device__ Distance distance_from(u64 key) const {
+        if (newest && last()->overwrites()) return distance_between(last()->moment.event.key, key);
+        return farthest_from(key);
+    }
+    __device__ Distance farthest_from(u64 key) const {
         return (Distance)max((int)spread, (int)distance_between(writer, key));
     }
 };
@@ -59,7 +64,7 @@ INLINE Update *append(Flag *flag, const Update &update) {
     newest->older = flag->newest;
     if (flag->newest) {
         flag->last()->newer = link_to(newest);
-        flag->spread = flag->distance_from(update.moment.event.key);
+        flag->spread = flag->farthest_from(update.moment.event.key);
     } else {
         flag->writer = update.moment.event.key;
     }
@@ -110,7 +115,7 @@ OUTLINE void check_update(const char *host, int pe, u32 access, const Moment &mo
         released_at(last->moment) == released) {
         last->after = after;
         last->moment = moment;
-        flag->spread = flag->distance_from(moment.event.key);
+        flag->spread = flag->farthest_from(moment.event.key);
         flag->last_wait = 0;
         return;
     }
@@ -153,13 +158,16 @@ OUTLINE Known cumulative(Flag *flag, Update *update) {
     return update ? linked_or_null<Knowledge>(update->cumulative) : nullptr;
 }
 
+INLINE bool has_arrived_for(const Moment &moment, const Update &update) {
+    const Event event = update.moment.event;
+    if (update.access & IS_PUT) return has_landed(event, IS_PUT, moment.known, update.pe);
+    const bool was_seen =
+        update.reader == kManyReaders || update.reader == block_key(moment.event.key);
+    return was_seen || moment.follows(event, update.access & IS_REMOTE ? HAPPENED : VISIBLE);
+}
+
 // Whether no order of delivery can have these two arrive the other way round.
 OUTLINE bool must_arrive_after(const Update &later, const Update &earlier) {
-    const Event event = earlier.moment.event;
-    if (earlier.access & IS_PUT)
-        return has_landed(event, IS_PUT, later.moment.known, later.pe) ||
-               is_fenced_behind(later.moment, event);
-    const bool was_seen =
-        earlier.reader == kManyReaders || earlier.reader == block_key(later.moment.event.key);
-    return was_seen || later.moment.follows(event, HAPPENED);
+    return has_arrived_for(later.moment, earlier) ||
+           (earlier.access & IS_PUT && is_fenced_behind(later.moment, earlier.moment.event));
 }

@@ -16,7 +16,7 @@ OUTLINE void take_in(Flag *flag, Known carried, u32 access) {
     if (!carried) return;
     const u64 key = now().event.key, mark = checker()->used;
     const Known before = known_to(self());
-    Knowledge *news = received(carried, key);
+    Knowledge *news = received(carried, key, flag->distance_from(key));
     if (!(access & ACQUIRES)) {
         news->lacks_acquire = true;
         news->flag_distance = flag->distance_from(key);
@@ -57,6 +57,18 @@ OUTLINE void observe(const char *host, u64 address, u32 size, u32 access) {
     take_in(flag, news, access);
 }
 
+// Whether a value from before the needed update would also do, and this thread could still find it.
+OUTLINE bool could_find_older(const Update *needed, Condition condition) {
+    const Moment moment = now();
+    const Update *update = needed->previous();
+#pragma unroll 1
+    for (int n = 0; update && n < kWeighedUpdates; ++n, update = update->previous()) {
+        if (has_arrived_for(moment, *update)) return false;
+        if (condition.holds(update->before)) return true;
+    }
+    return false;
+}
+
 // A wait has ended on the value `found`, which `newest` left.
 OUTLINE void check_condition(Flag *flag, Update *newest, u64 found, Condition condition,
                              u64 address, u32 access) {
@@ -65,7 +77,7 @@ OUTLINE void check_condition(Flag *flag, Update *newest, u64 found, Condition co
     if (!result || result->newest != newest || !(result->condition == condition)) {
         if (!result) flag->last_wait = link_to(result = make<Conclusion>());
         *result = {condition, newest};
-        if (newest && newest->adds()) {
+        if (newest && newest->adds() && !condition.ignored) {
             conclude_from_sum(*result, flag, newest,
                               condition.spare(found, newest->access & SUBTRACTS), address);
         } else if (newest) {
@@ -73,8 +85,10 @@ OUTLINE void check_condition(Flag *flag, Update *newest, u64 found, Condition co
         }
     }
     const Update *needed = result->oldest_needed;
-    remember_reading(flag, !needed || now().follows(needed->moment.event, HAPPENED));
-    take_in(flag, result->news, access);
+    // An atomic that writes always finds the latest value.
+    const bool is_luck = needed && !(access & WRITES) && could_find_older(needed, condition);
+    remember_reading(flag, !needed || is_luck || now().follows(needed->moment.event, HAPPENED));
+    if (!is_luck) take_in(flag, result->news, access);
 }
 
 // One of NVSHMEM's waits or tests has succeeded.
@@ -87,9 +101,11 @@ OUTLINE void check_wait_ends(const char *host, u64 address, Condition condition)
 
 #if CHECKED
 // A kernel's own loop has ended on the value that it has just read.
-NATIVE(void, spin_ends)(Block *, Thread *, u32 size, u32 is_signed, u32 comparison, u64 wanted) {
+NATIVE(
+    void,
+    spin_ends)(Block *, Thread *, u32 size, u32 is_signed, u32 comparison, u64 wanted, u64 mask) {
     const Comparison &read = checker()->compared;
-    const Condition condition{size, is_signed, (int)comparison, wanted};
+    const Condition condition{size, is_signed, (int)comparison, wanted, low_bytes(~mask, size)};
     check_condition((Flag *)read.flag, (Update *)read.newest, read.found, condition, read.address,
                     read.access);
 }

@@ -36,7 +36,16 @@ OUTLINE void check_acquire(Distance scope) {
 
 OUTLINE Knowledge *check_release(Distance scope) {
     Knowledge *known = spelled_out(now());
+    const Known earlier = known->released;
     release_all(known, scope);
+    // What came from afar goes no further than this fence reaches.
+    for (int wider = RELEASED + scope + 1; wider <= RELEASED + OTHER_PE; ++wider) {
+        if (in(known, wider) == in(earlier, wider)) continue;
+        if (known->released == known) known->released = clocks_from(known);
+        Knowledge *narrowed = (Knowledge *)known->released;
+        narrowed->of[wider] = in(earlier, wider);
+        narrowed->released = narrowed;
+    }
     known_to(self()) = known;
     tick();
     return known;
@@ -52,13 +61,17 @@ OUTLINE void check_nvshmem_fence(Aspect strength) {
     come_to_know(known);
 }
 
-// What a flag `carries` holds for this thread only as far as the scope of its release reaches.
-INLINE Knowledge *received(Known carried, u64 key) {
+// What a flag carries holds for a thread only as far as the scope of each release reaches. Of
+// writers that are not all so near, the releases of those that are can be told by what they are
+// about.
+INLINE Knowledge *received(Known carried, u64 key, Distance writers) {
     Knowledge *news = clocks_from(carried);
     VectorClock *released = news->of + RELEASED;
-    released[SAME_PE] = join(released[OTHER_PE], about(released[SAME_PE], key, KEY_PE_SHIFT));
-    released[SAME_BLOCK] =
-        join(released[SAME_PE], about(released[SAME_BLOCK], key, KEY_BLOCK_SHIFT));
+    if (writers > SAME_PE) released[SAME_PE] = about(released[SAME_PE], key, KEY_PE_SHIFT);
+    if (writers > SAME_BLOCK)
+        released[SAME_BLOCK] = about(released[SAME_BLOCK], key, KEY_BLOCK_SHIFT);
+    released[SAME_PE] = join(released[OTHER_PE], released[SAME_PE]);
+    released[SAME_BLOCK] = join(released[SAME_PE], released[SAME_BLOCK]);
     news->of[VISIBLE] = released[SAME_BLOCK];
     news->of[HAPPENED] = join(news->of[VISIBLE], news->of[SIGNALLED]);
     return news;
