@@ -52,7 +52,7 @@ environments: $(VENV)/ready $(OLDEST)/ready $(BARE)/ready $(TILES)/ready
 lint: $(OLDEST)/ready
 	$(OLDEST)/bin/ruff check .
 	$(OLDEST)/bin/ruff format --check .
-	$(OLDEST)/bin/clang-format --dry-run --Werror $(shell find nvshmem_lab -name '*.cu*')
+	$(OLDEST)/bin/clang-format --dry-run --Werror $(shell find nvshmem_lab -name '*.cu*' -o -name '*.cpp' -o -name '*.h')
 	$(OLDEST)/bin/mypy
 	$(OLDEST)/bin/lint-imports
 
@@ -71,7 +71,7 @@ $(VENV)/ready: $(INSTALLED)
 
 $(OLDEST)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install $(PIP_FLAGS) --editable '.[cu13,test,lint,browser,cluster,triton]' mpich mpi4py $(OLDEST_PINS)
+	$(OLDEST)/bin/pip install $(PIP_FLAGS) --editable '.[cu13,test,lint,browser,cluster,triton,programs]' mpi4py $(OLDEST_PINS)
 	touch $@
 
 $(BARE)/ready: $(INSTALLED)

@@ -18,6 +18,7 @@ from .errors import (
     LabError,
     LaunchTimeout,
     PoolError,
+    ProgramError,
     PythonError,
     Unsupported,
 )
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from .api.module import Module
     from .api.per_pe import PerPE, per_pe
     from .api.pool import Pool
+    from .api.programs import ProgramResult
     from .api.result import Result
     from .api.sequence import Sequence
     from .api.team import Team
@@ -59,6 +61,8 @@ __all__ = [
     "Pool",
     "PoolError",
     "Program",
+    "ProgramError",
+    "ProgramResult",
     "PythonError",
     "Result",
     "Sequence",
@@ -95,6 +99,7 @@ _HOMES = {
     "api.module": "Module",
     "api.per_pe": "PerPE per_pe",
     "api.pool": "Pool",
+    "api.programs": "ProgramResult",
     "api.result": "Result",
     "api.sequence": "Sequence",
     "api.team": "Team",

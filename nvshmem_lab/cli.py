@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import shlex
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from . import __version__
-from .errors import ArgumentError, CompileError, Finding, KernelFault, LabError, LaunchTimeout
-from .notebook.flags import cuda_kernel_flags
+from .errors import ArgumentError, CompileError, KernelFault, LabError, LaunchTimeout, ProgramError
+from .notebook.flags import cuda_kernel_flags, exec_flags
 from .views.json_report import json_report
 
+if TYPE_CHECKING:
+    from .api.programs import ProgramResult
+    from .api.result import Result
+    from .api.timing import Timing
+
+_EXEC_STATUSES = (
+    "The exit status is 0 for success, 1 if the program failed, faulted or timed out, 2 for bad "
+    "arguments, 3 if it did not compile, and 4 if the pool or the machine failed."
+)
 _STATUSES: list[tuple[tuple[type[BaseException], ...], int]] = [
-    ((KernelFault, LaunchTimeout), 1),
+    ((KernelFault, LaunchTimeout, ProgramError), 1),
     ((ArgumentError,), 2),
     ((CompileError,), 3),
     ((LabError,), 4),
@@ -41,13 +52,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     run.add_argument("file", type=Path, metavar="FILE")
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="['LAUNCH'] [flags]")
     run.set_defaults(run=_run)
+    commands.add_parser("exec", help="build and run a whole program, as %%%%cuda_program does")
     tutorials = commands.add_parser("tutorials", help="copy the course's notebooks to a folder")
     tutorials.add_argument("folder", type=Path, metavar="DIR", help="files in it are left alone")
     tutorials.set_defaults(run=_tutorials)
     cache = commands.add_parser("cache", help="show or clear the compile cache")
     cache.add_argument("action", nargs="?", choices=["clear"])
     cache.set_defaults(run=_cache)
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["exec"]:  # argparse would take the `--` for itself
+        return _exec(words[1:])
+    options = parser.parse_args(words)
     try:
         return int(options.run(options))
     except LabError as error:
@@ -74,36 +89,63 @@ def _run_epilog() -> str:
 
 
 def _run(options: argparse.Namespace) -> int:
-    wants_json = options.json or "--json" in options.words
     words = [word for word in options.words if word != "--json"]
-    findings: list[Finding] = []
-    status, failure = 0, None
+    wants_json = options.json or "--json" in options.words
+    return _reported(lambda: _launch_file(options.file, words), wants_json)
+
+
+def _exec(words: Sequence[str]) -> int:
+    own = list(itertools.takewhile(lambda word: word != "--", words))
+    if "-h" in own or "--help" in own:
+        print(exec_flags().format_help(), textwrap.fill(_EXEC_STATUSES), sep="\n")
+        return 0
+    return _reported(lambda: _run_program(words), "--json" in own)
+
+
+def _reported(action: Callable[[], Any], wants_json: bool) -> int:
+    """Runs something on the pool, and gives the exit status. It may return a result."""
+    from .api.current import notebook_pool
+
+    result, status, failure = None, 0, None
     try:
         with contextlib.redirect_stdout(sys.stderr if wants_json else sys.stdout):
-            findings = _launch_file(options.file, words)
+            result = action()
     except (LabError, KeyboardInterrupt) as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         status = next(status for kinds, status in _STATUSES if isinstance(error, kinds))
-        failure = error
+        result, failure = error.result if isinstance(error, LabError) else None, error
+    finally:
+        notebook_pool.stop()
     if wants_json:
-        print(json_report(status, findings, failure))
+        print(json_report(status, result, failure))
     return status
 
 
-def _launch_file(file: Path, words: Sequence[str]) -> list[Finding]:
+def _run_program(words: Sequence[str]) -> ProgramResult:
+    from .api.current import notebook_pool
+    from .notebook.program_cell import run_with_flags
+    from .views.programs.live import PrintedLines
+
+    flags, args = exec_flags().parse_with_rest(words)
+    output = PrintedLines(notebook_pool.require(flags.pes, flags.backend).pes, quiet_seconds=0)
+    result = run_with_flags(flags.files, args, flags, {}, output)
+    for note in result.notes:
+        print(note, file=sys.stderr)
+    if result.trace:
+        print(result.trace)
+    return result
+
+
+def _launch_file(file: Path, words: Sequence[str]) -> Result | Timing | None:
     import numpy
 
     import nvshmem_lab
 
-    from .api.current import notebook_pool
     from .notebook.display import LiveViews
     from .notebook.kernel_cell import KernelCells
 
     line = " ".join(word if "<<<" in word else shlex.quote(word) for word in words)
-    try:
-        return KernelCells({"np": numpy, "nl": nvshmem_lab}, LiveViews()).run_file(file, line)
-    finally:
-        notebook_pool.stop()
+    return KernelCells({"np": numpy, "nl": nvshmem_lab}, LiveViews()).run_file(file, line)
 
 
 def _tutorials(options: argparse.Namespace) -> int:

@@ -15,6 +15,7 @@ from .compiler.toolchain.cache import user_cache
 from .compiler.toolchain.nvcc import Nvcc
 from .compiler.toolchain.nvrtc import Nvrtc
 from .errors import LabError, Unsupported
+from .programs.build import tools
 
 
 class Requirement(NamedTuple):
@@ -32,6 +33,8 @@ def examine() -> list[Requirement]:
         _check("GPUs", _gpus),
         _check("NVRTC", _nvrtc, is_required=True),
         _check("nvcc", _nvcc),
+        _check("Programs", _programs),
+        _check("MPI", _mpi),
         _check("NVSHMEM", _nvshmem),
         _check("MPS", _mps),
         _check("Cache", lambda: str(user_cache())),
@@ -71,6 +74,20 @@ def _nvrtc() -> str:
 def _nvcc() -> str:
     nvcc = Nvcc.find()
     return f"{_dotted(nvcc.version())} at {nvcc.path}"
+
+
+def _programs() -> str:
+    compiler = tools.find_host_compiler()
+    if not installation.find_nvcc():
+        raise Unsupported(f"a whole program needs nvcc. {tools.EXTRA_REMEDY}")
+    return f"whole programs are built by nvcc and {compiler}"
+
+
+def _mpi() -> str:
+    try:
+        return f"programs that include mpi.h use {tools.find_mpi().launcher}"
+    except Unsupported as problem:
+        raise Unsupported(f"only programs that include mpi.h need it: {problem}") from None
 
 
 def _nvshmem() -> str:

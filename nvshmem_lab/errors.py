@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 FaultKind = Literal[
     "deadlock",
@@ -66,7 +66,12 @@ class Finding:
 
 
 class LabError(Exception):
-    """The base of all errors of this package."""
+    """The base of all errors of this package.
+
+    If a whole program had started, `result` is its `ProgramResult` up to the failure.
+    """
+
+    result: Any = None
 
 
 class CompileError(LabError):
@@ -121,6 +126,14 @@ class LaunchTimeout(LabError):
     ) -> None:
         super().__init__(message)
         self.findings = list(findings)
+        self.pes = sorted(pes)
+
+
+class ProgramError(LabError):
+    """A whole program crashed, or exited with a code other than 0, on these `pes`."""
+
+    def __init__(self, message: str, pes: Iterable[int] = ()) -> None:
+        super().__init__(message)
         self.pes = sorted(pes)
 
 

@@ -1,6 +1,6 @@
-// Treats a %%cuda_kernel or %%cuda_header cell as C++: its colours, indentation and comments.
+// Treats a %%cuda_kernel, %%cuda_program or %%cuda_header cell as C++: its colours, indentation and comments.
 
-const MAGIC = /^\s*%%cuda_(?:kernel|header)(?!\S)/;
+const MAGIC = /^\s*%%cuda_(?:kernel|program|header)(?!\S)/;
 const MAGIC_LINE = new RegExp(`${MAGIC.source}.*`);
 const NOTHING = [];
 // Comments and strings are matched only to pass over them.
@@ -92,7 +92,7 @@ export default async function plugin(borrow) {
 
   return {
     id: "nvshmem-lab:highlighting",
-    description: "Highlights %%cuda_kernel and %%cuda_header cells as C++.",
+    description: "Highlights %%cuda_kernel, %%cuda_program and %%cuda_header cells as C++.",
     autoStart: true,
     requires: [lab.IEditorExtensionRegistry, lab.IEditorLanguageRegistry],
     activate,

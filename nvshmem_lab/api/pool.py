@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable
-from typing import Any, Self, Unpack, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,9 +20,11 @@ from ..runtime import values
 from ..runtime.check_pool import CpuCheckPool, check_pool_of
 from ..runtime.remote_python import FunctionCall
 from ..runtime.session import Session
+from ..runtime.spare import SpareWorkers
 from ..support.compatibility import KeepsReleasedNames
 from ..support.wording import byte_size, count
 from ..views.common.tables import Table
+from ..views.programs.live import LiveOutput, live_output
 from .array import SymmetricArray
 from .foreign import from_foreign
 from .jit import JitKernel
@@ -31,6 +33,9 @@ from .per_pe import PerPE
 from .remote import run_on
 from .sequence import Sequence
 from .team import Team
+
+if TYPE_CHECKING:
+    from .programs import ProgramResult
 
 MAX_PES = 128
 
@@ -58,10 +63,12 @@ class Pool(KeepsReleasedNames):
 
             remote = ClusterBackend(cluster, str(backend), pes and int(pes), mps)
             self._session = Session(remote, remote.spawn)
-        elif isinstance(backend, Backend):
-            self._session = Session(backend)
+            self._spare = SpareWorkers(lambda: Session(spare := remote.spare(), spare.spawn))
         else:
-            self._session = Session(open_backend(str(backend), pes and int(pes), mps))
+            local = _opened(backend, pes and int(pes), mps)
+            self._session = Session(local)
+            self._spare = SpareWorkers(lambda: Session(local.spare()))
+        self._session.closers.callback(self._spare.close)
         self.mps, self.cluster = mps, cluster
         self.check = check
         self._close = weakref.finalize(self, self._session.close)
@@ -177,13 +184,23 @@ class Pool(KeepsReleasedNames):
         return Team(self, start, stride, size)
 
     def run(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> list[Any]:
-        """PythonCall a function in every worker, and give back each PE's value.
+        """Call a function in every worker, and give back each PE's value.
 
         It can use `my_pe` and `n_pes`. A symmetric array arrives as the PE's own memory.
         """
         if not callable(function):
             raise ArgumentError(f"run takes a function, not {type(function).__name__}")
         return run_on(self, range(self.pes), FunctionCall(function, arguments, named))
+
+    def run_program(
+        self, source: Source | Iterable[Source], args: Iterable[object] = (), **keywords: Any
+    ) -> ProgramResult:
+        """Build a whole program with nvcc, and run its main() on every PE with these `args`.
+
+        `source` is text, a path or a list of paths. It takes the keywords of `nl.compile`, and
+        `check`, `seed`, `seeds`, `trace`, `trace_capacity` and `timeout`.
+        """
+        return self._run_program(source, args, keywords, live_output(self.pes))
 
     def restart(self) -> None:
         """Replace the workers. Arrays are lost, and modules reload when they are next used."""
@@ -207,6 +224,17 @@ class Pool(KeepsReleasedNames):
         setting = f"of {count(self.pes, 'PE')} on the {self.backend} backend"
         headings = ["PE", "device", "host", "process"]
         return Table("Pool", setting, headings, rows, self._remarks()).forms()
+
+    def _run_program(
+        self,
+        source: Any,
+        args: Iterable[object],
+        keywords: Mapping[str, Any],
+        output: LiveOutput | None,
+    ) -> ProgramResult:
+        from .programs import run_whole  # few pools need it, and it is slow to import
+
+        return run_whole(self._session, self._spare, source, args, keywords, output)
 
     def _allocate(self, shape: Any, dtype: DTypeLike) -> SymmetricArray:
         """An array that the caller writes at once."""
@@ -242,6 +270,10 @@ def check_pe_count(pes: object) -> None:
     is_count = values.is_integer(pes) and 1 <= pes <= MAX_PES
     if pes is not None and not is_count:
         raise ArgumentError(f"pes must be a whole number from 1 to {MAX_PES}, not {pes!r}")
+
+
+def _opened(backend: str | Backend, pes: int | None, mps: bool) -> Backend:
+    return backend if isinstance(backend, Backend) else open_backend(str(backend), pes, mps)
 
 
 def _host_array(data: Any, dtype: DTypeLike | None) -> Any:

@@ -44,7 +44,8 @@ class Trace:
         """A record for each call, in the order of their starts. pandas.DataFrame takes it.
 
         The fields are pe, call, kind, file, line, block, thread, start_us, end_us, peer (-1 for
-        none), bytes, and repeats (how many tests in a row the record stands for).
+        none), bytes, and repeats (how many tests in a row the record stands for). A call by
+        a whole program's host code has a block of -1.
         """
         events, sites = self._data.events, self._data.sites
         columns = {"pe": events["pe"]}

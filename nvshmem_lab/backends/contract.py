@@ -324,6 +324,9 @@ class Backend(Protocol):
 
     def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable: ...
 
+    def spare(self) -> Backend:
+        """A second link to the same devices, for a further set of workers."""
+
     def begin(self) -> WorkerSpec: ...
 
     def watch(self, pids: Sequence[int]) -> None:

@@ -62,7 +62,7 @@ def invalid_team_text(handle: int) -> str:
             "passes NVSHMEM_TEAM_INVALID as a team. That is what a PE gets for a team that it is "
             "not in, so test for it first."
         )
-    return f"passes {handle} as a team, which is neither predefined nor made by pool.team"
+    return f"passes {handle} as a team, which is neither predefined nor one that was made"
 
 
 def _none_of(value: int, what: str, prefix: str, choices: dict[str, int]) -> str:

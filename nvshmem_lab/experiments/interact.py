@@ -14,10 +14,10 @@ from IPython.display import display
 from ..api.per_pe import PerPE
 from ..api.result import Result
 from ..errors import ArgumentError
-from ..views.arrays.widgets import side_by_side, with_css_class
+from ..views.arrays.widgets import with_css_class
 from ..views.common.html import text
 from ..views.common.live import has_widgets, show_live
-from ..views.common.widgets import close_widget
+from ..views.common.widgets import close_widget, side_by_side
 from .trial import Launchable, Trial
 
 # A slider can reach a launch that hangs, and no cell is running then for the user to stop.

@@ -10,10 +10,10 @@ from ..compiler.frontend.source import SourceFile
 from ..compiler.frontend.syntax import functions
 from ..errors import ArgumentError
 from . import completion_api
-from .flags import Flags, cuda_kernel_flags, on_pes_flags, pes_flags
+from .flags import Flags, cuda_kernel_flags, cuda_program_flags, on_pes_flags, pes_flags
 from .launch_line import split_launch
 
-_CELL_MAGIC = re.compile(r"\s*%%cuda_(?P<kind>kernel|header)(?!\S).*")
+_CELL_MAGIC = re.compile(r"\s*%%cuda_(?P<kind>kernel|program|header)(?!\S).*")
 _PES_SO_FAR = re.compile(r"^[ \t]*%pes(?P<line>[ \t].*)\Z", re.MULTILINE)
 _ON_PES_SO_FAR = re.compile(r"\s*%%on_pes(?P<line> .*)\Z")
 _LAST_WORDS = re.compile(r"(?P<previous>[^\s=]*)(?:\s+|=)(?P<fragment>[^\s=]*)\Z")
@@ -71,9 +71,11 @@ def _magic_line(cell: str, cursor: int) -> _MagicLine | None:
     if python := _ON_PES_SO_FAR.match(cell[:cursor]):
         return _MagicLine(python["line"], on_pes_flags(), {})
     magic = _CELL_MAGIC.match(cell)
-    if not magic or magic["kind"] != "kernel":
+    if not magic or magic["kind"] == "header":
         return None
     text = cell[magic.end("kind") : cursor]
+    if magic["kind"] == "program":  # what follows `--` is the program's own
+        return None if " -- " in text else _MagicLine(text, cuda_program_flags(), {})
     try:
         launch, rest = split_launch(text)
     except ArgumentError:  # the cursor is in the launch, which is Python

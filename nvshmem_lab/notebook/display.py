@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import ipywidgets
 
     from ..api.array import SymmetricArray
+    from ..api.programs import ProgramResult
     from ..api.result import Result
     from ..api.trace import Trace
 
@@ -23,7 +24,9 @@ class LiveViews:
     def __init__(self) -> None:
         self._views: dict[object, ipywidgets.Widget] = {}
 
-    def add_live_view(self, value: Result | SymmetricArray | Trace, cell: str | None) -> None:
+    def add_live_view(
+        self, value: Result | ProgramResult | SymmetricArray | Trace, cell: str | None
+    ) -> None:
         if not has_widgets():
             return
         from ..views.common.widgets import close_widget

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import keyword
 import shlex
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
 
 from ..errors import ArgumentError
 from ..support.wording import did_you_mean
@@ -17,7 +19,16 @@ class Flags(argparse.ArgumentParser):
         super().__init__(magic, f"%(prog)s {usage}", add_help=False, allow_abbrev=False)
 
     def parse(self, line: str) -> argparse.Namespace:
-        flags, unknown = self.parse_known_args(self._words(line))
+        return self._parse(self._words(line))
+
+    def parse_with_rest(self, line: str | Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+        """The flags, and the words after `--`."""
+        words = self._words(line) if isinstance(line, str) else list(line)
+        end = words.index("--") if "--" in words else len(words)
+        return self._parse(words[:end]), words[end + 1 :]
+
+    def _parse(self, words: list[str]) -> argparse.Namespace:
+        flags, unknown = self.parse_known_intermixed_args(words)
         if unknown:
             advice = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions)
             self.error(f"{unknown[0]!r} is not a flag. {advice}".strip())
@@ -58,17 +69,10 @@ def _add_backend(flags: Flags) -> None:
     )
 
 
-def cuda_kernel_flags() -> Flags:
-    flags = Flags("%%cuda_kernel", f"[{FORM}] [flags]")
+def _add_building(flags: Flags) -> None:
     add = flags.add_argument
     add("--pes", type=int, metavar="N", help="the number of PEs")
     _add_backend(flags)
-    add(
-        "--compiler",
-        choices=("nvrtc", "nvcc"),
-        default="nvrtc",
-        help="the compiler, by default nvrtc",
-    )
     add(
         "--build",
         choices=("quick", "full"),
@@ -100,13 +104,20 @@ def cuda_kernel_flags() -> Flags:
         metavar="FLAG",
         help="for the compiler, as in --option=--use_fast_math",
     )
-    add("--no-launch", action="store_true", help="only compile")
+
+
+def _add_showing(flags: Flags) -> None:
+    add = flags.add_argument
     add("--quiet", action="store_true", help="show nothing")
     add("--no-widget", action="store_true", help="show the static output alone")
     add(
-        "--as", dest="result_name", type=_variable, metavar="NAME", help="bind the Result to a name"
+        "--as", dest="result_name", type=_variable, metavar="NAME", help="bind the result to a name"
     )
-    add("--timeout", type=float, metavar="S", help="stop the launch after this many seconds")
+
+
+def _add_running(flags: Flags) -> None:
+    add = flags.add_argument
+    add("--timeout", type=float, metavar="S", help="stop after this many seconds")
     add("--check", action="store_true", help="look for races and mismatched calls")
     add(
         "--seed",
@@ -116,13 +127,60 @@ def cuda_kernel_flags() -> Flags:
         help="picks the order in which a check runs the PEs",
     )
     add("--seeds", type=int, metavar="N", help="check this many schedules, from --seed on")
+    add("--trace", action="store_true", help="record every NVSHMEM call, and show them")
+    add("--trace-capacity", type=int, metavar="N", help="how many calls of each PE a trace keeps")
+
+
+def compile_keywords(flags: argparse.Namespace, headers: Mapping[str, str]) -> dict[str, Any]:
+    """Those that kernels and whole programs share."""
+    return {
+        "arch": flags.arch,
+        "build": flags.build,
+        "include_dirs": flags.include_dirs,
+        "headers": headers,
+        "options": [*(f"-D{define}" for define in flags.defines), *flags.options],
+    }
+
+
+def cuda_program_flags() -> Flags:
+    flags = Flags("%%cuda_program", "[FILE ...] [flags] [-- ARGS]")
+    flags.add_argument("files", nargs="*", type=Path, metavar="FILE", help="further sources")
+    _add_building(flags)
+    _add_showing(flags)
+    _add_running(flags)
+    return flags
+
+
+def exec_flags() -> Flags:
+    flags = Flags("nvshmem-lab exec", "FILE [FILE ...] [flags] [-- ARGS]")
+    add = flags.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="the sources")
+    _add_building(flags)
+    _add_running(flags)
+    add(
+        "--json", action="store_true", help="print the findings and the output as JSON, and no more"
+    )
+    return flags
+
+
+def cuda_kernel_flags() -> Flags:
+    flags = Flags("%%cuda_kernel", f"[{FORM}] [flags]")
+    add = flags.add_argument
+    _add_building(flags)
+    add(
+        "--compiler",
+        choices=("nvrtc", "nvcc"),
+        default="nvrtc",
+        help="the compiler, by default nvrtc",
+    )
+    add("--no-launch", action="store_true", help="only compile")
+    _add_showing(flags)
+    _add_running(flags)
     add(
         "--delivery",
         choices=("eager", "late"),
         help="late holds transfers back on the CPU, so that a missing fence shows",
     )
-    add("--trace", action="store_true", help="record every NVSHMEM call, and show them")
-    add("--trace-capacity", type=int, metavar="N", help="how many calls of each PE a trace keeps")
     add("--time", action="store_true", help="launch the full build repeatedly, and show its time")
     add("--repeats", type=int, default=20, metavar="N", help="how many launches --time measures")
     add("--warmup", type=int, metavar="N", help="how many launches --time makes before those")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from IPython.display import display
 
@@ -18,11 +18,11 @@ from ..compiler.compiled import CompiledProgram
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.frontend.source import CELL_NAME, SourceFile, from_text
 from ..compiler.program import Program, translate_source
-from ..errors import ArgumentError, Finding
+from ..errors import ArgumentError
 from ..runtime.launch.arguments import can_be_omitted
 from ..views.common.live import has_widgets
 from .display import LiveViews
-from .flags import cuda_kernel_flags
+from .flags import compile_keywords, cuda_kernel_flags
 from .launch_line import LaunchLine, split_launch
 from .names import KernelNames
 
@@ -69,8 +69,8 @@ class KernelCells:
         elif not flags.quiet:
             print(_how_to_launch(module.program._compiled))
 
-    def run_file(self, path: Path, line: str) -> list[Finding]:
-        """Launch a file's kernel, and return its warnings.
+    def run_file(self, path: Path, line: str) -> Result | Timing | None:
+        """Launch a file's kernel.
 
         A script takes success to mean that the kernel ran, so one that cannot is an error.
         """
@@ -78,12 +78,12 @@ class KernelCells:
         flags = self._flags.parse(rest)
         module = _built(notebook_pool.require(flags.pes, flags.backend), path, flags, launch, {})
         if flags.no_launch:
-            return []
+            return None
         if not (launch := launch or _implied_launch(module.program._compiled)):
             launches = " or ".join(f"'{each}'" for each in _launch_lines(module.program._compiled))
             advice = f"Give a launch, such as {launches}" if launches else "It has no kernel"
             raise ArgumentError(f"{path} compiled, and nothing was run. {advice}.")
-        return self._launch(module, launch, flags, None).findings
+        return self._launch(module, launch, flags, None)
 
     def _launch(
         self, module: Module, launch: LaunchLine, flags: argparse.Namespace, cell: str | None
@@ -134,15 +134,9 @@ def _built(
 def _compile_keywords(
     flags: argparse.Namespace, launch: LaunchLine | None, headers: dict[str, str]
 ) -> CompileKeywords:
-    return CompileKeywords(
-        arch=flags.arch,
-        compiler=flags.compiler,
-        build=flags.build,
-        include_dirs=flags.include_dirs,
-        headers=headers,
-        options=[*(f"-D{define}" for define in flags.defines), *flags.options],
-        instantiate=[launch.kernel] if launch and "<" in launch.kernel else [],
-    )
+    instances = [launch.kernel] if launch and "<" in launch.kernel else []
+    own = {"compiler": flags.compiler, "instantiate": instances}
+    return cast(CompileKeywords, compile_keywords(flags, headers) | own)
 
 
 def _implied_launch(program: CompiledProgram) -> LaunchLine | None:

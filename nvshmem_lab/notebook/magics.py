@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from .cells import RunningCell
-from .flags import cuda_kernel_flags, on_pes_flags, pes_flags
+from .flags import cuda_kernel_flags, cuda_program_flags, on_pes_flags, pes_flags
 
 if TYPE_CHECKING:
     from .display import LiveViews
@@ -41,6 +41,19 @@ class LabMagics(Magics):
         self._kernel_cells.run(
             line, self.cell.body("cuda_kernel", cell), self.cell.identity, self._headers
         )
+
+    @cell_magic
+    def cuda_program(self, line: str, cell: str) -> None:
+        """Build the cell's whole program with nvcc, and run its main() on every PE.
+
+        The words after `--` are its command line, in which {name} stands for a Python value:
+
+            %%cuda_program --pes 4 --check -- -nx {size} -niter 10
+        """
+        from .program_cell import run_program_cell
+
+        body, namespace = self.cell.body("cuda_program", cell), self.shell.user_ns
+        run_program_cell(line, body, self.cell.identity, self._headers, namespace, self._page)
 
     @no_var_expand
     @cell_magic
@@ -100,6 +113,7 @@ class LabMagics(Magics):
 
 for _magic, _flags in [
     (LabMagics.cuda_kernel, cuda_kernel_flags()),
+    (LabMagics.cuda_program, cuda_program_flags()),
     (LabMagics.pes, pes_flags()),
     (LabMagics.on_pes, on_pes_flags()),
 ]:

@@ -77,7 +77,7 @@ class Session:
     """A pool's workers, heap and modules. `spawn` starts one worker."""
 
     def __init__(self, backend: Backend, spawn: Spawn = WorkerProcess) -> None:
-        self.backend = backend
+        self.backend, self.is_clustered = backend, spawn is not WorkerProcess
         self.heap = Heap()
         self.supervisor = Supervisor(backend, self.heap, spawn)
         self.checks_every_launch = False
@@ -197,10 +197,9 @@ class Session:
         try:
             for allocation in list(self.heap.live.values()):
                 allocation.lost_reason = allocation.lost_reason or lost_reason
-            self.supervisor.close(is_idle)
-            self.backend.close()
+            with contextlib.closing(self.backend), self.closers:
+                self.supervisor.close(is_idle)
         finally:
-            self.closers.close()
             self._lock.release()
 
     def _collect(self) -> None:

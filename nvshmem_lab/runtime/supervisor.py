@@ -102,10 +102,10 @@ class Supervisor:
                 if not self._wait(exchange, timeout or math.inf, interrupt, observer):
                     statuses = self._cancel(exchange)
             except BaseException:  # such as from another signal's handler, in mid-message
-                self._replace()
+                self.replace()
                 raise
             if exchange.needs_restart:
-                recovery_note = self._replace()
+                recovery_note = self.replace()
             values = {pe: reply.values[len(deferred) :] for pe, reply in exchange.replies.items()}
             was_interrupted, interrupt.arrived = interrupt.arrived, False
             return Outcome(values, exchange.error, was_interrupted, statuses, recovery_note)
@@ -118,6 +118,24 @@ class Supervisor:
         """New workers. The heap's segments come back, but not what was in them."""
         self._backup.clear()
         self._replace_group(is_idle=True)
+
+    def replace(self) -> str:
+        """New workers, for busy ones too. Returns a sentence on what became of the arrays."""
+        if self._is_closed:  # by another thread
+            return "The pool was closed."
+        arrays = self._heap.arrays()
+        if self._is_heap_in_place and not self._backend.memory_outlives_workers:
+            for allocation in arrays[self._backup.rescue(self.group, arrays) :]:
+                self._heap.give_back(
+                    allocation, "its contents did not survive a failure of its pool"
+                )
+        self._replace_group(is_idle=False)
+        lost = sum(bool(allocation.lost_reason) for allocation in arrays)
+        if lost:
+            return (
+                f"The workers were replaced, and {lost} of {len(arrays)} arrays could not be saved."
+            )
+        return "The workers were replaced" + (", and the arrays were kept." if arrays else ".")
 
     def abandon(self) -> None:
         """Make the thread that is using the workers give up. Any thread may call this."""
@@ -179,24 +197,6 @@ class Supervisor:
             # A worker that had not begun its launch had nothing to cancel.
             self.group.query_side_channel(exchange.pending, [Cancel()], _GRACE_SECONDS)
         return statuses
-
-    def _replace(self) -> str:
-        """Returns a sentence on what became of the arrays."""
-        if self._is_closed:  # by another thread
-            return "The pool was closed."
-        arrays = self._heap.arrays()
-        if self._is_heap_in_place and not self._backend.memory_outlives_workers:
-            for allocation in arrays[self._backup.rescue(self.group, arrays) :]:
-                self._heap.give_back(
-                    allocation, "its contents did not survive a failure of its pool"
-                )
-        self._replace_group(is_idle=False)
-        lost = sum(bool(allocation.lost_reason) for allocation in arrays)
-        if lost:
-            return (
-                f"The workers were replaced, and {lost} of {len(arrays)} arrays could not be saved."
-            )
-        return "The workers were replaced" + (", and the arrays were kept." if arrays else ".")
 
     def _replace_group(self, is_idle: bool) -> None:
         self.group.stop(is_idle)

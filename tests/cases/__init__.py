@@ -47,6 +47,14 @@ class Case:
                 np.testing.assert_array_equal(found, expected, err_msg=name)
 
 
+class ProgramCase(Case):
+    """A whole program."""
+
+    def run(self, pool, **keywords):
+        spec = self.spec
+        return pool.run_program(self.source, spec["args"], options=spec["options"], **keywords)
+
+
 def _argument(pool, arg):
     if "value" in arg:
         return np.array(arg["value"], arg["dtype"])[()]
@@ -54,9 +62,9 @@ def _argument(pool, arg):
     return allocate(arg["size"], arg["dtype"])
 
 
-def _load(folder, suffix):
+def _load(folder, suffix, kind=Case):
     files = sorted((Path(__file__).parent / folder).glob("*.json"))
-    cases = [Case(file.with_suffix(suffix), json.loads(file.read_text())) for file in files]
+    cases = [kind(file.with_suffix(suffix), json.loads(file.read_text())) for file in files]
     return sorted(cases, key=lambda case: case.spec["pes"])  # so that pools are seldom replaced
 
 
@@ -67,6 +75,12 @@ CORRECT = sorted(KERNELS + FIXED, key=lambda case: case.spec["pes"])
 PROTOCOLS = _load("protocols", ".cu")
 CLEAN_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "clean"]
 FAULTY_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "fault"]
+_PROGRAMS = _load("programs", ".cu", ProgramCase)
+FAULTY_PROGRAMS = [case for case in _PROGRAMS if "fault" in case.spec]
+CORRECT_PROGRAMS = [
+    ProgramCase(case.source.with_suffix(".fixed.cu"), case.spec) if "fault" in case.spec else case
+    for case in _PROGRAMS
+]
 
 
 def findings_of(run):

@@ -50,15 +50,15 @@ class Arena:
         return os.fstat(self._descriptor).st_blocks * 512
 
     def address(self, pe: int, offset: int) -> int:
-        return ctypes.addressof(self.peers) + _position(pe, offset)
+        return ctypes.addressof(self.peers) + position(pe, offset)
 
     def view(self, pe: int, offset: int, nbytes: int) -> memoryview:
-        return self._view[_position(pe, offset) : _position(pe, offset + nbytes)]
+        return self._view[position(pe, offset) : position(pe, offset + nbytes)]
 
     def clear(self, pe: int, offset: int, nbytes: int) -> None:
         """Zero whole pages, by giving them back to the system."""
         try:
-            self._memory.madvise(mmap.MADV_REMOVE, _position(pe, offset), nbytes)
+            self._memory.madvise(mmap.MADV_REMOVE, position(pe, offset), nbytes)
         except OSError:  # a sandbox's kernel may not have it
             ctypes.memset(self.address(pe, offset), 0, nbytes)
 
@@ -79,5 +79,6 @@ class Arena:
         self.clear(pe, offset, self._taken.pop(offset))
 
 
-def _position(pe: int, offset: int) -> int:
+def position(pe: int, offset: int) -> int:
+    """Where a PE's offset lies in the arena's file."""
     return _HEADER_BYTES + pe * STRIDE + offset

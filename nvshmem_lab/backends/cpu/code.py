@@ -40,6 +40,7 @@ class GlobalVariable(NamedTuple):
     `name` is what the source calls it, and empty for one that builds do not share.
     """
 
+    symbol: str
     name: str
     label: str
     size: int

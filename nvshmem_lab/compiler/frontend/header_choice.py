@@ -39,11 +39,17 @@ def real_header_uses(unit: Unit) -> list[str]:
     if not unit.mentions_nvshmem_header:
         return includes
     return includes + [
-        word
-        for word in unknown
-        if not HOST_CALL.fullmatch(word)
-        and _name_pattern(nvshmem, nvshmem.identity()).fullmatch(word)
+        word for word in unknown if not HOST_CALL.fullmatch(word) and is_in_real_headers(word)
     ]
+
+
+def is_in_real_headers(name: str) -> bool:
+    """Whether the installed NVSHMEM has this identifier, or a header of this name."""
+    nvshmem = find_nvshmem()
+    if nvshmem is None:
+        return False
+    is_identifier = _name_pattern(nvshmem, nvshmem.identity()).fullmatch(name)
+    return bool(is_identifier) or os.path.isfile(nvshmem.include / name)
 
 
 @functools.cache

@@ -38,6 +38,8 @@ def without_host_code(file: SourceFile) -> tuple[SourceFile, list[Diagnostic]]:
         data[span] = re.sub(rb"[^\n]", b" ", data[span])
     text = _INCLUDE.sub(lambda m: "" if HOST_HEADER.fullmatch(m[1]) else m[0], data.decode())
     message = f"{_name(entry)}() and other host code is left out: only the kernels are compiled"
+    if any(_name(item) == "main" for item in unused):
+        message += ". To run the whole program, use %%cuda_program or pool.run_program"
     warning = Diagnostic(message, "warning", file.name, entry.start_point.row + 1)
     return dataclasses.replace(file, text=text), [warning]
 

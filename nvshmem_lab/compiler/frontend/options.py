@@ -63,10 +63,10 @@ class Options:
             raise ArgumentError(f"compile has no keyword {key!r}. {advice}")
         # The scan for headers has to see what the flags say about them.
         flags = _strings(given.get("options"))
-        folders = _strings(given.get("include_dirs")) + _take(flags, "-I", "--include-path")
-        folders += _take(flags, "-isystem", "--system-include")
-        defines = [flag.partition("=") for flag in _take(flags, "-D", "--define-macro")]
-        forced_includes = _take(flags, "-include", "--pre-include")
+        folders = _strings(given.get("include_dirs")) + take_option(flags, "-I", "--include-path")
+        folders += take_option(flags, "-isystem", "--system-include")
+        defines = [flag.partition("=") for flag in take_option(flags, "-D", "--define-macro")]
+        forced_includes = take_option(flags, "-include", "--pre-include")
         macros = {name: value if equals else None for name, equals, value in defines}
         arch = given.get("arch")
         return cls(
@@ -129,7 +129,7 @@ def _strings(values: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None)
     return [os.fspath(value) for value in values or ()]
 
 
-def _take(flags: list[str], short: str, long: str) -> list[str]:
+def take_option(flags: list[str], short: str, long: str) -> list[str]:
     """Remove an option from the flags, in any of its spellings, and return its values."""
     values, rest, remaining = [], [], iter(flags)
     for flag in remaining:

@@ -7,6 +7,7 @@ import os
 import re
 import string
 import urllib.parse
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,7 +81,7 @@ class SourceFile:
 def as_path(source: object) -> Path | None:
     """The path that a source names, or None if the source is the text itself."""
     if isinstance(source, str):
-        return user_path(source.strip()) if _looks_like_path(source) else None
+        return user_path(source.strip()) if looks_like_path(source) else None
     if not isinstance(source, os.PathLike):
         raise not_a_source(source)
     return user_path(source)
@@ -156,9 +157,11 @@ def escaped_name(name: str) -> str:
     return urllib.parse.quote(name, _PLAIN_IN_NAMES, errors="backslashreplace")
 
 
-def _looks_like_path(source: str) -> bool:
+def looks_like_path(
+    source: str, suffixes: Sequence[str] = (".cu", ".nvlab", *BINARY_SUFFIXES)
+) -> bool:
     line = source.strip()
-    if not line.lower().endswith((".cu", ".nvlab", *BINARY_SUFFIXES)):
+    if not line.lower().endswith(tuple(suffixes)):
         return False
     is_code = any(mark in line for mark in ("\n", ";", "{")) or line.startswith(("//", "#"))
     return not is_code or os.path.isfile(line)

@@ -23,7 +23,7 @@ from .options import Options
 from .source import SourceFile
 from .source_warnings import warnings_about
 
-__all__ = ["Unit", "check_header_name", "gather", "gather_again"]
+__all__ = ["Unit", "check_header_name", "gather", "gather_again", "gather_whole"]
 
 _QUOTED_NAME = re.compile(r"""[<"]([\w./ -]+)[>"]""")
 
@@ -81,6 +81,11 @@ def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Un
     return _UnitBuilder(options, DiskSearch(main, options, headers)).unit()
 
 
+def gather_whole(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
+    """A unit that keeps its host code."""
+    return _UnitBuilder(options, DiskSearch(main, options, headers)).unit(keeps_host_code=True)
+
+
 def gather_again(
     files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
 ) -> Unit:
@@ -101,9 +106,9 @@ class _UnitBuilder:
         self._macros = dict(options.defines)
         self._has_computed_include = False
 
-    def unit(self) -> Unit:
+    def unit(self, keeps_host_code: bool = False) -> Unit:
         main = self._finder.read(0)
-        device_code, warnings = without_host_code(main)
+        device_code, warnings = (main, []) if keeps_host_code else without_host_code(main)
         lines = [f"#define {name} {value}" for name, value in self._options.defines]
         lines += [self._forced(name) for name in self._options.forced_includes]
         prologue = SourceFile("<options>", "\n".join(lines), main.folder)

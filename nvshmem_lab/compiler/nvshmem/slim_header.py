@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import TypeVar
 
 from . import device_api
 from .device_api import Call
+
+T = TypeVar("T")
 
 HEADER_NAMES = ("nvshmem.h", "nvshmemx.h")
 
@@ -25,7 +28,8 @@ _PREAMBLE = """\
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
-typedef int32_t nvshmem_team_t;
+typedef int32_t nvshmem_team_t;"""
+_BIT_CAST = """\
 template <class To, class From> __device__ __forceinline__ To nvlab_bits(From from) {
     To to;
     memcpy((void *)&to, &from, sizeof(to));
@@ -35,44 +39,53 @@ template <class To, class From> __device__ __forceinline__ To nvlab_bits(From fr
 
 def slim_header(words: Set[str], pastes_tokens: bool) -> str:
     """The header for a source with these identifiers."""
-    wanted = _mentioned_calls(words, pastes_tokens)
-    primitives = sorted({call.primitive.name: call.primitive for call in wanted}.items())
-    vocabulary = " ".join([*words, *(call.name for call in wanted)])
+    wanted = mentioned(device_api.calls(), words, pastes_tokens)
     return "\n".join(
         [
             "#ifndef NVLAB_SLIM_HEADER\n#define NVLAB_SLIM_HEADER",
-            *(
-                f"#include <{header}>"
-                for header, clues in _INCIDENTAL_HEADERS.items()
-                if any(clue in vocabulary for clue in clues)
-            ),
+            *incidental_includes([*words, *(call.name for call in wanted)]),
             _PREAMBLE,
             f'extern "C" {{ __device__ char {MARKER} = 1; }}',
-            *_constants(),
-            *(f'extern "C" __device__ {call.declaration(call.symbol)};' for _, call in primitives),
-            *map(_forwarder, wanted),
+            *constants(),
+            *primitive_declarations(wanted),
+            *(f"__device__ __forceinline__ {forwarder(call)}" for call in wanted),
             "#endif\n",
         ]
     )
 
 
-def _mentioned_calls(words: Set[str], pastes_tokens: bool) -> list[Call]:
-    table = device_api.calls()
-    mentioned = {device_api.ALIASES.get(word, word) for word in words}
+def incidental_includes(words: Iterable[str]) -> Iterator[str]:
+    vocabulary = " ".join(words)
+    for header, clues in _INCIDENTAL_HEADERS.items():
+        if any(clue in vocabulary for clue in clues):
+            yield f"#include <{header}>"
+
+
+def primitive_declarations(calls: Iterable[Call]) -> Iterator[str]:
+    """What the forwarders of these calls use."""
+    yield _BIT_CAST
+    for _, call in sorted({call.primitive.name: call.primitive for call in calls}.items()):
+        yield f'extern "C" __device__ {call.declaration(call.symbol)};'
+
+
+def mentioned(table: Mapping[str, T], words: Set[str], pastes_tokens: bool) -> list[T]:
+    """The entries of a table of calls that a source with these identifiers may use."""
+    names = {device_api.ALIASES.get(word, word) for word in words}
     if pastes_tokens:  # any word could be the start of a name
-        stems = tuple(word for word in mentioned if word.startswith("nv"))
+        stems = tuple(word for word in names if word.startswith("nv"))
         return [call for name, call in table.items() if name.startswith(stems)]
-    return [table[name] for name in sorted(mentioned & table.keys())]
+    return [table[name] for name in sorted(names & table.keys())]
 
 
-def _constants() -> Iterable[str]:
+def constants() -> Iterable[str]:
     for name, value in {**device_api.MACROS, **device_api.ALIASES}.items():
         yield f"#define {name} {value}"
     for name, members in device_api.ENUMERATIONS.items():
         yield f"enum {name} {{ {', '.join(f'{key} = {n}' for key, n in members.items())} }};"
 
 
-def _forwarder(call: Call) -> str:
+def forwarder(call: Call) -> str:
+    """A call's definition, which calls its primitive."""
     primitive = call.primitive
     scale = call.element.size // primitive.element.size
     arguments = [
@@ -82,7 +95,7 @@ def _forwarder(call: Call) -> str:
     result = _converted(
         f"{primitive.symbol}({', '.join(arguments)})", primitive.result, call.result
     )
-    return f"__device__ __forceinline__ {call.declaration()} {{ return {result}; }}"
+    return f"{call.declaration()} {{ return {result}; }}"
 
 
 def _converted(expression: str, given: str, needed: str) -> str:

@@ -52,6 +52,7 @@ _REGISTERS = (
 # The compiler puts each call, with its arguments and result, in braces that it marks so.
 _SEQUENCE_START = "{ // callseq "
 _SEQUENCE_END = re.compile(r"\} // callseq \d+")
+_SITE_ARGUMENT = re.compile(r"\[nvlab_argument0\], (\d+);")
 _UNTRACEABLE = "this compiler lays out its calls in a way that cannot be traced"
 
 
@@ -64,6 +65,17 @@ def with_recorder(ptx: str, is_users_file: FileFilter, numbers: dict[Site, int])
     for function in scan(ptx).functions:
         edits += rewriter.edits(function)
     return edited(ptx, edits)
+
+
+def kernels_by_site(ptx: str) -> dict[int, frozenset[str]]:
+    """For each site of a traced build, the functions that can reach it."""
+    holders: dict[int, set[str]] = {}
+    for function in scan(ptx).functions:
+        for number in _SITE_ARGUMENT.findall(ptx, function.start, function.end):
+            holders.setdefault(int(number), set()).add(function.header.name)
+    return {
+        site: frozenset(names | ptx_text.reaching(ptx, names)) for site, names in holders.items()
+    }
 
 
 class _Rewriter:

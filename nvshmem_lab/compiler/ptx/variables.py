@@ -38,10 +38,15 @@ class VariableSymbol(NamedTuple):
     holds_addresses: bool = False
 
 
+def without_static_prefix(symbol: str) -> str:
+    """In relocatable code, nvcc gives a static kernel or variable one that names its source."""
+    prefix = _STATIC_PREFIX.match(symbol)
+    return symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
+
+
 def variable_name(symbol: str) -> str:
     """A variable's name in the source. Empty for what a library or the compiler defines."""
-    if prefix := _STATIC_PREFIX.match(symbol):  # nvcc's, in relocatable code
-        symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
+    symbol = without_static_prefix(symbol)
     if _LIBRARY_SYMBOL.match(symbol):
         return ""
     name = demangle(symbol)

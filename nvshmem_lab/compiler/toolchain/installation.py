@@ -19,6 +19,7 @@ from .cache import cache_key
 from .stamps import stamp, stamps_under
 
 _SYSTEM_TOOLKIT = Path("/usr/local/cuda")
+_OLDEST_NVSHMEM = (3, 4, 5)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ def find_nvshmem() -> Nvshmem | None:
         if library and (version := _nvshmem_version(include)):
             return Nvshmem(include, library, version)
     return None
+
+
+def nvshmem_version() -> tuple[int, ...]:
+    """What code is told if it asks. With no NVSHMEM, that is the oldest that is supported."""
+    nvshmem = find_nvshmem()
+    return tuple(map(int, nvshmem.version.split("."))) if nvshmem else _OLDEST_NVSHMEM
 
 
 def require_nvshmem() -> Nvshmem:

@@ -65,7 +65,7 @@ class Nvcc:
         try:
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name).resolve()
-                text = self._run(folder, "-E", *_write_job(job, folder)).code
+                text = self._run(folder, "-E", *write_job(job, folder)).code
                 files = {_linked(folder, os.fsdecode(file)) for file in _LINE_MARKER.findall(text)}
         except OSError:  # the compile itself says why
             return None
@@ -76,7 +76,7 @@ class Nvcc:
 
     def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
-            return self._run(Path(name), f"-{job.product}", *_write_job(job, Path(name)))
+            return self._run(Path(name), f"-{job.product}", *write_job(job, Path(name)))
 
     def link(self, link: Link) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
@@ -99,15 +99,15 @@ class Nvcc:
             return self._run(folder, *flags, "-dlink", *objects, *libraries)
 
     def _run(self, folder: Path, *arguments: str) -> ToolOutput:
-        done = _capture([str(self.path), *arguments, "-o", "output"], folder)
+        done = capture([str(self.path), *arguments, "-o", "output"], folder)
         return ToolOutput(b"" if done.returncode else (folder / "output").read_bytes(), done.stdout)
 
 
-def _write_job(job: CompileJob, folder: Path) -> list[str]:
+def write_job(job: CompileJob, folder: Path, name: str = "unit.cu") -> list[str]:
     """Write the job's files, and return the arguments that compile them from that folder."""
     for header, text in job.headers.items():
         (folder / header).write_text(text, encoding="utf-8")
-    (folder / "unit.cu").write_text(job.source, encoding="utf-8")
+    (folder / name).write_text(job.source, encoding="utf-8")
     flags = [f"-arch={job.arch}", "--expt-relaxed-constexpr", "-I."]
     # nvcc hands its arguments to a shell, so users' folders go in under plain names.
     for index, target in enumerate(job.include_dirs):
@@ -118,7 +118,7 @@ def _write_job(job: CompileJob, folder: Path) -> list[str]:
         flags.append("-Xcompiler=-iquote,source,-idirafter,source")
     if job.relocatable:
         flags.append("-rdc=true")
-    return [*flags, *with_standard(job.flags), "unit.cu"]
+    return [*flags, *with_standard(job.flags), name]
 
 
 def _linked(folder: Path, file: str) -> str:
@@ -137,10 +137,11 @@ def _options_files(flags: Sequence[str]) -> list[Stamp | None]:
 
 @functools.cache
 def _banner(path: Path, found: Stamp | None) -> str:
-    return _capture([str(path), "--version"], Path("/")).stdout
+    return capture([str(path), "--version"], Path("/")).stdout
 
 
-def _capture(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+def capture(command: Sequence[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    """Run a tool, with all that it says in `stdout`."""
     return subprocess.run(
         command,
         cwd=folder,

@@ -6,7 +6,7 @@ compiler/nvshmem/include/recorder.cuh has the device's view of these structures.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from ...compiler.nvshmem import device_api
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
 from ...compiler.ptx.sites import Site
 from ...compiler.traced import TracedProgram
-from ...views.trace.data import EVENT, CallSite, Events, StepSpans, TraceData
+from ...views.trace.data import EVENT, CallSite, Counts, Events, StepSpans, TraceData
 from ...workers.commands import Command
 from ..heap import Allocation
 from ..session import Session, write
@@ -54,7 +54,7 @@ class TraceLog:
 
     def __init__(self, session: Session, program: TracedProgram, capacity: int) -> None:
         self.program = program
-        self.sites = [_described(site, program.unit) for site in program.recorded_sites]
+        self.sites = [call_site(site, program.unit) for site in program.recorded_sites]
         self.steps: list[int] = []
         self._session, self._pes, self._capacity = session, session.backend.pes, capacity
         tallies = ("tallies", "i8", (len(self.sites), 1 + self._pes))
@@ -125,23 +125,18 @@ class TraceLogs:
             for site, tally in zip(self._sites(log), heads["tallies"].swapaxes(0, 1), strict=True):
                 if tally[:, 0].any():
                     tallies[site] = tallies.get(site, 0) + tally
-        sites = sorted(tallies)  # an order that does not depend on the compiler
+        sites, calls, traffic = counts_of(tallies, self._pes)
         events = [
             self._events_of(pe, [raw[pe] for _, raw in recorded], sites, origins[pe], spans_us[pe])
             for pe in range(self._pes)
         ]
-        table = np.array([tallies[site] for site in sites], np.int64)
-        table = table.reshape(len(sites), self._pes, 1 + self._pes)
-        calls, by_caller = table[:, :, 0], table[:, :, 1:]
-        inbound = np.array([site.is_inbound for site in sites], bool)[:, None, None]
-        traffic = np.where(inbound, by_caller.swapaxes(1, 2), by_caller)
         steps = tuple(
             StepSpans(index + 1, step.kind, step.label, step.stream, *spans_us[:, index].T)
             for index, step in enumerate(self._steps)
             if step.kind != "wait"
         )
-        merged = _by_start(np.concatenate(events))
-        return TraceData(title, tuple(sites), calls, traffic, merged, self._capacity, steps)
+        merged = by_start(np.concatenate(events))
+        return TraceData(title, sites, calls, traffic, merged, self._capacity, steps)
 
     def _read_spans(self) -> NDArray[np.int64]:
         """By PE and step: the start and the end."""
@@ -181,27 +176,38 @@ class TraceLogs:
         self,
         pe: int,
         raws: list[NDArray[Any]],
-        sites: list[CallSite],
+        sites: Sequence[CallSite],
         origin: int,
         spans_us: NDArray[np.float64],
     ) -> Events:
         parts, numbers = [np.empty(0, EVENT)], {site: n for n, site in enumerate(sites)}
         for log, raw in zip(self._logs.values(), raws, strict=True):
-            events = _events(pe, raw, origin)
+            events = events_of(pe, raw, origin)
             renumbered = np.array([0, *(numbers.get(site, 0) for site in self._sites(log))])
             events["site"] = renumbered[events["site"]]
             if self._spans:  # one stream's launches do not overlap
                 begun = np.searchsorted(spans_us[log.steps, 0], events["start_us"], side="right")
                 events["step"] = np.array(log.steps)[np.maximum(begun - 1, 0)] + 1
             parts.append(events)
-        return _by_start(np.concatenate(parts))[: self._capacity]
+        return by_start(np.concatenate(parts))[: self._capacity]
 
 
-def _by_start(events: Events) -> Events:
+def counts_of(
+    tallies: Mapping[CallSite, NDArray[np.int64]], pes: int
+) -> tuple[tuple[CallSite, ...], Counts, Counts]:
+    """The `sites`, `calls` and `traffic` of a trace, from each site's row on each PE."""
+    sites = tuple(sorted(tallies))  # an order that does not depend on the compiler
+    table = np.array([tallies[site] for site in sites], np.int64).reshape(len(sites), pes, 1 + pes)
+    calls, by_caller = table[:, :, 0], table[:, :, 1:]
+    inbound = np.array([site.is_inbound for site in sites], bool)[:, None, None]
+    return sites, calls, np.where(inbound, by_caller.swapaxes(1, 2), by_caller)
+
+
+def by_start(events: Events) -> Events:
     return events[np.argsort(events["start_us"], kind="stable")]
 
 
-def _events(pe: int, raw: NDArray[Any], origin: int) -> Events:
+def events_of(pe: int, raw: NDArray[Any], origin: int) -> Events:
     events = np.empty(len(raw), EVENT)
     events["pe"], events["step"] = pe, 1
     for name in ("site", "block", "thread", "peer", "repeats"):
@@ -212,7 +218,7 @@ def _events(pe: int, raw: NDArray[Any], origin: int) -> Events:
     return events
 
 
-def _described(site: Site, unit: Unit) -> CallSite:
+def call_site(site: Site, unit: Unit) -> CallSite:
     primitive, file = device_api.primitive_of(site.symbol), unit.file_named(site.file)
     kind = kind_of(primitive) if primitive else None
     assert primitive

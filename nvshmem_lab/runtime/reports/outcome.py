@@ -34,7 +34,9 @@ def raise_if_failed(
         for value in values
         if isinstance(value, Report | float)
     }
-    statuses = outcome.statuses | {pe: _with_assertion(report) for pe, report in reports.items()}
+    statuses = outcome.statuses | {
+        pe: with_assertion(r.status, r.stderr) for pe, r in reports.items()
+    }
     has_faulted = any(status.state == "faulted" for status in statuses.values())
     refusal = next((status.refusal for status in statuses.values() if status.refusal), "")
     footer = "\n".join(filter(None, [_output(reports), outcome.recovery_note]))
@@ -73,15 +75,15 @@ def _went_well(outcome: Outcome) -> bool:
     return not [last for last in lasts if type(last) is Report and last.status.state != "finished"]
 
 
-def _with_assertion(report: Report) -> Status:
+def with_assertion(status: Status, stderr: str) -> Status:
     """The driver tells where an assert failed only by printing it."""
-    match = _DRIVER_ASSERT.search(report.stderr)
-    if report.status.state != "faulted" or not match:
-        return report.status
+    match = _DRIVER_ASSERT.search(stderr)
+    if status.state != "faulted" or not match or status.findings[0].places:
+        return status
     file, line, block, thread, text = match.groups()
     places, threads = (Place(file, int(line)),), f"block ({block}), thread ({thread})"
-    finding = PeFinding("assert", text, places, threads, step=report.status.findings[0].step)
-    return report.status._replace(findings=(finding,))
+    finding = PeFinding("assert", text, places, threads, step=status.findings[0].step)
+    return status._replace(findings=(finding,))
 
 
 def _output(reports: dict[int, Report]) -> str:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 
-from ..common.html import FAINT, MONO, RULE, element, text
+from ..common.cards import card, printed_html
+from ..common.html import MONO, text
 from ..common.tables import duration
 from .summary import Summary
-
-_FEW_PES = 8
 
 
 def cards_html(summary: Summary) -> list[str]:
@@ -21,15 +20,7 @@ def cards_html(summary: Summary) -> list[str]:
 
 
 def _card(summary: Summary, pe: int, values: list[str]) -> str:
-    device, small = summary.devices[pe], f"{FAINT};font-size:85%"
-    time = text("span", f"{small};margin-left:8px", duration(summary.elapsed_ms[pe]))
-    parts = [
-        element("div", "", text("b", "", f"PE {pe} of {summary.pes}"), time),
-        text("div", small, f"{device.name} on {device.host}"),
-        *(text("div", MONO, value) for value in values),
-    ]
+    body = [text("div", MONO, value) for value in values]
     if lines := summary.printed(pe):
-        parts.append(text("pre", f"margin:4px 0 0;border-top:{RULE}", "\n".join(lines)))
-    size = "padding:6px 10px" if summary.pes <= _FEW_PES else "padding:2px 6px;font-size:85%"
-    style = f"border:{RULE};border-radius:6px;{size};line-height:1.4;overflow-x:auto"
-    return f'<div class="nvshmem-lab-card" style="{style}">{"".join(parts)}</div>'
+        body.append(printed_html(lines))
+    return card(pe, summary.pes, duration(summary.elapsed_ms[pe]), summary.devices[pe], body)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import ipywidgets
+
+CSS_CLASS = "nvshmem-lab"
 
 _shared: dict[Hashable, ipywidgets.Widget] = {}
 
@@ -41,3 +43,7 @@ def close_widget(widget: ipywidgets.Widget) -> None:
     for part in filter(None, parts):
         if part not in _shared.values():
             close_widget(part)
+
+
+def side_by_side(widgets: Sequence[ipywidgets.Widget], **layout: str) -> ipywidgets.Widget:
+    return styled(ipywidgets.Box, widgets, flex_flow="row wrap", **layout)

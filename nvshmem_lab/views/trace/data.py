@@ -13,6 +13,8 @@ from ...compiler.nvshmem.traffic import Kind
 from ...support.wording import count, name_pes
 
 NO_PEER = -1
+# The `block` of a call that a program's host code made.
+HOST_BLOCK = -1
 EVENT = np.dtype(
     [
         ("pe", "i4"),
@@ -61,10 +63,11 @@ class StepSpans(NamedTuple):
     """One step of a sequence, and when it ran on each PE. `label` is such as "swap<<<1, 32>>>".
 
     `number` counts from 1 in the sequence. An event's `step` is that of the launch that made it.
+    In a whole program, the times are NaN on a PE that did not take the step.
     """
 
     number: int
-    kind: Literal["launch", "fill", "copy", "barrier"]
+    kind: Literal["launch", "fill", "copy", "barrier", "call", "range"]
     label: str
     stream: int
     start_us: NDArray[np.float64]
@@ -79,7 +82,7 @@ class TraceData:
 
     `calls` is indexed by site and PE, and `traffic` by site, sender and receiver. Both are exact.
     The `events` are in the order of their starts, and a PE has at most `capacity`. A single launch
-    has no `steps`.
+    has no `steps`, and a whole program may have had more than were kept.
     """
 
     launch: str
@@ -89,6 +92,8 @@ class TraceData:
     events: Events
     capacity: int
     steps: tuple[StepSpans, ...] = ()
+    is_program: bool = False
+    omitted_steps: int = 0
 
     @property
     def pes(self) -> int:
@@ -115,6 +120,14 @@ class TraceData:
     @property
     def dropped(self) -> Counts:
         return np.asarray(np.maximum(self.calls.sum(axis=0) - self.capacity, 0))
+
+    @property
+    def omission(self) -> str:
+        """A sentence, if any steps were left out."""
+        if not self.omitted_steps:
+            return ""
+        lost = count(self.omitted_steps, "later step")
+        return f"The timeline lacks {lost}, with their calls. To keep more, raise trace_capacity."
 
     @property
     def overflow(self) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from .data import CallSite, StepSpans, TraceData
+from .lanes import caller_name, lane_name
 
 Record = dict[str, Any]
 
@@ -53,8 +55,9 @@ class _PerfettoWriter:
         what = {"name": step.label, "cat": step.kind, "args": {"step": step.number}}
         times = zip(step.start_us.tolist(), step.end_us.tolist(), strict=True)
         for pe, (start, end) in enumerate(times):
-            place, duration = self._slice(self._track(pe, f"stream {step.stream}"), start, end)
-            yield {"ph": "X", **what, **place, "dur": duration}
+            if not math.isnan(start):
+                place, duration = self._slice(self._track(pe, lane_name(step.stream)), start, end)
+                yield {"ph": "X", **what, **place, "dur": duration}
 
     def call_records(
         self, number: int, site: CallSite, event: tuple[Any, ...], stream: int | None
@@ -66,9 +69,9 @@ class _PerfettoWriter:
             details["peer"] = peer
         if repeats > 1:
             details["repeats"] = repeats
-        track = f"block {block}, thread {thread}"
+        track = caller_name(block, thread)
         if stream is not None:  # kernels on two streams have threads of the same numbers at once
-            details["step"], track = step, f"stream {stream}, {track}"
+            details["step"], track = step, f"{lane_name(stream)}, {track}"
         what = {"name": site.call, "cat": site.kind}
         own, duration = self._slice(self._track(pe, track), start, end)
         yield {"ph": "X", **what, **own, "dur": duration, "args": details}

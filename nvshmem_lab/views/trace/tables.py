@@ -54,7 +54,7 @@ def shortened(source: str) -> str:
 def _headline(data: TraceData) -> str:
     calls = count(int(data.calls.sum()), "NVSHMEM call")
     pes, moved = count(data.pes, "PE"), byte_size(int(data.traffic.sum()))
-    if data.steps:  # its barriers, fills and copies are not counted
+    if data.steps and not data.is_program:  # its barriers, fills and copies are not counted
         return f"on {pes}: its kernels made {calls}, which moved {moved}"
     return f"on {pes}: {calls}, {moved} moved"
 
@@ -69,7 +69,7 @@ def _notes(data: TraceData) -> list[str]:
             data.overflow,
             f"The counts are exact. To keep every call, set trace_capacity={most}.",
         ]
-    return notes
+    return [*notes, data.omission] if data.omission else notes
 
 
 def _site_rows(data: TraceData) -> list[tuple[str, ...]]:

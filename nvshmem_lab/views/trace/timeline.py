@@ -75,7 +75,7 @@ def _time_range(data: TraceData, start: float | None, end: float | None) -> tupl
             raise ArgumentError(f"{name} must be a number of microseconds, not {value!r}")
     if end is None:
         ends = [data.events["end_us"], *(step.end_us for step in data.steps)]
-        last = float(np.concatenate(ends).max(initial=0))
+        last = float(np.nanmax(np.concatenate(ends), initial=0))
         end = max(last * (1 + _MARGIN), (start or 0) + _LEAST_SPAN_US)
     if end <= (start := start or 0):
         raise ArgumentError(f"end_us must come after start_us, and {end:g} is not after {start:g}")

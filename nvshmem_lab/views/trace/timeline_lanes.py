@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...support.wording import listed
 from .data import TraceData
+from .lanes import lane_name
 from .timeline_shapes import GREY, Box, Shape, TextShape
 
 TOP, RIGHT = 26, 836
@@ -99,13 +100,15 @@ class SequenceLanes:
             if self._names_streams:
                 for stream in self._streams:
                     row = self.step_row(self.lane(pe, stream))
-                    yield TextShape(self.left - 6, row.middle, f"stream {stream}", "r")
+                    yield TextShape(self.left - 6, row.middle, lane_name(stream), "r")
 
     def notes(self) -> list[str]:
         if self._names_streams:
             return []
         if len(self._streams) == 1:
-            return [f"Every lane is stream {self._streams[0]}."]
+            return [f"Every lane is {lane_name(self._streams[0])}."]
+        if self._streams[0] < 0:
+            return [f"From the top, each PE's lanes are {listed(map(lane_name, self._streams))}."]
         return [f"From the top, each PE's lanes are streams {listed(self._streams)}."]
 
     @property

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ...support.wording import byte_size, count
 from . import timeline_marks
 from .data import Events, TraceData
+from .lanes import caller_name
 from .tables import shortened
 from .timeline_lanes import RIGHT, TEXT_HEIGHT, TOP, LaunchLanes, SequenceLanes
 from .timeline_marks import Mark, PlacedEvents, Positions
@@ -145,7 +146,7 @@ class _TimelineLayout:
         lines = [
             " ".join(filter(None, what)),
             f"line {site.place}: {shortened(site.source)}",
-            f"PE {event['pe']}, {step}block {event['block']}, thread {event['thread']}",
+            f"PE {event['pe']}, {step}{caller_name(event['block'], event['thread'])}",
             f"{event['start_us']:.3f} to {event['end_us']:.3f} µs",
         ]
         if mark.calls > 1:
@@ -165,7 +166,8 @@ class _TimelineLayout:
 
     def _notes(self, sites: int) -> Iterator[str]:
         if not sites:
-            caller = " by a kernel" if self._data.steps else ""  # a barrier step is one too
+            is_sequence = self._data.steps and not self._data.is_program
+            caller = " by a kernel" if is_sequence else ""  # a barrier step is one too
             yield f"No NVSHMEM call{caller} was recorded in this time."
         if sites > _LEGEND_SITES:
             yield f"… and {count(sites - _LEGEND_SITES, 'more line')}"
@@ -173,8 +175,7 @@ class _TimelineLayout:
         yield from self._steps.notes()
         if (drawn := sum(mark.calls for mark in self._arrows)) < self._transfers:
             yield f"The arrows stand for {drawn:,} of {self._transfers:,} transfers. Zoom for more."
-        if self._data.overflow:
-            yield self._data.overflow
+        yield from filter(None, [self._data.overflow, self._data.omission])
 
 
 def _legend_text(y: float, text: str) -> TextShape:

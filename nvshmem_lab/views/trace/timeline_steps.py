@@ -12,6 +12,7 @@ from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
 from .data import StepSpans, TraceData
+from .lanes import lane_name
 from .tables import shortened
 from .timeline_lanes import TEXT_HEIGHT, SequenceLanes
 from .timeline_marks import Positions
@@ -123,6 +124,7 @@ def _lanes(
         is_shown = (ends >= time_range[0]) & (starts <= time_range[1])
         for pe in pes:
             shown = np.flatnonzero(is_shown[:, pe])
+            shown = shown[np.argsort(starts[shown, pe], kind="stable")]
             if len(shown):
                 left, right = x_of(starts[shown, pe]), x_of(ends[shown, pe])
                 yield _Lane(pe, stream, [steps[n] for n in shown], left, right)
@@ -163,6 +165,6 @@ def _title(bar: _Bar) -> str:
     lines = [f"step {step.number}: {shortened(step.label)}" for step in bar.steps[:_STEPS_ON_HOVER]]
     if len(bar.steps) > _STEPS_ON_HOVER:
         lines.append(f"and {len(bar.steps) - _STEPS_ON_HOVER:,} more, up to step {last.number}")
-    lines.append(f"PE {bar.pe}, stream {first.stream}")
+    lines.append(f"PE {bar.pe}, {lane_name(first.stream)}")
     lines.append(f"{first.start_us[bar.pe]:.3f} to {last.end_us[bar.pe]:.3f} µs")
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import uuid
@@ -38,6 +39,7 @@ class ClusterBackend(Backend):
         self._use_mps = use_mps
         self._lease_seconds = whole_number("NVSHMEM_LAB_LEASE", _LEASE_SECONDS, least=1)
         self._engines = Engines(cluster, pes)
+        self._owns_engines = True
         self._proxies: list[EngineProxy] = []
         self._specs: dict[str, tuple[WorkerSpec, int]] = {}
         try:
@@ -55,6 +57,12 @@ class ClusterBackend(Backend):
         if self.name == "gpu":
             return prepare(program, knows_driver=False)
         return self._cpu.prepare(program, is_checked)
+
+    def spare(self) -> ClusterBackend:
+        """It uses the same engines, and must be closed first."""
+        spare = copy.copy(self)
+        spare._proxies, spare._specs, spare._owns_engines = [], {}, False
+        return spare
 
     def begin(self) -> WorkerSpec:
         numbers = self._engines.numbers(self.pes)
@@ -92,6 +100,8 @@ class ClusterBackend(Backend):
             proxy.call_ignoring_errors(EngineAgent.close)
 
     def close(self) -> None:
+        if not self._owns_engines:
+            return
         self._engines.close()
         if "_cpu" in vars(self):
             self._cpu.close()

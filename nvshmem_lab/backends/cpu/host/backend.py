@@ -20,8 +20,6 @@ from ..handoff import make_device
 # PTX changes its dialect after this.
 NEWEST_ARCH = "sm_90"
 _DEFAULT_PES = 2
-# What a kernel is told if it asks, where no NVSHMEM is installed: the oldest that is supported.
-_NVSHMEM_VERSION = "3.4.5"
 
 
 class CpuBackend(Backend):
@@ -55,12 +53,13 @@ class CpuBackend(Backend):
         sizes = {each.name: each.size for each in code.program.variables if each.name}
         return Executable(code, symbols, sizes)
 
+    def spare(self) -> CpuBackend:
+        return CpuBackend(self.pes, self.arch)
+
     def begin(self) -> WorkerSpec:
         barrier = open_barrier(self.pes)
         self._cleanup.callback(os.close, barrier)
-        nvshmem = installation.find_nvshmem()
-        version = tuple(map(int, (nvshmem.version if nvshmem else _NVSHMEM_VERSION).split(".")))
-        device = functools.partial(make_device, self.pes, version)
+        device = functools.partial(make_device, self.pes, installation.nvshmem_version())
         return WorkerSpec(device, descriptors=(self._arena, barrier))
 
     def watch(self, pids: Sequence[int]) -> None:

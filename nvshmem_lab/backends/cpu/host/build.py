@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ....compiler.frontend.translation import Translation
@@ -27,32 +27,45 @@ from ..lowering.variables import RESERVED
 
 
 def build_program(translation: Translation, unit: Unit, is_checked: bool) -> ObjectCode:
+    kernels = translation.kernels.values()
+    pointers = {
+        kernel.symbol: [each.is_pointer or each.may_be_pointer for each in kernel.parameters]
+        for kernel in kernels
+    }
     # Triton's shared memory is its compiler's, which has many threads store the same value there.
-    is_triton = any(kernel.language == "Triton" for kernel in translation.kernels.values())
+    is_triton = any(kernel.language == "Triton" for kernel in kernels)
+    return build_ptx(translation.ptx, pointers, unit, is_checked, ignores_shared_races=is_triton)
+
+
+def build_ptx(
+    ptx: str,
+    pointers: Mapping[str, Sequence[bool]],
+    unit: Unit,
+    is_checked: bool,
+    ignores_shared_races: bool = False,
+) -> ObjectCode:
+    """`pointers` has each kernel to build, and which of its parameters are known to be pointers."""
 
     def describe_place(place: Place) -> str:
         return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
 
     def build() -> ObjectCode:
-        module = parse(
-            without_matrix_moves(translation.ptx), lambda name: unit.file_named(name) is not None
-        )
+        module = parse(without_matrix_moves(ptx), lambda name: unit.file_named(name) is not None)
         module.variables[RESERVED.name] = RESERVED
-        kernels = [module.functions[kernel.symbol] for kernel in translation.kernels.values()]
-        pointers = {
+        kernels = [module.functions[symbol] for symbol in pointers]
+        names = {
             declared.name
-            for function, kernel in zip(kernels, translation.kernels.values(), strict=True)
-            for declared, parameter in zip(function.parameters, kernel.parameters, strict=False)
-            if parameter.is_pointer or parameter.may_be_pointer
+            for kernel, kinds in zip(kernels, pointers.values(), strict=True)
+            for declared, is_pointer in zip(kernel.parameters, kinds, strict=False)
+            if is_pointer
         }
-        roots = [kernel.name for kernel in kernels]
         analysis = ModuleAnalysis(
             module,
-            roots,
-            pointers,
+            [kernel.name for kernel in kernels],
+            names,
             is_runtime=False,
             is_checked=is_checked,
-            ignores_shared_races=is_triton,
+            ignores_shared_races=ignores_shared_races,
         )
         lowering = ModuleLowering(analysis)
         return ObjectCode(
@@ -64,13 +77,8 @@ def build_program(translation: Translation, unit: Unit, is_checked: bool) -> Obj
             exports=[],
         )
 
-    names = [file.name for file in unit.files]
-    # The PTX does not tell a pointer from an integer of its size.
-    kinds = {
-        kernel.symbol: [each.is_pointer or each.may_be_pointer for each in kernel.parameters]
-        for kernel in translation.kernels.values()
-    }
-    return _cached(build, translation.ptx, names, kinds, is_checked, is_triton)
+    files = [file.name for file in unit.files]
+    return _cached(build, ptx, files, pointers, is_checked, ignores_shared_races)
 
 
 @functools.cache

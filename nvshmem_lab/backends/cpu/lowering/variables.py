@@ -65,7 +65,9 @@ class ModuleAddresses:
                 data[position : position + len(raw)] = raw
         name = "" if "#" in variable.name else variable_name(variable.name)
         label = _source_name(variable)
-        return GlobalVariable(name, label, variable.size, bytes(data), tuple(relocations))
+        return GlobalVariable(
+            variable.name, name, label, variable.size, bytes(data), tuple(relocations)
+        )
 
 
 def _function_address(name: str) -> int:

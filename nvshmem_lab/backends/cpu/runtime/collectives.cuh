@@ -33,6 +33,7 @@ INLINE CollectiveCall call_of(Variant variant, Family family, u64 dest, u64 coun
             (u64)root};
 }
 
+// For a write that NVSHMEM's manual allows at this moment, and no reduction makes so soon.
 OUTLINE void check_destination(Team team, u64 meeting, u64 dest, u64 nbytes) {
     const int own = this_pe()->rank;
     const Region region = region_of(nvlab_block(), nvlab_thread(), dest);
@@ -42,7 +43,8 @@ OUTLINE void check_destination(Team team, u64 meeting, u64 dest, u64 nbytes) {
         const Entry *entry = entry_to_meeting(team.pe(rank), team.id, meeting);
         if (team.pe(rank) != own)
             check_is_ready_for({entry->moment, region.host + (dest - region.base), dest, nbytes,
-                                WRITES | IS_COLLECTIVE, entry->site, own});
+                                WRITES | IS_COLLECTIVE, entry->site, own},
+                               BUSY_DESTINATION);
     }
 }
 

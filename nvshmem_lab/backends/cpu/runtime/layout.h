@@ -9,7 +9,7 @@ typedef unsigned long long u64;
 
 // A kernel's addresses are virtual: [peer + 1: 8 bits][slot: 18 bits][offset: 36 bits]. Each slot
 // holds one array, so an address tells which bounds apply. Shared and local memory have a slot
-// each, divided into one window a variable.
+// each, divided into one window a variable. The slots below the arrays' are the host's addresses.
 enum Layout {
     SLOT_SHIFT = 36,
     PEER_SHIFT = 54,
@@ -27,14 +27,15 @@ enum Layout {
     MAX_PES = 128,
     TEAMS = 20,
     BARRIERS = 16,
-    STREAMS = 8,
+    STREAMS = 32,
     WORKSPACE_BYTES = 128,
     WAITERS = 8,
     READINGS = 8,
     // The parts of a key; see checker/clocks.cuh.
     KEY_BLOCK_SHIFT = 11,
     KEY_STREAM_SHIFT = 43,
-    KEY_PE_SHIFT = 46,
+    KEY_PE_SHIFT = 48,
+    KEY_BITS = 55,
     // What a word holds until it is written, as in the contract.
     UNWRITTEN = 0x7ff77ff7,
 };
@@ -44,29 +45,88 @@ enum Status { READY, DONE, SYNC, BARRIER, PARKED, WARP, POLL, STOP };
 
 enum Request {
     NOTHING,
-    BAR_SYNC, BAR_ARRIVE, BAR_POPC, BAR_AND, BAR_OR,
-    WARP_SYNC, ACTIVEMASK, ELECT, SHFL_UP, SHFL_DOWN, SHFL_BFLY, SHFL_IDX,
-    VOTE_ALL, VOTE_ANY, VOTE_UNI, VOTE_BALLOT, MATCH_ANY, MATCH_ALL,
-    REDUX_ADD, REDUX_MIN, REDUX_MAX, REDUX_AND, REDUX_OR, REDUX_XOR,
-    SPINNING, SLEEPING, WAITING, MEETING,
+    BAR_SYNC,
+    BAR_ARRIVE,
+    BAR_POPC,
+    BAR_AND,
+    BAR_OR,
+    WARP_SYNC,
+    ACTIVEMASK,
+    ELECT,
+    SHFL_UP,
+    SHFL_DOWN,
+    SHFL_BFLY,
+    SHFL_IDX,
+    VOTE_ALL,
+    VOTE_ANY,
+    VOTE_UNI,
+    VOTE_BALLOT,
+    MATCH_ANY,
+    MATCH_ALL,
+    REDUX_ADD,
+    REDUX_MIN,
+    REDUX_MAX,
+    REDUX_AND,
+    REDUX_OR,
+    REDUX_XOR,
+    SPINNING,
+    SLEEPING,
+    WAITING,
+    MEETING,
 };
 
 enum Problem {
-    NONE, OUT_OF_BOUNDS, MISALIGNED, NOT_SYMMETRIC, INVALID_PE, INVALID_TEAM, INVALID_SIGNAL,
-    INVALID_COMPARISON, FAILED_ASSERT, TRAP, STACK_OVERFLOW, BAD_FUNCTION, BAD_FREE,
-    CANCELLED, CHECKER_FULL,
-    RACE, UNINITIALISED, OUTLIVES_BLOCK, DIVERGENT_BARRIER, SHUFFLE_OUTSIDE_MASK,
-    NOT_CALLED, CALLED_UNLIKE, TWO_AT_ONCE, PES_DISAGREE,
+    NONE,
+    OUT_OF_BOUNDS,
+    MISALIGNED,
+    NOT_SYMMETRIC,
+    INVALID_PE,
+    INVALID_TEAM,
+    INVALID_SIGNAL,
+    INVALID_COMPARISON,
+    FAILED_ASSERT,
+    TRAP,
+    STACK_OVERFLOW,
+    BAD_FUNCTION,
+    BAD_FREE,
+    CANCELLED,
+    CHECKER_FULL,
+    RACE,
+    UNINITIALISED,
+    OUTLIVES_BLOCK,
+    DIVERGENT_BARRIER,
+    SHUFFLE_OUTSIDE_MASK,
+    NOT_CALLED,
+    CALLED_UNLIKE,
+    TWO_AT_ONCE,
+    PES_DISAGREE,
     // Warnings. The last two work only between GPUs that can reach each other's memory.
-    NO_ACQUIRE, UNACQUIRED_LOCK, CHANGING_READ_ONLY, BUSY_DESTINATION,
-    LOCAL_OPERAND, STRIDED,
+    NO_ACQUIRE,
+    UNACQUIRED_LOCK,
+    CHANGING_READ_ONLY,
+    BUSY_DESTINATION,
+    HOST_COMPLETION,
+    LOCAL_OPERAND,
+    STRIDED,
 };
 
 // Why two accesses race, or how two calls differ.
 enum Cause {
-    UNORDERED, REUSED, STALE_FLAG, WAIT_ENDS_EARLY, UNRELEASED, NARROW_FENCE, NARROW_ATOMIC,
-    UNFENCED, INCOMPLETE, UNFINISHED_COPY, OVERTAKEN,
-    SIZES_DIFFER, COUNTS_DIFFER, ROOTS_DIFFER, DESTINATIONS_DIFFER,
+    UNORDERED,
+    REUSED,
+    STALE_FLAG,
+    WAIT_ENDS_EARLY,
+    UNRELEASED,
+    NARROW_FENCE,
+    NARROW_ATOMIC,
+    UNFENCED,
+    INCOMPLETE,
+    UNFINISHED_COPY,
+    OVERTAKEN,
+    SIZES_DIFFER,
+    COUNTS_DIFFER,
+    ROOTS_DIFFER,
+    DESTINATIONS_DIFFER,
 };
 
 // How far apart two threads are, and so how far a scope reaches.
@@ -82,17 +142,17 @@ enum Service { PRINT, MALLOC, FREE };
 enum Access {
     READS = 0x1,
     WRITES = 0x2,
-    IS_ATOMIC = 0x4,  // or volatile, or with a scope
-    IS_REMOTE = 0x8,  // an NVSHMEM call's, on a PE's copy
-    IS_PUT = 0x10,  // under way until a fence or a quiet
+    IS_ATOMIC = 0x4,        // or volatile, or with a scope
+    IS_REMOTE = 0x8,        // an NVSHMEM call's, on a PE's copy
+    IS_PUT = 0x10,          // under way until a fence or a quiet
     IS_NONBLOCKING = 0x20,  // under way until a quiet
-    IS_ASYNC = 0x40,  // under way until cp.async's wait
+    IS_ASYNC = 0x40,        // under way until cp.async's wait
     IS_VOLATILE = 0x80,
     IS_BLOCK_SCOPED = 0x100,
     IS_DEVICE_SCOPED = 0x200,
     IS_READ_ONLY = 0x400,  // ld.global.nc
-    IS_POLL = 0x800,  // it decides whether a loop goes on
-    OBSERVES = 0x1000,  // it is atomic, and the thread may act on its result
+    IS_POLL = 0x800,       // it decides whether a loop goes on
+    OBSERVES = 0x1000,     // it is atomic, and the thread may act on its result
     IS_COLLECTIVE = 0x2000,
     RECORDED = 0x3fff,
 
@@ -104,7 +164,7 @@ enum Access {
     LOCK_MARK = 0x40000,  // times 1 + the least Distance at which the thread's lock is not acquired
 
     // What matters only as it is made.
-    IS_USED = 0x100000,  // its value is computed with
+    IS_USED = 0x100000,         // its value is computed with
     IS_PARTLY_USED = 0x200000,  // some of its bits are
     USES_L1 = 0x400000,
     ACQUIRES = 0x800000,
@@ -112,8 +172,8 @@ enum Access {
     ADDS = 0x2000000,
     SUBTRACTS = 0x4000000,  // it adds a negative number
     OVERWRITES = 0x8000000,
-    IS_WIDE = 0x10000000,  // of 8 bytes
-    REPEATS = 0x20000000,  // it stores the value that is there already
+    IS_WIDE = 0x10000000,    // of 8 bytes
+    REPEATS = 0x20000000,    // it stores the value that is there already
     COMPLETES = 0x40000000,  // the end of a cp.async
     IS_UNSEEN = 0x80000000,  // only its bounds are checked
 };
@@ -121,9 +181,33 @@ enum Access {
 // A primitive of the device API passes its variant as [traits][scope: 8 bits][kind: 8][size: 8].
 enum Scope { THREAD_SCOPE, WARP_SCOPE, BLOCK_SCOPE };
 enum Trait {
-    F_NBI, F_ALL, F_ANY, F_SOME, F_VECTOR, F_FETCH, F_SET, F_SWAP, F_COMPARE, F_INC, F_ADD, F_AND,
-    F_OR, F_XOR, F_MAX, F_MIN, F_SUM, F_PROD, F_BARRIER, F_TEAM, F_SYNC, F_ALLTOALL, F_FCOLLECT,
-    F_POLLS, F_COMPARED, F_USED, F_CONSULTED,
+    F_NBI,
+    F_ALL,
+    F_ANY,
+    F_SOME,
+    F_VECTOR,
+    F_FETCH,
+    F_SET,
+    F_SWAP,
+    F_COMPARE,
+    F_INC,
+    F_ADD,
+    F_AND,
+    F_OR,
+    F_XOR,
+    F_MAX,
+    F_MIN,
+    F_SUM,
+    F_PROD,
+    F_BARRIER,
+    F_TEAM,
+    F_SYNC,
+    F_ALLTOALL,
+    F_FCOLLECT,
+    F_POLLS,
+    F_COMPARED,
+    F_USED,
+    F_CONSULTED,
 };
 
 struct Region {
@@ -220,6 +304,11 @@ struct Grid {
     u64 most_resident;
     void *trace_log;
     u64 *span;
+    // The checker takes findings for the same only if their grids have the same `identity`.
+    u64 identity;
+    // A whole program's: whether it is a blocking call of the host, and whether the host awaits it.
+    u32 is_host_call;
+    u32 is_awaited_by_host;
 
     u32 state;
     u32 is_reversed;
@@ -376,10 +465,15 @@ struct Pe {
     Peer *peers;
     u32 *must_stop;
     u64 heap_stride;
+    // Pinned and managed memory, by rising address.
+    Region *host_regions;
+    u64 host_region_count;
 
     Grid *grids;
     u64 grid_count;
     Grid *streams[STREAMS];
+    u32 stream_count;
+    u32 has_news_for_host;
 
     void *yield;
     void *sleep;

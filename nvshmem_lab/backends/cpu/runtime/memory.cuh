@@ -26,11 +26,26 @@ INLINE Region on_peer(Region region, const Pe *pe, int peer) {
     return region;
 }
 
+// The last that begins at or before the address. A kernel's next access tries it first.
+OUTLINE const Region &host_region(Pe *pe, u64 address) {
+    u64 low = 0, high = pe->host_region_count;
+    while (high - low > 1) {
+        const u64 middle = (low + high) / 2;
+        (pe->host_regions[middle].base <= address ? low : high) = middle;
+    }
+    Region &likely = pe->regions[address >> SLOT_SHIFT];
+    const Region &found = pe->host_regions[low];
+    constexpr u64 kNear = 4096;
+    return likely = address - found.base < found.size + kNear ? found : Region{address, 0};
+}
+
 // The region that an address is in or near. Its size is 0 if there is none.
 INLINE Region region_of(const Block *block, const Thread *thread, u64 address) {
     const u64 slot = address >> SLOT_SHIFT, peer = address >> PEER_SHIFT;
     if (slot == SHARED_SLOT) return shared_region(block, address);
     if (slot == LOCAL_SLOT) return local_region(block, thread, address);
+    if (slot > FUNCTION_SLOT && slot < FIRST_ARRAY_SLOT && block->pe->host_region_count)
+        return host_region(block->pe, address);
     Region region = block->pe->regions[slot % SLOTS];
     if (!peer) return region;
     if (!region.is_symmetric || peer > block->pe->pes) return {};

@@ -3,6 +3,7 @@
 
 #include "collectives.cuh"
 #include "library.cuh"
+#include "programs.cuh"
 #include "stalls.cuh"
 #include "steps.cuh"
 #include "tracing.cuh"

@@ -3,9 +3,17 @@
 #include "blocks.cuh"
 #include "memory.cuh"
 
+#define FOR_EACH_STREAM(head, pe)                                                                  \
+    _Pragma("unroll 1") for (auto head = (pe)->streams; head < (pe)->streams + (pe)->stream_count; \
+                             ++head)
+
+#define FOR_EACH_LIVE_GRID(grid, pe)                                                               \
+    FOR_EACH_STREAM (head, pe)                                                                     \
+        if (Grid *grid = *head; grid && grid->state == LIVE)
+
 // Links each stream's grids, which Python has listed in the order of their steps.
 INLINE void submit(Pe *pe) {
-    for (Grid *&head : pe->streams) head = nullptr;
+    FOR_EACH_STREAM (head, pe) *head = nullptr;
 #pragma unroll 1
     for (Grid *grid = pe->grids + pe->grid_count; grid-- > pe->grids;) {
         grid->state = QUEUED;
@@ -14,9 +22,6 @@ INLINE void submit(Pe *pe) {
         pe->streams[grid->stream] = grid;
     }
 }
-
-#define FOR_EACH_LIVE_GRID(grid, pe)                                                               \
-    _Pragma("unroll 1") for (Grid *grid : (pe)->streams) if (grid && grid->state == LIVE)
 
 INLINE void begin(Pe *pe, Grid *grid) {
     grid->state = LIVE;
@@ -49,8 +54,8 @@ INLINE Outcome give_turn(Pe *pe, Grid *grid) {
 // Gives the operation at the head of each stream a turn.
 OUTLINE Outcome pass(Pe *pe) {
     Outcome all = FINISHED;
-#pragma unroll 1
-    for (Grid *&head : pe->streams) {
+    FOR_EACH_STREAM (stream, pe) {
+        Grid *&head = *stream;
         if (!head) continue;
         const Outcome outcome = give_turn(pe, head);
         if (outcome == STOPPED) return STOPPED;
@@ -59,6 +64,7 @@ OUTLINE Outcome pass(Pe *pe) {
             if (CHECKED && pe->grid_count > 1)
                 check_step_ends(pe, head, head->run_block ? grid_size(head) : 0);
             head->state = ENDED;
+            pe->has_news_for_host |= head->is_awaited_by_host;
             head = head->following;
             pe->has_progressed = true;
         }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +34,7 @@ _WARNED_PAIRS = {
     C.NO_ACQUIRE: ", before a flag that was read with no acquire",
     C.UNACQUIRED_LOCK: " too, and one of the two took its lock with no acquire",
     C.BUSY_DESTINATION: ", and may not be done with that when the other PE enters the reduction",
+    C.HOST_COMPLETION: ", and only a quiet or a barrier of the host has followed that",
     C.CHANGING_READ_ONLY: ", while the kernel that takes it for read-only may be running",
 }
 
@@ -52,6 +52,7 @@ class Side(NamedTuple):
     threads: str
     stream: int
     is_kernel: bool
+    symbol: str
 
     def finding(self, kind: FaultKind, text: str) -> PeFinding:
         places = (self.place,) if self.place else ()
@@ -63,7 +64,6 @@ class CheckReporter:
 
     def __init__(self, processors: Sequence[Processor], state: Any, peers: Any) -> None:
         self._processors, self._state, self._peers = processors, state, peers
-        self._first_blocks = [[g.first_block for g in each.grids.records] for each in processors]
 
     def noted(self) -> tuple[tuple[int, PeFinding], ...]:
         """All that the check went on after, in the order in which it was found."""
@@ -92,18 +92,20 @@ class CheckReporter:
         is_polling = any(each.status == C.POLL for each in waiters)
         if processor.record.outcome != C.DEADLOCKED or not stranded or is_polling:
             return None
-        side = self._side(STRUCTS.Party(stranded.thread.owner % 2**53, stranded.thread.site))
+        side = self._side(
+            STRUCTS.Party(stranded.thread.owner % 2**C.KEY_BITS, stranded.thread.site)
+        )
         text = "makes a warp or block call that others of its group do not reach."
         finding = side.finding("mismatched-call", f"{text} {remedies.EVERY_THREAD}")
         return Status("faulted", findings=(finding,))
 
     def _side(self, party: Any) -> Side:
         pe, number = party.key >> C.KEY_PE_SHIFT, (party.key >> C.KEY_BLOCK_SHIFT) % 2**32
-        processor, step = self._processors[pe], bisect.bisect(self._first_blocks[pe], number) - 1
-        code, operation = processor.grids.steps[step], processor.grids.operations[step]
-        assert code
-        block, thread = number - self._first_blocks[pe][step], party.key % 2**C.KEY_BLOCK_SHIFT
-        is_kernel = code.launch is operation
+        processor = self._processors[pe]
+        step = processor.steps.step_with_block(number)
+        code = processor.steps.step(step)
+        block, thread = number - code.record.first_block, party.key % 2**C.KEY_BLOCK_SHIFT
+        is_kernel = code.is_kernel
         return Side(
             pe=pe,
             step=step,
@@ -111,12 +113,13 @@ class CheckReporter:
             thread=thread,
             access=party.access,
             place=code.program.sites[party.site - 1] if party.site and is_kernel else None,
-            names=Names(code.program, code.launch, processor.variables.regions),
+            names=processor.steps.names(step, processor.variables.regions),
             threads=thread_text(position(block, code.launch.grid), thread, code.launch)
             if is_kernel
             else "",
-            stream=operation.stream,
+            stream=code.record.stream,
             is_kernel=is_kernel,
+            symbol=code.launch.symbol,
         )
 
     def _worded(self, record: Any) -> tuple[int, PeFinding]:
@@ -127,7 +130,8 @@ class CheckReporter:
         if record.problem == C.OUT_OF_BOUNDS:
             return side.pe, self._out_of_bounds(record, side)
         if record.problem in (C.UNINITIALISED, C.OUTLIVES_BLOCK, C.SHUFFLE_OUTSIDE_MASK):
-            return side.pe, _one_sided(record, side)
+            is_program = self._processors[side.pe].steps.is_program
+            return side.pe, _one_sided(record, side, is_program)
         other = self._side(record.other)
         kind: FaultKind = "mismatched-call" if record.problem in _MISMATCHES else "race"
         ours, theirs = (_mismatch if kind != "race" else _conflict)(record, side, other)
@@ -142,10 +146,8 @@ class CheckReporter:
         if (side.pe, side.step, side.block) == (other.pe, other.step, other.block):
             distance = C.SAME_BLOCK
         # The wait may have been in another of the PE's steps, whose lines are another module's.
-        steps = [each for each in self._processors[side.pe].grids.steps if each]
-        programs = {id(each.program): each.program for each in steps if each.program.sites}
-        sites = next(iter(programs.values())).sites if len(programs) == 1 else []
-        wait = sites[record.cause_site - 1 : record.cause_site]
+        steps = self._processors[side.pe].steps
+        wait = steps.sites[record.cause_site - 1 : record.cause_site]
         first, second = sorted([side, other], key=lambda each: each.step)
         return remedies.Situation(
             distance=distance,
@@ -155,6 +157,7 @@ class CheckReporter:
             streams=(first.stream, second.stream),
             spans_steps=side.step != other.step,
             later_step=second.step + 1,
+            is_program=steps.is_program,
         )
 
     def _out_of_bounds(self, record: Any, side: Side) -> PeFinding:
@@ -179,7 +182,7 @@ def _element(record: Any, *sides: Side) -> str:
     return f"{namer.names.element(address, record.nbytes, rounds=True)} on PE {record.pe}"
 
 
-def _one_sided(record: Any, side: Side) -> PeFinding:
+def _one_sided(record: Any, side: Side, is_program: bool) -> PeFinding:
     if record.problem == C.SHUFFLE_OUTSIDE_MASK:
         source, mask = record.values
         is_member = mask >> side.thread % 32 & 1
@@ -192,7 +195,9 @@ def _one_sided(record: Any, side: Side) -> PeFinding:
         return side.finding("race", text)._replace(remedy=remedies.OUTLIVES_BLOCK)
     verb = "waits on" if side.access & C.IS_POLL else _verb(side.access)
     finding = side.finding("uninitialised", f"{verb} {element}, which nothing has written")
-    return finding._replace(remedy=remedies.for_unwritten(record.address >> C.SLOT_SHIFT))
+    remedy = remedies.for_unwritten(record.address >> C.SLOT_SHIFT, is_program)
+    # A copy to the host may only take padding along, and what the host then uses is not seen.
+    return finding._replace(remedy=remedy, is_warning=side.symbol == "step_copy")
 
 
 def _mismatch(record: Any, side: Side, other: Side) -> tuple[str, str]:
@@ -225,7 +230,8 @@ def _conflict(record: Any, side: Side, other: Side) -> tuple[str, str]:
         first = f"adds {ours} to {element}" if side.access & C.ADDS else f"sets {element} to {ours}"
         return first, f"sets it to {theirs}, in no order with that"
     ending = _WARNED_PAIRS.get(record.problem, ", in no order with that")
-    return _deed(side.access, element), f"{_deed(other.access, 'it')}{ending}"
+    ours = f"frees {element}" if side.symbol == "step_free" else _deed(side.access, element)
+    return ours, f"{_deed(other.access, 'it')}{ending}"
 
 
 def _deed(access: int, element: str) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ....support.memory import available_memory
@@ -28,6 +29,55 @@ class Verdict(NamedTuple):
     printed: bytes
 
 
+class CheckerState:
+    """The checker's record and its memory, for one run of some PEs' `records`.
+
+    `most_bytes` of 0 leaves it to us how much memory it may take.
+    """
+
+    def __init__(
+        self, records: Sequence[Any], seed: int, most_bytes: int, is_late: bool = False
+    ) -> None:
+        self._addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
+        self._tables = (STRUCTS.ShadowTable * C.SHADOW_TABLES)()
+        self.histories = (STRUCTS.CollectiveHistory * (len(records) * C.TEAMS))()
+        limit = min(_MOST_MEMORY, most_bytes or available_memory() * 3 // 4)
+        self._memory = private_memory(limit + _HEADROOM)
+        self._record = STRUCTS.Checker(
+            memory=address_of(self._memory),
+            used=8,  # a link of 0 leads nowhere
+            limit=limit,
+            tables=ctypes.addressof(self._tables),
+            histories=ctypes.addressof(self.histories),
+            pes=ctypes.addressof(self._addresses),
+            seed=seed % 2**64,
+            is_late=is_late,
+            random=seed * 0x9E3779B97F4A7C15 % 2**64,
+        )
+        for record in records:
+            record.checker = ctypes.addressof(self._record)
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self._record.used > self._record.limit)
+
+    def statuses(self, processors: Sequence[Processor], peers: Any) -> list[Status]:
+        reporter, refusal = CheckReporter(processors, self._record, peers), ""
+        if self.is_full:
+            statuses = [Status("running")] * len(processors)
+            smaller = "shorter run" if processors[0].steps.is_program else "smaller launch"
+            refusal = (
+                f"the checker needs more than the {byte_size(self._record.limit)} that it may use. "
+                f"Check a {smaller}."
+            )
+        else:
+            statuses = [reporter.status(pe) for pe in range(len(processors))]
+        return [statuses[0]._replace(noted=reporter.noted(), refusal=refusal), *statuses[1:]]
+
+    def close(self) -> None:
+        self._memory.close()
+
+
 class CheckedRunner:
     """Runs all of a pool's PEs in this process, under the checker."""
 
@@ -45,45 +95,16 @@ class CheckedRunner:
     ) -> list[Verdict]:
         runtime = modules[submission.module].runtime
         records = [processor.record for processor in self._processors]
-        addresses = (ctypes.c_uint64 * len(records))(*map(ctypes.addressof, records))
-        tables, histories = (
-            (STRUCTS.ShadowTable * C.SHADOW_TABLES)(),
-            (STRUCTS.CollectiveHistory * (len(records) * C.TEAMS))(),
-        )
-        limit = min(_MOST_MEMORY, check.most_bytes or available_memory() * 3 // 4)
-        with private_memory(limit + _HEADROOM) as memory:
-            state = STRUCTS.Checker(
-                memory=address_of(memory),
-                used=8,  # a link of 0 leads nowhere
-                limit=limit,
-                tables=ctypes.addressof(tables),
-                histories=ctypes.addressof(histories),
-                pes=ctypes.addressof(addresses),
-                seed=check.seed % 2**64,
-                is_late=check.is_late,
-                random=check.seed * 0x9E3779B97F4A7C15 % 2**64,
-            )
+        state = CheckerState(records, check.seed, check.most_bytes, check.is_late)
+        with contextlib.closing(state):
             for processor, own in zip(self._processors, check.operations, strict=True):
                 processor.adopt(arrays, teams, check.unwritten)
                 processor.prepare(own, modules, runtime, submission.spans)
-                processor.record.checker = ctypes.addressof(state)
             stand_in = STRUCTS.Block(pe=ctypes.addressof(records[0]))
             runtime.native("run_checked", 0)(ctypes.addressof(stand_in), 0)
-            statuses = self._statuses(state)
+            statuses = state.statuses(self._processors, self._arena.peers)
         printed = [processor.services.take_printed() for processor in self._processors]
         for processor in self._processors:
             processor.malloc_heap.store()
             processor.wipe()  # its threads point into the memory that has just gone
         return list(map(Verdict, statuses, printed))
-
-    def _statuses(self, state: Any) -> list[Status]:
-        reporter, refusal = CheckReporter(self._processors, state, self._arena.peers), ""
-        if state.used > state.limit:
-            statuses = [Status("running")] * len(self._processors)
-            refusal = (
-                f"the checker needs more than the {byte_size(state.limit)} that it may use. Check "
-                "a smaller launch."
-            )
-        else:
-            statuses = [reporter.status(pe) for pe in range(len(self._processors))]
-        return [statuses[0]._replace(noted=reporter.noted(), refusal=refusal), *statuses[1:]]

@@ -193,7 +193,7 @@ class CpuDevice(Device):
     def _run(self) -> Verdict:
         processor, peers, stage = self._processor, self._arena.peers, 2 * self._serial + 1
         start = time.perf_counter()
-        outcome = processor.grids.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
+        outcome = processor.steps.runtime.native("run", 1)(0, 0, ctypes.addressof(processor.record))
         status = Status("finished", 1000 * (time.perf_counter() - start))
         self._submission = None
         if peers[self._pe].has_faulted and not self._barrier.wait(stage, _FAULT_GRACE_SECONDS):

@@ -2,34 +2,73 @@
 
 from __future__ import annotations
 
+import bisect
 import ctypes
 import math
 import mmap
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from ....support.places import Place
 from ....support.sizes import round_up
-from ...contract import Launch, Memcpy, Memset, Operation, Pointer, StreamBarrier, resolved
+from ...contract import (
+    Argument,
+    Composite,
+    Dim3,
+    Launch,
+    Memcpy,
+    Memset,
+    Operation,
+    Pointer,
+    StreamBarrier,
+    resolved,
+)
 from ...streams import Schedule
 from ..arena import address_of, private_memory
 from ..code import DYNAMIC, KernelCode, ObjectCode
 from ..layout import STRUCTS, C, size_of
 from .loaded import LoadedCode, Runtime
+from .naming import Names
+from .variables import VariableRegion
 
 MAX_SHARED = 227 << 10
+# See `Rows` in the runtime.
+ROWS = struct.Struct("<QQQ")
 # As many blocks can be resident as on an H100, memory permitting.
-_MULTIPROCESSORS, _BLOCKS_EACH, _THREADS_EACH = 132, 32, 2048
+MULTIPROCESSORS, _BLOCKS_EACH, _THREADS_EACH = 132, 32, 2048
 _BLOCK_MEMORY = 2 << 30
 _KEPT_BLOCK_MEMORY = 8 << 20
 _ONE = (1, 1, 1)
 
 
 class StepCode(NamedTuple):
-    """What reports need of an operation: the code that it runs, and how that was launched."""
+    """What reports need of an operation: the code that it runs, and how that was launched.
+
+    It `is_kernel` if the code is the user's. `record` is its `Grid`.
+    """
 
     program: ObjectCode
     launch: Launch
+    is_kernel: bool
+    record: Any
+
+
+class StepTable(Protocol):
+    """A PE's operations, as reports look them up: a submission's, or a whole program's."""
+
+    runtime: Runtime
+    is_program: bool
+
+    @property
+    def sites(self) -> Sequence[Place]:
+        """The lines of the user's code, if all the operations have the same."""
+
+    def step(self, index: int) -> StepCode: ...
+
+    def step_with_block(self, number: int) -> int: ...
+
+    def names(self, index: int, variables: Mapping[int, VariableRegion]) -> Names: ...
 
 
 def shared_bytes(program: ObjectCode, dynamic: int) -> int:
@@ -49,7 +88,7 @@ def block_bytes(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: 
 def resident_blocks(program: ObjectCode, kernel: KernelCode, threads: int, dynamic: int) -> int:
     each = min(_BLOCKS_EACH, _THREADS_EACH // round_up(threads, 32))
     return min(
-        _MULTIPROCESSORS * each, _BLOCK_MEMORY // block_bytes(program, kernel, threads, dynamic)
+        MULTIPROCESSORS * each, _BLOCK_MEMORY // block_bytes(program, kernel, threads, dynamic)
     )
 
 
@@ -70,8 +109,26 @@ class StreamMemory:
             memory.madvise(mmap.MADV_DONTNEED)
 
 
-class Grids:
-    """A `Grid` record for each operation, with the memory that those point to."""
+class GridTemplates:
+    """Makes `Grid` records. What they point to lasts as long as this does."""
+
+    def __init__(self, memory: StreamMemory) -> None:
+        self._memory = memory
+        self._templates: dict[object, tuple[Any, Any]] = {}
+
+    def fill(self, grid: Any, code: LoadedCode | Runtime, launch: Launch) -> None:
+        """Everything of a launch but its arguments."""
+        key = code, launch.symbol, launch.grid, launch.block, launch.shared
+        if key not in self._templates:
+            self._templates[key] = _template(*key)
+        ctypes.pointer(grid)[0] = self._templates[key][0]
+        grid.memory = self._memory.address(launch.stream)
+
+
+class Grids(StepTable):
+    """A `Grid` record for each operation of a submission, with the memory that those point to."""
+
+    is_program = False
 
     def __init__(
         self,
@@ -81,29 +138,23 @@ class Grids:
         memory: StreamMemory,
         address_of_pointer: Callable[[Pointer], int],
     ) -> None:
-        self.operations, self.runtime = operations, runtime
+        self.runtime = runtime
         self.records = (STRUCTS.Grid * len(operations))()
-        self.steps: list[StepCode | None] = []
-        self._kept: list[Any] = []
-        templates: dict[object, Any] = {}
+        self._steps: dict[int, StepCode] = {}
+        self._templates, self._kept = GridTemplates(memory), list[bytearray]()
         awaited, blocks = Schedule(operations).awaited, 0
-        for index, operation in enumerate(operations):
-            code = modules[operation.module] if type(operation) is Launch else runtime
-            launch = self._as_launch(operation)
-            self.steps.append(StepCode(code.program, launch) if launch else None)
-            if launch:
-                key = code, launch.symbol, launch.grid, launch.block, launch.shared
-                if key not in templates:
-                    templates[key] = self._template(*key)
-                self.records[index] = templates[key]
-                self._pass_arguments(self.records[index], code, launch, address_of_pointer)
-            grid = self.records[index]
+        for index, (operation, grid) in enumerate(zip(operations, self.records, strict=True)):
+            if launch := self._as_launch(operation):
+                code = modules[launch.module] if launch is operation else runtime
+                self._steps[index] = StepCode(code.program, launch, launch is operation, grid)
+                self._templates.fill(grid, code, launch)
+                values = [resolved(each, address_of_pointer) for each in launch.arguments]
+                self._kept.append(pass_arguments(grid, code.program.kernels[launch.symbol], values))
             grid.step, grid.stream, grid.first_block = index, operation.stream, blocks
-            grid.memory = memory.address(operation.stream)
             blocks += math.prod(launch.grid) if launch else 0
             if index in awaited:
                 grid.awaited = ctypes.addressof(self.records[awaited[index]])
-        self.block_count = blocks
+        self.stream_count = max((each.stream + 1 for each in operations), default=0)
         self._is_large = any(
             g.most_resident * g.block_size > _KEPT_BLOCK_MEMORY for g in self.records
         )
@@ -113,61 +164,85 @@ class Grids:
         taken = (grid.blocks_made * grid.block_size for grid in self.records)
         return self._is_large and max(taken) > _KEPT_BLOCK_MEMORY
 
+    @property
+    def sites(self) -> Sequence[Place]:
+        programs = {id(each.program): each.program for each in self._steps.values()}
+        tables = [program.sites for program in programs.values() if program.sites]
+        return tables[0] if len(tables) == 1 else []
+
+    def step(self, index: int) -> StepCode:
+        return self._steps[index]
+
+    def step_with_block(self, number: int) -> int:
+        return bisect.bisect(self.records, number, key=lambda grid: grid.first_block) - 1
+
+    def names(self, index: int, variables: Mapping[int, VariableRegion]) -> Names:
+        step = self._steps[index]
+        return Names(step.program, step.launch.pointers, variables)
+
     def _as_launch(self, operation: Operation) -> Launch | None:
         """The runtime has a kernel for each operation but a wait."""
         if type(operation) is Launch:
             return operation
         if type(operation) is StreamBarrier:
-            return _step_launch("barrier")
+            return step_launch("barrier", operation.stream)
         if type(operation) is Memcpy:
-            return _step_launch("copy", operation.destination, operation.source, operation.nbytes)
+            ends = _one_row(operation.destination), _one_row(operation.source)
+            pointers = operation.destination, operation.source
+            copy = step_launch("copy", operation.stream, *ends, operation.nbytes, 1, 0)
+            return copy._replace(indirect=pointers)
         if type(operation) is Memset:
             self._kept.append(pattern := bytearray(operation.pattern))
-            place = address_of(pattern), len(pattern)
-            return _step_launch("fill", operation.destination, operation.nbytes, *place)
+            values = operation.nbytes, 1, address_of(pattern), len(pattern)
+            fill = step_launch("fill", operation.stream, _one_row(operation.destination), *values)
+            return fill._replace(indirect=(operation.destination,))
         return None
 
-    def _pass_arguments(
-        self,
-        grid: Any,
-        code: LoadedCode | Runtime,
-        launch: Launch,
-        address_of_pointer: Callable[[Pointer], int],
-    ) -> None:
-        parameters = bytearray()
-        offsets = code.program.kernels[launch.symbol].parameter_offsets
-        for offset, argument in zip(offsets, launch.arguments, strict=True):
-            parameters += bytes(offset - len(parameters)) + resolved(argument, address_of_pointer)
-        parameters += bytes(16)  # the compiler may load a struct's last member with its padding
-        self._kept.append(parameters)
-        grid.parameters, grid.parameter_bytes = address_of(parameters), len(parameters)
 
-    def _template(
-        self, code: LoadedCode | Runtime, symbol: str, size: Any, block: Any, shared: int
-    ) -> Any:
-        """The part of a record that launches of one kernel and shape have in common."""
-        program, threads = code.program, math.prod(block)
-        kernel = program.kernels[symbol]
-        sizes = [(v.offset, shared if v.size == DYNAMIC else v.size) for v in program.shared]
-        self._kept.append(variables := (STRUCTS.SharedVariable * len(sizes))(*sizes))
-        return STRUCTS.Grid(
-            size=size,
-            block=block,
-            threads=threads,
-            run_block=code.library.address(kernel.entry),
-            suspends=kernel.suspends,
-            dynamic_size=shared,
-            stack_size=kernel.stack_size,
-            saved_size=kernel.saved_size,
-            shared_size=shared_bytes(program, shared),
-            uses_shared=bool(kernel.static_shared or shared),
-            shared_variables=ctypes.addressof(variables),
-            shared_count=len(sizes),
-            block_size=block_bytes(program, kernel, threads, shared),
-            most_resident=resident_blocks(program, kernel, threads, shared),
-        )
-
-
-def _step_launch(name: str, *values: Pointer | int) -> Launch:
+def step_launch(name: str, stream: int, *values: Argument | int) -> Launch:
+    """A launch of one of the kernels in runtime/steps.cuh."""
     arguments = tuple(struct.pack("<Q", each) if isinstance(each, int) else each for each in values)
-    return Launch(0, f"step_{name}", _ONE, _ONE, 0, False, arguments)
+    return Launch(0, f"step_{name}", _ONE, _ONE, 0, False, arguments, stream=stream)
+
+
+def pass_arguments(grid: Any, kernel: KernelCode, arguments: Sequence[bytes]) -> bytearray:
+    """Returns the memory that the record then points to."""
+    parameters = bytearray()
+    for offset, argument in zip(kernel.parameter_offsets, arguments, strict=True):
+        parameters += bytes(offset - len(parameters)) + argument
+    parameters += bytes(16)  # the compiler may load a struct's last member with its padding
+    grid.parameters, grid.parameter_bytes = address_of(parameters), len(parameters)
+    return parameters
+
+
+def _one_row(pointer: Pointer) -> Composite:
+    return Composite(bytes(ROWS.size), ((0, pointer),))
+
+
+def _template(
+    code: LoadedCode | Runtime, symbol: str, size: Dim3, block: Dim3, shared: int
+) -> tuple[Any, Any]:
+    """What launches of one kernel and shape have in common, and the table that it points to."""
+    program, threads = code.program, math.prod(block)
+    kernel = program.kernels[symbol]
+    sizes = [(v.offset, shared if v.size == DYNAMIC else v.size) for v in program.shared]
+    variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
+    entry = code.library.address(kernel.entry)
+    grid = STRUCTS.Grid(
+        size=size,
+        block=block,
+        threads=threads,
+        run_block=entry,
+        identity=entry,
+        suspends=kernel.suspends,
+        dynamic_size=shared,
+        stack_size=kernel.stack_size,
+        saved_size=kernel.saved_size,
+        shared_size=shared_bytes(program, shared),
+        uses_shared=bool(kernel.static_shared or shared),
+        shared_variables=ctypes.addressof(variables),
+        shared_count=len(sizes),
+        block_size=block_bytes(program, kernel, threads, shared),
+        most_resident=resident_blocks(program, kernel, threads, shared),
+    )
+    return grid, variables

@@ -14,7 +14,7 @@ from ...contract import UNWRITTEN
 from ..arena import MALLOC_OFFSET, Arena
 from ..layout import STRUCTS, C, slot_base
 
-_CAPACITY = 8 << 20  # as on a GPU
+MOST_CAPACITY = 128 << 20
 _BOOKS_BYTES = 4 << 20
 _HEADER = struct.Struct("<QQ")  # the books' version and length
 
@@ -35,6 +35,7 @@ class MallocHeap:
 
     def __init__(self, arena: Arena, pe: int, regions: Any) -> None:
         self._arena, self._pe, self._regions = arena, pe, regions
+        self.capacity = 8 << 20  # as on a GPU
         self._stored = arena.view(pe, MALLOC_OFFSET, _BOOKS_BYTES)
         self._books, self._version, self._has_changed = _Books(), 0, False
 
@@ -63,7 +64,7 @@ class MallocHeap:
     def malloc(self, nbytes: int) -> int:
         books = self._books
         slot = books.free_slots[-1] if books.free_slots else C.FIRST_MALLOC_SLOT + len(books.blocks)
-        if slot == C.FIRST_VARIABLE_SLOT or not 0 < nbytes <= _CAPACITY - books.used:
+        if slot == C.FIRST_VARIABLE_SLOT or not 0 < nbytes <= self.capacity - books.used:
             return 0
         del books.free_slots[-1:]
         if spare := books.spare.get(_size_class(nbytes)):

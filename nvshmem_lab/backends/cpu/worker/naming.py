@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...contract import Launch
+from ... import phrases
+from ...contract import Pointer
 from ..code import ObjectCode
 from ..layout import C, slot_base, slot_start
 from .variables import VariableRegion
@@ -26,10 +27,20 @@ class Array(NamedTuple):
 
 
 class Names:
+    """The names that a launch's `pointers`, and its module's variables, give to addresses."""
+
+    not_symmetric = phrases.NOT_SYMMETRIC
+
     def __init__(
-        self, program: ObjectCode, launch: Launch, variables: Mapping[int, VariableRegion]
+        self,
+        program: ObjectCode,
+        pointers: Sequence[Pointer],
+        variables: Mapping[int, VariableRegion],
     ) -> None:
-        self._program, self._pointers, self._variables = program, launch.pointers, variables
+        self._program, self._pointers, self._variables = program, pointers, variables
+
+    def why_no_array(self, address: int) -> str:
+        return "a null pointer" if address < 1 << 30 else "which is in no live array"
 
     def array_at(self, address: int, itemsize: int) -> Array | None:
         """`itemsize` is a guess, for the variables whose type PTX does not tell."""

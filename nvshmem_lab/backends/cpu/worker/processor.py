@@ -10,7 +10,7 @@ from ....compiler.nvshmem.device_api import TEAMS
 from ...contract import Buffer, Launch, Operation, Pointer
 from ..arena import STRIDE, Arena, private_memory
 from ..layout import STRUCTS, C, offset_of, size_of, slot_base
-from .grids import Grids, StreamMemory
+from .grids import Grids, StepTable, StreamMemory
 from .loaded import LoadedCode, Runtime
 from .malloc import MallocHeap
 from .services import Services
@@ -33,22 +33,23 @@ class Processor:
     ) -> None:
         self.variables = variables
         self._arena, self._rank = arena, rank
-        self._memory = StreamMemory()
-        self._regions = (STRUCTS.Region * C.SLOTS).from_buffer(
+        self.stream_memory = StreamMemory()
+        self.regions = (STRUCTS.Region * C.SLOTS).from_buffer(
             private_memory(C.SLOTS * size_of("Region"))
         )
         for slot in (C.PARAMETER_SLOT, C.GRID_SLOT):  # the scheduler points them at each grid's
-            self._regions[slot] = (slot_base(slot), C.WORKSPACE_BYTES, 0, False)
+            self.regions[slot] = (slot_base(slot), C.WORKSPACE_BYTES, 0, False)
         self.arrays: dict[int, Buffer] = {}
-        self.malloc_heap = MallocHeap(arena, rank, self._regions)
+        self.malloc_heap = MallocHeap(arena, rank, self.regions)
         self._variable_slots: list[int] = []
         self._variables_version = 0
-        self.grids: Grids
+        self.steps: StepTable
+        self._grids: Grids
         self._prepared: object = None
         self.record = STRUCTS.Pe(
             rank=rank,
             pes=arena.pes,
-            regions=ctypes.addressof(self._regions),
+            regions=ctypes.addressof(self.regions),
             peers=ctypes.addressof(arena.peers),
             must_stop=ctypes.addressof(arena.peers[rank]) + offset_of("Peer.must_stop"),
             heap_stride=STRIDE,
@@ -78,20 +79,23 @@ class Processor:
         runtime: Runtime,
         spans: int | None,
     ) -> None:
-        self._map_variables()
+        self.map_variables()
         self.malloc_heap.load()
         record = self.record
         # A message that repeats is unpickled once, and then its grids can be used again.
         if operations is not self._prepared or spans is not None:
-            self.grids = Grids(operations, modules, runtime, self._memory, self.address_of)
-            record.grids, record.grid_count = ctypes.addressof(self.grids.records), len(operations)
+            self.steps = self._grids = Grids(
+                operations, modules, runtime, self.stream_memory, self.address_of
+            )
+            record.grids, record.grid_count = ctypes.addressof(self._grids.records), len(operations)
+            record.stream_count = self._grids.stream_count
             self._prepared = operations
             for index, operation in enumerate(operations):
                 if type(operation) is Launch and operation.trace_log is not None:
                     log = self._arena.address(self._rank, operation.trace_log)
-                    self.grids.records[index].trace_log = log
+                    self._grids.records[index].trace_log = log
                 if spans is not None:
-                    self.grids.records[index].span = self._arena.address(
+                    self._grids.records[index].span = self._arena.address(
                         self._rank, spans + 16 * index
                     )
         record.turn = 0
@@ -118,11 +122,11 @@ class Processor:
 
     def tidy(self) -> None:
         """Give back what a launch with many resident blocks took."""
-        if self.grids.took_much_memory:
+        if self._grids.took_much_memory:
             self.wipe()
 
     def wipe(self) -> None:
-        self._memory.release()
+        self.stream_memory.release()
 
     def adopt(
         self, arrays: Mapping[int, Buffer], teams: Mapping[int, range], unwritten: Container[int]
@@ -133,22 +137,22 @@ class Processor:
         self.forget(self.arrays.keys() - arrays.keys())
         for slot, buffer in arrays.items():
             self._know(buffer)
-            self._regions[C.FIRST_ARRAY_SLOT + slot].may_be_unwritten = slot in unwritten
+            self.regions[C.FIRST_ARRAY_SLOT + slot].may_be_unwritten = slot in unwritten
         self.record.in_flight = self.record.in_flight_count = 0
         self.record.readings = type(self.record.readings)()
 
     def peek(self, address: int, nbytes: int) -> bytes:
         """Read global memory, for a report."""
-        region = self._regions[(address >> C.SLOT_SHIFT) % C.SLOTS]
+        region = self.regions[(address >> C.SLOT_SHIFT) % C.SLOTS]
         return _read(region, address, nbytes)
 
-    def _map_variables(self) -> None:
+    def map_variables(self) -> None:
         if self._variables_version == self.variables.version:
             return
         for slot in self._variable_slots:
-            self._regions[slot] = (0, 0, 0, False)
+            self.regions[slot] = (0, 0, 0, False)
         for slot, (_, offset, size) in self.variables.regions.items():
-            self._regions[slot] = (
+            self.regions[slot] = (
                 slot_base(slot),
                 size,
                 self._arena.address(self._rank, offset),
@@ -165,17 +169,17 @@ class Processor:
             C.FIRST_ARRAY_SLOT + buffer.slot,
             self._arena.address(self._rank, buffer.offset),
         )
-        self._regions[slot] = (slot_base(slot), buffer.nbytes, host, True)
+        self.regions[slot] = (slot_base(slot), buffer.nbytes, host, True)
 
     def forget(self, slots: Iterable[int]) -> None:
         self._prepared = None
         for slot in slots:
             self.arrays.pop(slot, None)
-            self._regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
+            self.regions[C.FIRST_ARRAY_SLOT + slot] = (0, 0, 0, False)
 
     def _peek(self, block: int, thread: int, address: int, nbytes: int) -> bytes:
         region = STRUCTS.Region()
-        self.grids.runtime.native("region", 2)(block, thread, address, ctypes.addressof(region))
+        self.steps.runtime.native("region", 2)(block, thread, address, ctypes.addressof(region))
         return _read(region, address, nbytes)
 
 

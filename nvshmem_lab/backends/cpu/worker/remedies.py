@@ -33,6 +33,7 @@ class Situation(NamedTuple):
     streams: tuple[int, int]
     spans_steps: bool
     later_step: int
+    is_program: bool
 
     @property
     def wait(self) -> str:
@@ -43,9 +44,13 @@ class Situation(NamedTuple):
         return _FENCES[self.distance]
 
     @property
+    def stream_barrier(self) -> str:
+        return "nvshmemx_barrier_all_on_stream()" if self.is_program else "steps.barrier()"
+
+    @property
     def barrier(self) -> str:
         if self.distance == C.OTHER_PE:
-            return "steps.barrier()" if self.spans_steps else "a barrier"
+            return self.stream_barrier if self.spans_steps else "a barrier"
         return "__syncthreads()" if self.distance == C.SAME_BLOCK else "a grid sync"
 
 
@@ -57,6 +62,11 @@ def remedy_for(record: Any, situation: Situation) -> str:
     is_in_flight = situation.earlier_access & (C.IS_PUT | C.IS_NONBLOCKING)
     if situation.distance == C.SAME_PE and first != second and record.cause == C.UNORDERED:
         then = ", and complete its puts with nvshmem_quiet()" if is_in_flight else ""
+        if situation.is_program:
+            return (
+                "Nothing makes the one wait for the other. Between them, synchronise the first "
+                f"one's stream, or have the second one's wait for an event that follows it{then}."
+            )
         return (
             f"Streams run in no order: put steps.wait(stream={second}, on={first}) before step "
             f"{situation.later_step}{then}."
@@ -64,11 +74,16 @@ def remedy_for(record: Any, situation: Situation) -> str:
     return _RACES[record.cause](situation)
 
 
-def for_unwritten(slot: int) -> str:
+def for_unwritten(slot: int, is_program: bool) -> str:
     if slot == C.SHARED_SLOT:
         return "Shared memory starts with no value: write it first, and then call __syncthreads()."
     if C.FIRST_MALLOC_SLOT <= slot < C.FIRST_VARIABLE_SLOT:
         return "Memory from malloc starts with no value: write it first."
+    if is_program:
+        return (
+            "cudaMalloc and nvshmem_malloc give memory no value. Check that what should fill it "
+            "reaches this far, or clear it first."
+        )
     return (
         "It comes from an array made by empty(). Check that what should fill it reaches this far, "
         "or make the array with zeros()."
@@ -117,7 +132,8 @@ def _unreleased(where: Situation) -> str:
 
 def _in_flight(where: Situation, was_fenced: bool) -> str:
     is_own = where.distance != C.OTHER_PE
-    stream = ", or steps.barrier() between the steps" if where.spans_steps else ""
+    between = "the two" if where.is_program else "the steps"
+    stream = f", or {where.stream_barrier} between {between}" if where.spans_steps else ""
     if where.earlier_access & C.IS_NONBLOCKING:
         when = "between the two" if is_own else "before the signal"
         return f"A non-blocking call is under way until nvshmem_quiet(): call that {when}{stream}."
@@ -125,6 +141,12 @@ def _in_flight(where: Situation, was_fenced: bool) -> str:
         return f"A put may arrive late: call nvshmem_fence() between the two{stream}."
     if is_own:
         return f"A put may arrive late: call nvshmem_quiet() between the two{stream}."
+    if where.is_program and where.spans_steps:
+        return (
+            "A put may arrive after its kernel or stream has ended. Follow it with "
+            f"{where.stream_barrier}, or with a quiet on the device or the stream before whatever "
+            "tells the other PE."
+        )
     if was_fenced:
         return (
             "A put may arrive late, since a fence only orders it before later puts to the same "
@@ -190,6 +212,10 @@ _OTHERS = {
     C.BUSY_DESTINATION: (
         "NVSHMEM asks that a destination be ready on all PEs before any enters: call "
         "nvshmem_sync_all() before the reduction, or alternate between two destinations."
+    ),
+    C.HOST_COMPLETION: (
+        "By NVSHMEM's manual, those do not complete what a GPU has issued, though between peers "
+        "they do. Call nvshmemx_quiet_on_stream() after the put, before the host synchronises."
     ),
     C.CHANGING_READ_ONLY: (
         "ld.global.nc may return an old value. Use a plain load: no __ldg(), and no const "

@@ -12,7 +12,6 @@ from ....support.wording import count, name_pes
 from ... import phrases
 from ...contract import PeFinding, Status
 from ..layout import STRUCTS, C
-from .naming import Names
 from .printf import c_string
 from .processor import Processor
 
@@ -59,7 +58,11 @@ def status_of(processor: Processor, peers: Sequence[Any], outcome: int) -> Statu
 
 
 def steps_under_way(processor: Processor) -> tuple[int, ...]:
-    heads = [STRUCTS.Grid.from_address(head) for head in processor.record.streams if head]
+    heads = [
+        STRUCTS.Grid.from_address(head)
+        for head in processor.record.streams[: processor.record.stream_count]
+        if head
+    ]
     return tuple(sorted(grid.step for grid in heads if grid.run_block))
 
 
@@ -69,12 +72,10 @@ class CpuReporter:
     def __init__(
         self, processor: Processor, step: int, peers: Sequence[Any], fault: Any = None
     ) -> None:
-        code = processor.grids.steps[step]
-        assert code
         self._processor, self._step, self._peers = processor, step, peers
-        self._program, self._launch = code
+        self._program, self._launch, _, self._grid = processor.steps.step(step)
         self._record, self._fault = processor.record, fault or processor.record.fault
-        self._names = Names(self._program, self._launch, processor.variables.regions)
+        self._names = processor.steps.names(step, processor.variables.regions)
 
     def fault(self) -> PeFinding:
         fault = self._fault
@@ -147,9 +148,9 @@ class CpuReporter:
     def _out_of_bounds(self) -> str:
         array, region = self._array(), self._fault.region
         if array is None:
-            return f"{self._touch()}, " + (
-                "a null pointer" if self._fault.address < 1 << 30 else "which is in no live array"
-            )
+            return f"{self._touch()}, {self._names.why_no_array(self._fault.address)}"
+        if not region.size and self._processor.steps.is_program:  # its name says where it was freed
+            return self._touch()
         length = region.base + region.size - array.origin
         if array.name.startswith(("a ", "the ")) or length % array.itemsize:
             return f"{self._touch()}, of {count(length, 'byte')}"
@@ -163,7 +164,7 @@ class CpuReporter:
             return (
                 f"{self._touch()} through an address from nvshmem_ptr. Pass this PE's own pointer."
             )
-        return f"{self._touch()}, {phrases.NOT_SYMMETRIC}"
+        return f"{self._touch()}, {self._names.not_symmetric}"
 
     def _number(self) -> int:
         return int((self._fault.value + 2**31) % 2**32 - 2**31)
@@ -188,7 +189,7 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[CpuReporter], str]]] = {
     C.TRAP: ("device-error", lambda r: "executes a trap"),
     C.STACK_OVERFLOW: (
         "device-error",
-        lambda r: f"overflows its stack of {r._processor.grids.records[r._step].stack_size} bytes",
+        lambda r: f"overflows its stack of {r._grid.stack_size} bytes",
     ),
     C.BAD_FUNCTION: (
         "device-error",

@@ -78,6 +78,9 @@ class GpuBackend(Backend):
     def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable:
         return prepare(program)
 
+    def spare(self) -> GpuBackend:
+        return GpuBackend(self._assignments, self._use_mps, self._own[0].host)
+
     def begin(self) -> WorkerSpec:
         defaults = {} if self._is_clustered else dict(_ONE_HOST)
         if any(assignment.sharers > 1 for assignment in self._assignments):

@@ -5,19 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ....errors import FaultKind
 from ...contract import Launch, Operation, PeFinding, Status, StreamBarrier, StreamWait
 from .driver import CudaError
 from .memory import GpuMemory
 from .module import GpuModule
 from .monitor import StreamMonitor
 from .records import Waiters
-from .reports import GpuReporter
-
-_KINDS: dict[str, FaultKind] = {
-    "CUDA_ERROR_ASSERT": "assert",
-    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
-}
+from .reports import GpuReporter, crash_finding
 
 
 class ActiveSubmission:
@@ -85,11 +79,10 @@ class ActiveSubmission:
         if self.has_faulted:  # which is then the likely cause
             return self.status()._replace(needs_restart=True)
         steps = [index for _, index in self._under_way()]
-        text = f"the GPU reported {error}. Launch with --check (or check=True) to find the line."
+        finding = crash_finding(error, step=steps[0] if len(steps) == 1 else None)
         if len(steps) > 1:
-            text += f" Steps {', '.join(str(index + 1) for index in steps)} were running."
-        step = steps[0] if len(steps) == 1 else None
-        finding = PeFinding(_KINDS.get(error.name, "device-error"), text, step=step)
+            numbers = ", ".join(str(index + 1) for index in steps)
+            finding = finding._replace(text=f"{finding.text} Steps {numbers} were running.")
         return Status("faulted", findings=(finding,), needs_restart=True)
 
     def cancel(self) -> bool:

@@ -22,10 +22,11 @@ _FUNCTION = cuda.CUfunction_attribute
 class GpuModule:
     """A CUDA module. It is `armed_with` the setup that a monitor last wrote to it."""
 
-    def __init__(self, code: GpuCode) -> None:
+    def __init__(self, code: GpuCode, handle: Any = None) -> None:
+        """It loads the code, unless it is given the `handle` of one that has done so."""
         self.uses_nvshmem = code.uses_nvshmem
         self.armed_with = b""
-        self._handle = _load(code)
+        self._handle = _load(code) if handle is None else handle
         self._functions: dict[str, Any] = {}
         self.sites, self.variables = code.sites, code.variables
         self.setup, self.flags = (

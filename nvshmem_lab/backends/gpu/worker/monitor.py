@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import Any
 
 from ....compiler.ptx.sites import FLAGS_BYTES
@@ -59,7 +60,7 @@ class StreamMonitor:
         if module.flags:
             self._write(module.flags + CANCELLED_OFFSET, b"\1\0\0\0")
 
-    def waiters(self, threads: int) -> list[Waiters]:
+    def waiters(self, threads: int = sys.maxsize) -> list[Waiters]:
         notes = bytearray(min(threads, self._note_count) * NOTE.itemsize)
         checked(cuda.cuMemcpyDtoHAsync(notes, self._notes, len(notes), self._side_stream))
         checked(cuda.cuStreamSynchronize(self._side_stream))

@@ -12,8 +12,13 @@ from ....support.places import Place
 from ....support.wording import count
 from ... import phrases
 from ...contract import Dim3, Launch, PeFinding
+from .driver import CudaError
 from .records import Alarm, Problem, Waiters
 
+_KINDS: dict[str, FaultKind] = {
+    "CUDA_ERROR_ASSERT": "assert",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
+}
 _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
     Problem.INVALID_TEAM: ("invalid-pe", phrases.invalid_team_text),
     Problem.INVALID_SIGNAL: ("invalid-operator", phrases.invalid_signal_text),
@@ -21,15 +26,23 @@ _BAD_VALUES: dict[int, tuple[FaultKind, Callable[[int], str]]] = {
 }
 
 
+def crash_finding(error: CudaError, step: int | None) -> PeFinding:
+    text = f"the GPU reported {error}. Launch with --check (or check=True) to find the line."
+    return PeFinding(_KINDS.get(error.name, "device-error"), text, step=step)
+
+
 class GpuReporter:
-    """Words what one launch, the operation `step`, recorded. `address_of` takes a heap offset."""
+    """Words what one launch, the operation `step`, recorded. `address_of` takes a heap offset.
+
+    In a whole program, the launch is not known.
+    """
 
     def __init__(
         self,
-        launch: Launch,
+        launch: Launch | None,
         sites: Sequence[Site],
         pes: int,
-        address_of: Callable[[int], int],
+        address_of: Callable[[int], int] = int,
         step: int = 0,
     ) -> None:
         self._step = step
@@ -39,13 +52,13 @@ class GpuReporter:
         return self._call(waiters.site).family.is_collective
 
     def waiting(self, waiters: Waiters) -> PeFinding:
-        threads = phrases.waiters_text(*self._thread(waiters.first), waiters.threads, self._launch)
+        threads = self._waiters_text(waiters)
         return PeFinding(
             None, self._wait_text(waiters), self._places(waiters.site), threads, step=self._step
         )
 
     def fault(self, alarm: Alarm) -> PeFinding:
-        thread = phrases.thread_text(*self._thread(alarm.thread), self._launch)
+        thread = self._thread_text(alarm.thread)
         return PeFinding(*self._problem(alarm), self._places(alarm.site), thread, step=self._step)
 
     def _wait_text(self, waiters: Waiters) -> str:
@@ -85,7 +98,7 @@ class GpuReporter:
         """Empty unless the address is in an array that was passed to the kernel."""
         views = [
             (offset - pointer.start, pointer)
-            for pointer in self._launch.pointers
+            for pointer in (self._launch.pointers if self._launch else ())
             for offset in [address - self._address_of(pointer.buffer.offset)]
             if 0 <= offset < pointer.buffer.nbytes
         ]
@@ -95,10 +108,16 @@ class GpuReporter:
         index, rest = divmod(distance, view.itemsize)
         return f"byte {distance} of {view.name}" if rest else f"{view.name}[{index}]"
 
-    def _thread(self, number: int) -> tuple[Dim3, int]:
-        """Its block's position, and its number within that."""
-        block, index = divmod(number, math.prod(self._launch.block))
-        return phrases.position(block, self._launch.grid), index
+    def _waiters_text(self, waiters: Waiters) -> str:
+        if self._launch is None:
+            return f"{count(waiters.threads, 'thread')} of a kernel"
+        first = _thread_in(self._launch, waiters.first)
+        return phrases.waiters_text(*first, waiters.threads, self._launch)
+
+    def _thread_text(self, number: int) -> str:
+        if self._launch is None:
+            return f"thread {number} of a kernel's grid"
+        return phrases.thread_text(*_thread_in(self._launch, number), self._launch)
 
     def _call(self, site: int) -> Call:
         call = primitive_of(self._sites[site - 1].symbol)
@@ -108,3 +127,9 @@ class GpuReporter:
     def _places(self, site: int) -> tuple[Place, ...]:
         _, file, line = self._sites[site - 1]
         return (Place(file, line),) if line else ()
+
+
+def _thread_in(launch: Launch, number: int) -> tuple[Dim3, int]:
+    """Its block's position, and its number within that."""
+    block, index = divmod(number, math.prod(launch.block))
+    return phrases.position(block, launch.grid), index

@@ -144,17 +144,22 @@ INLINE void check_access(const Region &region, u64 address, u64 nbytes, u32 acce
                  region.may_be_unwritten != 0});
 }
 
-// For a write that NVSHMEM's manual allows at this moment, and no reduction makes so soon.
-OUTLINE void check_is_ready_for(const Touch &touch) {
+// Notes the `problem` if any access to the range may still be under way. It records nothing.
+OUTLINE void check_is_ready_for(const Touch &touch, Problem problem) {
     const char *end = touch.host + touch.nbytes;
 #pragma unroll 1
-    for (const char *word = touch.host; word < end; word += 4 - (u64)word % 4)
+    for (const char *word = touch.host; word < end; word += 4 - (u64)word % 4) {
+        if (!page_of(word)) {
+            word += 4 * (kPageWords - 1 - (u64)word / 4 % kPageWords);
+            continue;
+        }
         for (u32 link = *list_for(word); link; link = linked<Record>(link)->next) {
             const Record &old = *linked<Record>(link);
             if (old.access & (READS | WRITES) && old.bytes & bytes_of_word(word, end - word) &&
                 !is_before(old, touch, touch.moment.known))
-                note_pair(BUSY_DESTINATION, old, touch, word);
+                note_pair(problem, old, touch, word);
         }
+    }
 }
 
 // At the end it is known which words were flags.

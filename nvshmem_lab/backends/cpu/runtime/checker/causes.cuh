@@ -22,7 +22,7 @@ INLINE bool are_in_scope(const Record &old, const Touch &touch) {
 }
 
 // Whether the old access is over, for a thread that makes this one and knows this much.
-OUTLINE bool is_before(const Record &old, const Touch &touch, Known known) {
+OUTLINE bool is_before(const Record &old, const Touch &touch, Known known, bool is_strict = false) {
     const Event event = old.event();
     Moment moment = touch.moment;
     moment.known = known;
@@ -33,7 +33,7 @@ OUTLINE bool is_before(const Record &old, const Touch &touch, Known known) {
     const bool is_same_call = event.key == moment.event.key && event.time == moment.event.time;
     const bool are_in_line =
         touch.access & IS_REMOTE && !((old.access | touch.access) & IS_NONBLOCKING);
-    return is_same_call || has_landed(event, old.access, known, touch.pe) ||
+    return is_same_call || has_landed(event, old.access, known, touch.pe, is_strict) ||
            (are_in_line && is_fenced_behind(moment, event));
 }
 

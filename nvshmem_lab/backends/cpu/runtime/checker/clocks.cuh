@@ -37,7 +37,17 @@ INLINE u32 random_below(u32 limit) {
     return (state >> 33) % limit;
 }
 
-// A key is [PE][stream: 3 bits][block: 32 bits][member: 11 bits]. A member is a thread, a warp or
+INLINE void shuffle(Pe **order, int count) {
+#pragma unroll 1
+    for (int n = 0; n < count; ++n) {
+        const int chosen = n + random_below(count - n);
+        Pe *pe = order[chosen];
+        order[chosen] = order[n];
+        order[n] = pe;
+    }
+}
+
+// A key is [PE][stream: 5 bits][block: 32 bits][member: 11 bits]. A member is a thread, a warp or
 // the whole block. A stream's own key has a block's number for its time: all before it have ended.
 constexpr u64 kFirstWarp = 1024, kWholeBlock = (1 << KEY_BLOCK_SHIFT) - 1;
 constexpr u64 kWholeStream = (1ull << KEY_STREAM_SHIFT) - 1;

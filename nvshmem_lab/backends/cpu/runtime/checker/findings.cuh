@@ -8,18 +8,18 @@ constexpr u32 kMostFindings = 1000;
 INLINE Party party() { return {now().event.key, nvlab_thread()->site}; }
 
 // The kernel that a block ran. A sequence may launch it many times.
-OUTLINE const void *kernel_of(u64 key) {
+OUTLINE u64 kernel_of(u64 key) {
     const Pe *pe = ((Pe **)checker()->pes)[pe_of(key)];
     u64 low = 0, high = pe->grid_count;
     while (high - low > 1) {
         const u64 middle = (low + high) / 2;
         (pe->grids[middle].first_block <= block_of(key) ? low : high) = middle;
     }
-    return pe->grids[low].run_block;
+    return pe->grids[low].identity;
 }
 
 INLINE u64 identity_of(Party party) {
-    return ((u64)kernel_of(party.key) << 16 ^ party.site) * 0x9e3779b97f4a7c15ull;
+    return (kernel_of(party.key) << 16 ^ party.site) * 0x9e3779b97f4a7c15ull;
 }
 
 // Findings are the same if they are of one problem, at the same lines, and in the same array.

@@ -9,6 +9,7 @@ enum Aspect {
     SIGNALLED = RELEASED + 3,  // what happened before an NVSHMEM signal, which needs no fence
     FENCED,                    // puts that arrive before their PE's later ones to the same target
     COMPLETE,                  // puts and non-blocking calls that a quiet has followed
+    COMPLETE_BY_HOST,          // the same, where the quiet was the host's and they were not
     VOUCHED,                   // single calls whose own signal has been seen; see `ticket`
     DELIVERED,                 // one for each PE: puts that have arrived if it was their target
 };
@@ -97,7 +98,7 @@ INLINE u64 key_of(const Block *block, u32 index) { return block->key | index; }
 
 // A record passes from thread to thread, and is reset when a new one first uses it.
 INLINE Thread *own(const Block *block, Thread *thread, u32 index) {
-    constexpr u64 kUnlikeData = 0x5a5ull << 53;
+    constexpr u64 kUnlikeData = 0x1a5ull << KEY_BITS;
     const u64 owner = key_of(block, index) | kUnlikeData;
     if (thread->owner != owner) {
         thread->owner = owner;
@@ -163,9 +164,11 @@ INLINE Knowledge *spelled_out(const Moment &moment) {
 }
 
 // Whether a put or a non-blocking call is over, for one who knows this and looks at `pe`'s memory.
-OUTLINE bool has_landed(Event event, u32 access, Known known, int pe) {
+// NVSHMEM's manual `is_strict`: there, the host's quiet does not cover what a GPU has issued.
+OUTLINE bool has_landed(Event event, u32 access, Known known, int pe, bool is_strict = false) {
     if (covers(in(known, COMPLETE), event) || time_of(in(known, VOUCHED), ticket(event)))
         return true;
+    if (!is_strict && covers(in(known, COMPLETE_BY_HOST), event)) return true;
     return !(access & IS_NONBLOCKING) && covers(in(known, DELIVERED + pe), event);
 }
 

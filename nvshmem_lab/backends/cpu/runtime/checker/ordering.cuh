@@ -57,7 +57,12 @@ OUTLINE void check_nvshmem_fence(Aspect strength) {
     Knowledge *known = check_release(OTHER_PE);
     const VectorClock issued = about(known->of[HAPPENED], now().event.key, KEY_PE_SHIFT);
     add(known, FENCED, issued);
-    if (strength == COMPLETE) add(known, COMPLETE, issued);
+    if (strength == COMPLETE && nvlab_block()->grid->is_host_call) {
+        add(known, COMPLETE, about(issued, now().event.key, KEY_STREAM_SHIFT));
+        add(known, COMPLETE_BY_HOST, issued);
+    } else if (strength == COMPLETE) {
+        add(known, COMPLETE, issued);
+    }
     come_to_know(known);
 }
 

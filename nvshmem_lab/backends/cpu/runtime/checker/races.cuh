@@ -64,7 +64,9 @@ OUTLINE void check_ordered_pair(const Record &old, const Touch &touch, const cha
                                 u32 marks) {
     const Known known = touch.moment.known, inherited = (Known)nvlab_block()->grid->inherited;
     const Event event = old.event();
-    if (touch.access & IS_READ_ONLY) {
+    if (in(known, COMPLETE_BY_HOST) && !is_before(old, touch, known, true)) {
+        note_pair(HOST_COMPLETION, old, touch, word);
+    } else if (touch.access & IS_READ_ONLY) {
         const bool is_in_flight = old.access & (IS_PUT | IS_NONBLOCKING);
         if (is_in_flight ? !has_landed(event, old.access, inherited, touch.pe)
                          : !covers(in(inherited, VISIBLE), event))

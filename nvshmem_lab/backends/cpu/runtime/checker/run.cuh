@@ -1,6 +1,6 @@
 // A checked launch: one process gives every PE its turns, in an order that the seed decides.
 #pragma once
-#include "../stalls.cuh"
+#include "../programs.cuh"
 #include "late.cuh"
 
 // True if a PE has faulted or been cancelled.
@@ -8,12 +8,10 @@ INLINE bool give_turns(Checker *state, Pe **order, bool &has_progressed, bool &i
     const int count = this_pe()->pes;
     is_over = true;
     ++state->passes;
+    shuffle(order, count);
 #pragma unroll 1
     for (int n = 0; n < count; ++n) {
-        const int chosen = n + random_below(count - n);
-        Pe *pe = order[chosen];
-        order[chosen] = order[n];
-        order[n] = pe;
+        Pe *pe = order[n];
         if (pe->outcome != RUNNING) continue;
         pe->outcome = pass(pe);
         has_progressed |= pe->has_progressed;
@@ -68,12 +66,7 @@ NATIVE(void, run_checked)(Block *block, Thread *) {
         }
     }
     if (is_over) land_everything(pes);
-    settle_tentative_findings();
-#pragma unroll 1
-    for (int n = 0; n < block->pe->pes; ++n) {
-        if (pes[n]->outcome == RUNNING) pes[n]->outcome = ending;
-        end(pes[n], (Outcome)pes[n]->outcome);
-    }
+    native_end_streams(block, nullptr, pes, ending);
 }
 
 // A kernel's own atomic, volatile or scoped access has read a flag, or written one.

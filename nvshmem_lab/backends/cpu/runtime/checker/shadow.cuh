@@ -9,7 +9,7 @@ constexpr u32 kFlagRecord = 0, kUnwrittenRecord = IS_REMOTE;
 // A list has its newest first.
 struct Record {
     u32 next, time, block;
-    u32 site : 16, pe_and_stream : 10, bytes : 4;
+    u32 site : 16, pe_and_stream : 12, bytes : 4;
     u32 thread : 10, access : 22;
 
     __device__ Event event() const {
@@ -35,14 +35,19 @@ OUTLINE u32 *shadow_table(u64 number) {
 
 constexpr u64 kPageWords = 1 << 12;
 
-// The head of a word's list, through a page table over the host's addresses.
-INLINE u32 *list_for(const char *host) {
+// A page table covers the host's addresses. A page is 0 until one of its words is touched.
+INLINE u32 &page_of(const char *host) {
     const u64 word = (u64)host / 4, number = (word >> 28) + 1;
     const ShadowTable &likely = checker()->tables[number % SHADOW_TABLES];
     u32 *table = likely.number == number ? linked<u32>(likely.link) : shadow_table(number);
-    u32 &page = table[word / kPageWords & 0xffff];
+    return table[word / kPageWords & 0xffff];
+}
+
+// The head of a word's list.
+INLINE u32 *list_for(const char *host) {
+    u32 &page = page_of(host);
     if (!page) page = link_to(allocate(4 * kPageWords));
-    return linked<u32>(page) + word % kPageWords;
+    return linked<u32>(page) + (u64)host / 4 % kPageWords;
 }
 
 INLINE Record *push_record(u32 *list) {

@@ -1,0 +1,126 @@
+"""The CUDA runtime's graphs, as stream capture makes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .calls import Call, Int, Node, T, Waiting, provides
+from .device import Capture
+from .errors import Code, CudaError
+from .streams import Operation, Stream
+
+_RELAXED = 2
+_NOT_CAPTURING, _CAPTURING, _INVALIDATED = range(3)
+_UPDATE_RESULT_BYTES = 24
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in an order that they can be queued in. Those of `origin` take the launch's stream."""
+
+    nodes: list[Node]
+    origin: Stream
+
+
+@dataclass(eq=False)
+class ExecutableGraph:
+    """`branches` stand in for the other streams of the capture. `last` ends its latest launch."""
+
+    graph: Graph
+    branches: dict[Stream, Stream] = field(default_factory=dict)
+    last: Operation | None = None
+
+
+@provides("cudaStreamBeginCapture")
+def begin_capture(call: Call, stream: Stream, mode: Int) -> None:
+    if stream is call.streams.legacy:
+        raise CudaError(Code.CAPTURE_UNSUPPORTED)
+    if stream in call.device.captures:
+        raise CudaError(Code.ILLEGAL_STATE)
+    call.device.captures[stream] = Capture(stream, mode == _RELAXED, {stream: []})
+
+
+@provides("cudaStreamEndCapture")
+def end_capture(call: Call, stream: Stream, result: int) -> None:
+    capture = call.device.captures.get(stream)
+    call.host.write_word(result, 0)
+    if capture is None:
+        raise CudaError(Code.ILLEGAL_STATE)
+    if stream is not capture.origin:
+        call.refuse_captures([capture], Code.CAPTURE_UNMATCHED)
+    for member in capture.tails:
+        del call.device.captures[member]
+    if capture.is_invalid:
+        raise CudaError(Code.CAPTURE_INVALIDATED)
+    joined = set(capture.tails[stream])
+    for index, node in reversed(list(enumerate(capture.nodes))):
+        joined.update(node.after if index in joined else ())
+    if len(joined) < len(capture.nodes):
+        raise CudaError(Code.CAPTURE_UNJOINED)
+    call.host.write_word(result, call.device.new_handle(Graph(capture.nodes, stream)))
+
+
+@provides("cudaStreamIsCapturing")
+def is_capturing(call: Call, stream: Stream, result: int) -> None:
+    capture = call.device.captures.get(stream)
+    status = _INVALIDATED if capture and capture.is_invalid else _CAPTURING
+    call.host.write_int(result, status if capture else _NOT_CAPTURING)
+
+
+@provides("cudaGraphInstantiate cudaGraphInstantiateWithFlags")
+def instantiate(call: Call, result: int, graph: int) -> None:
+    call.host.write_word(
+        result, call.device.new_handle(ExecutableGraph(_found(call, graph, Graph)))
+    )
+
+
+@provides("cudaGraphClone")
+def clone(call: Call, result: int, graph: int) -> None:
+    call.host.write_word(result, call.device.new_handle(_found(call, graph, Graph)))
+
+
+@provides("cudaGraphExecUpdate")
+def update(call: Call, executable: int, graph: int, result: int) -> None:
+    _found(call, executable, ExecutableGraph).graph = _found(call, graph, Graph)
+    call.host.write(result, bytes(_UPDATE_RESULT_BYTES))
+
+
+@provides("cudaGraphLaunch")
+def launch(call: Call, handle: int, stream: Stream) -> Waiting[None]:
+    executable = _found(call, handle, ExecutableGraph)
+    return call.submit(stream, lambda now, target: _queue(now, executable, target))
+
+
+@provides("cudaGraphDestroy")
+def destroy(call: Call, handle: int) -> None:
+    _found(call, handle, Graph)
+    del call.device.handles[handle]
+
+
+@provides("cudaGraphExecDestroy")
+def destroy_executable(call: Call, handle: int) -> None:
+    for stream in _found(call, handle, ExecutableGraph).branches.values():
+        stream.is_destroyed = True
+    del call.device.handles[handle]
+
+
+def _found(call: Call, handle: int, kind: type[T]) -> T:
+    if not isinstance(found := call.device.handles.get(handle), kind):
+        raise CudaError(Code.INVALID_VALUE)
+    return found
+
+
+def _queue(call: Call, executable: ExecutableGraph, stream: Stream) -> Waiting[None]:
+    streams, (nodes, origin) = call.streams, (executable.graph.nodes, executable.graph.origin)
+    streams.wait(stream, [executable.last])  # a graph does not run beside itself
+    start = streams.queue(stream, None)
+    ends: list[Operation | None] = []
+    for node in nodes:
+        if node.branch is not origin and node.branch not in executable.branches:
+            executable.branches[node.branch] = streams.create()
+        target = executable.branches.get(node.branch, stream)
+        streams.wait(target, [start, *(ends[index] for index in node.after)])
+        yield from node.run(call, target)
+        ends.append(target.last)
+    streams.wait(stream, [branch.last for branch in executable.branches.values()])
+    executable.last = stream.last

@@ -1,0 +1,1 @@
+"""A program in a worker that has a GPU."""

@@ -1,0 +1,1 @@
+"""What a worker needs round a running program, on either backend."""

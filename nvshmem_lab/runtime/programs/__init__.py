@@ -1,0 +1,1 @@
+"""Runs whole programs on a pool, and makes one result or one error of what its PEs report."""

@@ -1,0 +1,1 @@
+"""The views of a whole program: its output while it runs, and its result."""
