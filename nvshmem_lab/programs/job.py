@@ -10,7 +10,7 @@ from ..backends.cpu.code import CpuCode, ObjectCode
 from ..backends.gpu.code import GpuCode
 from ..support.places import Place
 
-StepKind = Literal["launch", "fill", "copy", "call", "range"]
+StepKind = Literal["launch", "fill", "copy", "barrier", "call", "range"]
 
 
 class CpuProgram(NamedTuple):

@@ -6,7 +6,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.compiler.program import load
 from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.runtime.launch.arguments import bind
+from nvshmem_lab.runtime.launch.arguments import Binder, by_name
 from tests.binaries import written
 
 os.environ.setdefault("CUDA_TILE_CACHE_DIR", os.path.join(os.environ["NVSHMEM_LAB_CACHE"], "tile"))
@@ -98,10 +98,14 @@ def test_timing(pool):
         assert timing.samples_ms.shape == (4, 2)
 
 
+def bind(pool, signature, *values):
+    return Binder(pool._session).arguments(signature, by_name(signature, values, {}), threads=1)
+
+
 def test_an_array_is_followed_by_its_extents_and_strides(pool):
     x = np.zeros((5, 7), np.float32)
     signature = pool.compile(scale_rows).specialised(x, 2.0).signature
-    _, *rest = bind(signature, [x, 2.0], {}, pool, 1)
+    _, *rest = bind(pool, signature, x, 2.0)
     wanted = np.int32([5, 7, 7, 1]).tobytes() + np.float32(2).tobytes()
     assert b"".join(binding.argument(0) for binding in rest) == wanted
 
@@ -126,7 +130,7 @@ def test_what_bytecode_assumes_is_checked(pool, tmp_path):
         (x[:8], "compiled for arg0 and arg1 not to overlap"),
     ]:
         with pytest.raises(nl.ArgumentError, match=cause):
-            bind(signature, [first, x[:4], x[4:8]], {}, pool, 1)
+            bind(pool, signature, first, x[:4], x[4:8])
 
 
 def test_a_compile_error_names_the_python_line(pool):

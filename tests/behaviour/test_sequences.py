@@ -125,7 +125,7 @@ def test_a_kernel_can_wait_for_a_later_step_on_another_stream(pool, signals, by)
     else:
         steps.fill(flag, 1, stream=1)
     steps.run(timeout=20)
-    assert out.numpy().tolist() == [[7], [7]]
+    assert out.numpy().tolist() == [[7]] * pool.pes
 
 
 def test_a_waiter_queued_before_its_signaller_is_named_and_the_pool_goes_on(pool, signals):
@@ -156,7 +156,7 @@ def test_a_timeout_and_an_interrupt_name_the_step(pool):
     with pytest.raises(nl.LaunchTimeout, match=r"step 3 \(spin<<<1, 1>>> on stream 1\)") as caught:
         steps.run(timeout=1)
     assert caught.value.pes == [1]
-    assert x.numpy().shape == (2, 1)
+    assert x.numpy().shape == (pool.pes, 1)
     with signal_after(2), pytest.raises(KeyboardInterrupt, match="step 3"):
         steps.run()
 
@@ -183,7 +183,7 @@ def test_a_trace_covers_every_step(pool, signals):
     steps.launch(signals["send"][1, 1], out, 1)
     trace = steps.run(trace=True, timeout=20).trace
     assert sorted((int(each["step"]), int(each["line"])) for each in trace.events) == sorted(
-        [(1, 4), (2, 8), (4, 11)] * 2
+        [(1, 4), (2, 8), (4, 11)] * pool.pes
     )
     picture = trace.timeline().svg()
     assert all(word in picture for word in ("waiter", "signaller", "stream 1"))

@@ -23,7 +23,7 @@ sys.stdin.read()
 """
 FAR_NOTEBOOK = """
 import sys, time, ipyparallel, nvshmem_lab as nl
-from nvshmem_lab.workers.cluster import host
+from nvshmem_lab.workers.cluster import host_info
 host_info._machine = lambda: "another host"
 pool = nl.Pool(2, "cpu", cluster=ipyparallel.Cluster.from_file(sys.argv[1]))
 pids = pool.pids

@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import nvshmem_lab as nl
-from nvshmem_lab.runtime.launch.arguments import bind
+from nvshmem_lab.runtime.launch.arguments import Binder, by_name
 
 INTEGERS = {
     "int8_t": "b",
@@ -40,7 +40,8 @@ def kernels():
 
 
 def binding(kernel, value):
-    return bind(kernels()[kernel], [value], {}, SimpleNamespace(pes=PES), 1)[0]
+    signature, session = kernels()[kernel], SimpleNamespace(backend=SimpleNamespace(pes=PES))
+    return Binder(session).arguments(signature, by_name(signature, [value], {}), threads=1)[0]
 
 
 def packed(c_type, value, pe=0):

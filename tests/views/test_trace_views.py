@@ -12,7 +12,7 @@ from PIL import Image
 
 import nvshmem_lab as nl
 from nvshmem_lab.api.trace import Trace
-from nvshmem_lab.runtime.launch.trace_log import RAW_EVENT, _origins
+from nvshmem_lab.runtime.launch.trace_log import clock_origins
 from nvshmem_lab.views.common.widgets import close_widget
 from nvshmem_lab.views.trace.data import EVENT, CallSite, TraceData
 
@@ -163,11 +163,8 @@ def test_events_convert_to_pandas(trace):
 
 
 def test_each_device_has_its_own_zero():
-    logs = [np.zeros(1, RAW_EVENT) for _ in range(3)]
-    for log, start in zip(logs, [2**60 + 9, 2**60 + 3, 500], strict=True):
-        log["start"] = start
-    started = np.uint64([2**60 + 5, 2**60 + 7, 400])
-    assert _origins(started, logs, ["GPU 0", "GPU 0", "GPU 1"]) == [2**60 + 3, 2**60 + 3, 400]
+    starts, devices = [2**60 + 5, 2**60 + 3, 400], ["GPU 0", "GPU 0", "GPU 1"]
+    assert clock_origins(starts, devices) == [2**60 + 3, 2**60 + 3, 400]
 
 
 def test_pictures_are_saved_by_their_suffix(trace, tmp_path):

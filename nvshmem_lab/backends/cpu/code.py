@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...support.places import Place
 
 DYNAMIC = -1
+RESERVED_SHARED = "%reserved_smem_offset_1"
 
 
 class KernelCode(NamedTuple):

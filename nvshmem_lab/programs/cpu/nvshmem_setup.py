@@ -45,7 +45,7 @@ def _together(
     if first is caller:
         agreement.result = decide()
     barrier = host_work(call, BARRIER, [team.handle])
-    yield from call.synchronise([call.queue(call.streams.host_calls, "call", barrier)])
+    yield from call.synchronise([call.queue(call.streams.host_calls, "barrier", barrier)])
     if absent := set(team.members) - agreement.arrived:
         text = f"{caller.text}, where {name_pes(absent)} called a barrier or a collective"
         raise HostFault(PeFinding("mismatched-call", text, remedy=_AGREE))

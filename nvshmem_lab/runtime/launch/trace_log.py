@@ -149,18 +149,13 @@ class TraceLogs:
     def _origins(
         self, recorded: list[tuple[NDArray[Any], list[NDArray[Any]]]], spans: NDArray[np.int64]
     ) -> list[int]:
-        """PEs on one device share its clock, which is taken to be 0 as the first of them starts."""
         if self._spans:
             firsts = spans[:, :, 0].min(axis=1).tolist()
         else:  # on a GPU, any block can make a call before block 0 has noted the start
             ((heads, logs),) = recorded
             started = zip(heads["header"]["started"], logs, strict=True)
             firsts = [int(log["start"].min(initial=time)) for time, log in started]
-        devices = self._session.supervisor.group.devices
-        return [
-            min(time for time, other in zip(firsts, devices, strict=True) if other == device)
-            for device in devices
-        ]
+        return clock_origins(firsts, self._session.supervisor.group.devices)
 
     def _sites(self, log: TraceLog) -> list[CallSite]:
         """With several sources, a line's number is no longer enough to tell which is meant."""
@@ -205,6 +200,14 @@ def counts_of(
 
 def by_start(events: Events) -> Events:
     return events[np.argsort(events["start_us"], kind="stable")]
+
+
+def clock_origins(starts: Sequence[int], devices: Sequence[object]) -> list[int]:
+    """PEs on one device share its clock, which is taken to be 0 as the first of them starts."""
+    return [
+        min(time for time, other in zip(starts, devices, strict=True) if other == device)
+        for device in devices
+    ]
 
 
 def events_of(pe: int, raw: NDArray[Any], origin: int) -> Events:

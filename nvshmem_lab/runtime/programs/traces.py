@@ -17,8 +17,18 @@ from ...programs.host_api import host_calls
 from ...programs.job import PeTrace, TimedStep
 from ...support.places import Place
 from ...views.trace.data import EVENT, HOST_BLOCK, CallSite, Events, StepSpans, TraceData
-from ..launch.trace_log import HEADER, RAW_EVENT, by_start, call_site, counts_of, events_of
+from ..launch.trace_log import (
+    HEADER,
+    RAW_EVENT,
+    by_start,
+    call_site,
+    clock_origins,
+    counts_of,
+    events_of,
+)
 from .monitor import JobMonitor
+
+_NEVER = 2**63 - 1
 
 
 class _DeviceLog(NamedTuple):
@@ -49,7 +59,8 @@ def assemble_trace(run: JobMonitor, title: str, unit: Unit, recording: Recording
     sites, calls, traffic = counts_of(tallies, pes)
     index_of = {site: index for index, site in enumerate(sites)}
 
-    origins = _origins(run, traces)
+    starts = [min((step.start for step in trace.steps), default=_NEVER) for trace in traces]
+    origins = clock_origins(starts, run.devices)
     steps, numbers = _merged_steps(traces, origins)
     parts = []
     for pe, (trace, log) in enumerate(zip(traces, logs, strict=True)):
@@ -72,14 +83,6 @@ def _host_site(name: str, place: Place | None, unit: Unit) -> CallSite:
         return CallSite("", 0, name, kind, is_inbound(call), "")
     source, shown = file.line(place.line).strip(), "" if file is unit.main else file.name
     return CallSite(shown, place.line, name, kind, is_inbound(call), source)
-
-
-def _origins(run: JobMonitor, traces: Sequence[PeTrace]) -> list[int]:
-    """PEs on one device share its clock, which is taken to be 0 at the first of their steps."""
-    starts: dict[object, list[int]] = defaultdict(list)
-    for device, trace in zip(run.devices, traces, strict=True):
-        starts[device] += [step.start for step in trace.steps]
-    return [min(starts[device], default=0) for device in run.devices]
 
 
 def _merged_steps(

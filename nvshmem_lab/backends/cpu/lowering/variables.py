@@ -8,12 +8,20 @@ from ....compiler.ptx.demangle import demangle
 from ....compiler.ptx.syntax import PtxVariable
 from ....compiler.ptx.variables import variable_name
 from ....support.sizes import round_up
-from ..code import DYNAMIC, GlobalVariable, Relocation, SharedVariable, variable_import
+from ..code import (
+    DYNAMIC,
+    RESERVED_SHARED,
+    GlobalVariable,
+    Relocation,
+    SharedVariable,
+    variable_import,
+)
 from ..layout import C, shared_window, slot_start
 from .builder import Value
 
 # A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.
-RESERVED = PtxVariable("%reserved_smem_offset_1", "shared", 512, 16)
+# It comes first, and starts as zeros.
+RESERVED = PtxVariable(RESERVED_SHARED, "shared", 512, 16)
 
 
 class ModuleAddresses:
@@ -31,9 +39,8 @@ class ModuleAddresses:
         self.shared: list[SharedVariable] = []
         self.shared_by_name: dict[str, SharedVariable] = {}
         end = 0
-        for variable in sorted(
-            (v for v in variables if v.space == "shared"), key=lambda v: v.is_extern
-        ):
+        shared = [each for each in variables if each.space == "shared"]
+        for variable in sorted(shared, key=lambda each: (each is not RESERVED, each.is_extern)):
             # All `extern __shared__` arrays are the same memory.
             if not (variable.is_extern and self.shared and self.shared[-1].size == DYNAMIC):
                 size = DYNAMIC if variable.is_extern else variable.size

@@ -32,6 +32,8 @@ INLINE Block *make_block(Pe *pe, Grid *grid) {
 INLINE void clear_shared_memory(Block *block) {
     if (!block->grid->uses_shared) return;
     host(block->pe->fill, (u64)block->shared, UNWRITTEN, block->grid->shared_size / 4);
+    if (const u64 size = block->grid->reserved_size)
+        host(block->pe->fill, (u64)block->shared, 0, size / 4);
     if (CHECKED) forget_accesses(block->shared, block->grid->shared_size);
 }
 

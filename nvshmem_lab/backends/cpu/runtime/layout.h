@@ -294,6 +294,7 @@ struct Grid {
     u64 stack_size;
     u64 saved_size;
     u64 shared_size;
+    u64 reserved_size;  // of the shared memory, the first part, which starts as zeros
     u64 uses_shared;
     SharedVariable *shared_variables;
     u64 shared_count;

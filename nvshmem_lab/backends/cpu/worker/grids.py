@@ -26,7 +26,7 @@ from ...contract import (
 )
 from ...streams import Schedule
 from ..arena import address_of, private_memory
-from ..code import DYNAMIC, KernelCode, ObjectCode
+from ..code import DYNAMIC, RESERVED_SHARED, KernelCode, ObjectCode
 from ..layout import STRUCTS, C, size_of
 from .loaded import LoadedCode, Runtime
 from .naming import Names
@@ -239,6 +239,7 @@ def _template(
         stack_size=kernel.stack_size,
         saved_size=kernel.saved_size,
         shared_size=shared_bytes(program, shared),
+        reserved_size=sum(each.size for each in program.shared if each.name == RESERVED_SHARED),
         uses_shared=bool(kernel.static_shared or shared),
         shared_variables=ctypes.addressof(variables),
         shared_count=len(sizes),
