@@ -58,7 +58,7 @@ lint: $(OLDEST)/ready
 
 bench: $(VENV)/ready
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),bench]'
-	for name in edit_latency round_trips sequences by_hand recovery loading views cpu_backend checker crashes soak; do \
+	for name in edit_latency programs round_trips sequences by_hand recovery loading views cpu_backend checker crashes soak; do \
 		echo "== $$name"; $(VENV)/bin/python benchmarks/$$name.py || exit; done
 
 notebooks: $(OLDEST)/ready

@@ -18,7 +18,7 @@ def test_doctor_reports_each_part_and_the_fix_for_what_is_missing(capsys, monkey
     report = {
         line.split()[0]: line.split(maxsplit=2)[1:] for line in capsys.readouterr().out.splitlines()
     }
-    assert list(report) == ["Driver", "GPUs", "NVRTC", "nvcc", "NVSHMEM", "MPS", "Cache", "Backend"]
+    assert " ".join(report) == "Driver GPUs NVRTC nvcc Programs MPI NVSHMEM MPS Cache Backend"
     assert [report[name][0] for name in ("GPUs", "NVRTC", "MPS")] == ["--", "ok", "--"]
     assert "comes with the driver" in report["MPS"][1]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 
 from ..compiler.nvshmem.device_api import COMPARISONS, SIGNAL_OPERATORS
@@ -10,6 +11,7 @@ from ..support.wording import listed
 from .contract import Dim3, Launch
 
 _SIGNS = dict(zip(COMPARISONS.values(), ["==", "!=", ">", "<=", "<", ">="], strict=True))
+_TESTS = [operator.eq, operator.ne, operator.gt, operator.le, operator.lt, operator.ge]
 
 
 NOT_SYMMETRIC = "which is not symmetric. Use an array passed to the kernel."
@@ -37,11 +39,17 @@ def waiters_text(block: Sequence[int], index: int, threads: int, launch: Launch)
 def comparison_text(
     element: str, comparison: int, wanted: int, seen: int, size: int, is_signed: bool
 ) -> str:
-    wanted, seen = (
-        int.from_bytes(bits.to_bytes(8, "little")[:size], "little", signed=is_signed)
-        for bits in (wanted, seen)
-    )
+    wanted, seen = _number(wanted, size, is_signed), _number(seen, size, is_signed)
     return f"waits for {element} {_SIGNS[comparison]} {wanted}, which is {seen}"
+
+
+def is_satisfied(comparison: int, wanted: int, seen: int, size: int, is_signed: bool) -> bool:
+    test = dict(zip(_SIGNS, _TESTS, strict=True))[comparison]
+    return bool(test(_number(seen, size, is_signed), _number(wanted, size, is_signed)))
+
+
+def _number(bits: int, size: int, is_signed: bool) -> int:
+    return int.from_bytes(bits.to_bytes(8, "little")[:size], "little", signed=is_signed)
 
 
 def invalid_pe_text(pe: int, pes: int) -> str:

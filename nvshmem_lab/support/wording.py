@@ -27,6 +27,8 @@ def name_pes(pes: Iterable[int]) -> str:
 
 
 def byte_size(nbytes: float) -> str:
+    if nbytes == 1:
+        return "1 byte"
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if nbytes < 1024:
             return f"{nbytes:.4g} {unit}"

@@ -24,7 +24,8 @@ from tests.behaviour.test_sequences import (
     test_a_trace_covers_every_step,
 )
 from tests.behaviour.test_teams import test_collectives_stay_within_a_team
-from tests.helpers import SHIFT, SPIN, WHO_AM_I, is_running, signal_after, wait_until
+from tests.helpers import SHIFT, SPIN, WHO_AM_I, is_running, needs_nvcc, signal_after, wait_until
+from tests.programs import SOURCES
 
 
 def assert_a_ring_works(pool):
@@ -36,6 +37,16 @@ def assert_a_ring_works(pool):
 def test_each_worker_is_an_engines_child(pool, client):
     assert pool.run(os.getppid) == client[:].apply_sync(os.getpid)
     assert_a_ring_works(pool)
+
+
+@needs_nvcc
+def test_a_whole_program_runs_under_the_engines(pool):
+    kept = pool.full(1, 5, "int32")
+    with pytest.raises(nl.ProgramError, match="failed on PE 1") as caught:
+        pool.run_program(SOURCES / "endings.cu", args=["exit"], timeout=60)
+    assert caught.value.result.stdout == ["host run 1\ndevice run 1\n"] * 4
+    assert pool.run_program(SOURCES / "endings.cu", ["well"], timeout=60).exit_codes == [0] * 4
+    assert kept.numpy().tolist() == [[5]] * 4
 
 
 def test_a_hung_pe_times_out_and_the_arrays_stay(pool):

@@ -45,8 +45,9 @@ _UNKNOWN_NAME = re.compile(
     r"""identifier "(\w+)"|[‘'](\w+)[’'] (?:was not|does not)|^(\S+): No such"""
 )
 _IN_THE_EXTRA = re.compile(r"nvtx3/.*|nvml\.h|cuda_profiler_api\.h|curand\w*\.h")
+# In DWARF 5, addr2line before 2.41 misnames the file that a #line directive gives.
 # cub would launch kernels from the device, which needs a device runtime that we do not link.
-_OWN_FLAGS = ("-lineinfo", "-Xcompiler=-g1", "-DCUB_DISABLE_CDP", "-DCCCL_DISABLE_CDP")
+_OWN_FLAGS = ("-lineinfo", "-Xcompiler=-gdwarf-4,-g1", "-DCUB_DISABLE_CDP", "-DCCCL_DISABLE_CDP")
 
 
 class NeedsRealHeaders(Unsupported):
@@ -67,8 +68,11 @@ class ProgramSources:
         self.units = [gather_whole(file, self.options, headers) for file in _files(sources)]
         files = {file.name: file for unit in self.units for file in unit.files}
         words = frozenset().union(*(unit.words for unit in self.units))
+        includes = frozenset().union(*(unit.system_includes for unit in self.units))
         # For messages, which may name a line of any of them.
-        self.unit = Unit(self.units[0].main, tuple(files.values()), words=words)
+        self.unit = Unit(
+            self.units[0].main, tuple(files.values()), system_includes=includes, words=words
+        )
         self.nvcc, self.host_compiler = Nvcc.find(), find_host_compiler(self.flags.host_compiler)
         self._has_warned = False
 

@@ -12,6 +12,7 @@ from ...compiler.nvshmem.device_api import TEAMS
 from ...errors import Unsupported
 from ...support.sizes import round_up
 from ...support.wording import count, name_pes
+from ..host_api import host_calls
 from .calls import Call, Int, Waiting, provides
 from .cuda_memory import free_work
 from .errors import HostFault
@@ -21,6 +22,7 @@ from .teams import INVALID, WORLD, Caller, Team
 
 _INVALID_VALUE = 1
 _NUM_CONTEXTS, _CONTEXTS_OFFSET = 1, 4  # a bit of a configuration's mask, and the field's place
+_MEETINGS = ("barrier", "collective")
 _AGREE = "Every PE of the team must make this call at the same point, with the same arguments."
 
 
@@ -48,8 +50,23 @@ def _together(
     yield from call.synchronise([call.queue(call.streams.host_calls, "barrier", barrier)])
     if absent := set(team.members) - agreement.arrived:
         text = f"{caller.text}, where {name_pes(absent)} called a barrier or a collective"
-        raise HostFault(PeFinding("mismatched-call", text, remedy=_AGREE))
+        theirs = _collective_call_of(call, min(absent))
+        raise HostFault(PeFinding("mismatched-call", text, other=theirs, remedy=_AGREE))
     return agreement.result, team.leave(number)
+
+
+def _collective_call_of(call: Call, pe: int) -> tuple[int, PeFinding] | None:
+    """The barrier or collective that another PE's host is in, if there is no doubt which."""
+    current = call.world.devices[pe].streams.current_work()
+    found = {
+        (work.label, call.world.binary.place(work.frames))
+        for work in current
+        if (known := host_calls().get(work.label)) and known.call.family.kind in _MEETINGS
+    }
+    if len(found) != 1 or any(work.is_kernel for work in current):
+        return None
+    name, place = found.pop()
+    return pe, PeFinding("mismatched-call", f"calls {name}", (place,) if place else ())
 
 
 def _world(call: Call) -> Team:

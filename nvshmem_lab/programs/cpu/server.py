@@ -106,6 +106,8 @@ class CpuServer(RunningProgram):
                 is_stalled = world.run_slice() == C.DEADLOCKED
                 last_slice = now = time.monotonic()
                 last_change = last_change if is_stalled else now
+            if self._must_stop.is_set():  # a host must not take that for a kernel's failure
+                return
             if any([host.resume() for host in live]):
                 last_change, last_call, is_stalled = now, now, False
             if now - last_look > _POLL_SECONDS / 5:

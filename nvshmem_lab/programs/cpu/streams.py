@@ -75,6 +75,7 @@ class Streams:
         self._lanes: list[deque[Operation]] = []
         self._tails: list[Operation | None] = []
         self._owners: list[Stream] = []
+        self._just_ended: list[Work | None] = []
         self.operations: dict[int, Operation] = {}
         self.pending = 0
         self.shares_lanes = False
@@ -140,6 +141,11 @@ class Streams:
         later = (each for each in lane if each.record.step > operation.record.step)
         return next((each.work for each in later if each.work), None)
 
+    def current_work(self) -> list[Work]:
+        """What ended in the last slice, and what is first on each lane."""
+        heads = [lane[0].work for lane in self._lanes if lane]
+        return [work for work in [*self._just_ended, *heads] if work]
+
     def with_block(self, number: int) -> int:
         def first_block(index: int) -> int:
             return int(self.operations[index].record.first_block)
@@ -148,6 +154,7 @@ class Streams:
 
     def retire(self) -> None:
         """Let go of what has ended."""
+        self._just_ended = []
         for lane in self._lanes:
             while lane and lane[0].has_ended:
                 operation = lane.popleft()
@@ -157,6 +164,7 @@ class Streams:
                 operation.kept = operation.when_ended = None
                 if operation.work and operation.work.kept is not None:
                     operation.work = operation.work._replace(kept=None)
+                self._just_ended.append(operation.work)
                 if not self._is_checked:
                     del self.operations[operation.record.step]
 

@@ -11,6 +11,10 @@
 
 #define NVSHMEM_MPI_SUPPORT
 
+// It is internal to NVSHMEM, but its benchmarks use it, and so do programs copied from those.
+#define NVSHMEMI_ERROR_PRINT(format, ...)                                                          \
+    fprintf(stderr, "%s, line %d: " format "\n", __FILE__, __LINE__, ##__VA_ARGS__)
+
 enum {
     NVSHMEM_THREAD_SINGLE,
     NVSHMEM_THREAD_FUNNELED,

@@ -26,6 +26,10 @@ INLINE Block *make_block(Pe *pe, Grid *grid) {
     block->saved = (char *)(block->resume + padded_threads(grid));
     block->shared = block->saved + padded_threads(grid) * grid->saved_size;
     block->stacks = block->shared + grid->shared_size;
+    // A library's kernel has no line to publish, and must not show an earlier kernel's.
+#pragma unroll 1
+    for (u32 index = 0; index < (grid->suspends ? grid->threads : 1); ++index)
+        thread_of(block, index)->site = 0;
     return block;
 }
 

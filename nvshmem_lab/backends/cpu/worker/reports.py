@@ -111,9 +111,10 @@ class CpuReporter:
         size, is_signed = thread.c & 0xFF or 1, chr(thread.c >> 8 & 0xFF) == "i"
         element = self._names.element(thread.a, size)
         if thread.request == C.WAITING:
-            return phrases.comparison_text(
-                element, thread.mask, thread.b, waiter.seen, size, is_signed
-            )
+            comparison = thread.mask, thread.b, waiter.seen, size, is_signed
+            if phrases.is_satisfied(*comparison):  # it was stopped before its next turn
+                return "was still running"
+            return phrases.comparison_text(element, *comparison)
         if not thread.a:
             return "is in a loop that cannot end"
         seen = _number_text(waiter.seen, size, chr(thread.c >> 8 & 0xFF))

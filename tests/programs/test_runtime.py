@@ -1,0 +1,57 @@
+"""The CUDA runtime and the libraries on top of it."""
+
+import pytest
+
+import nvshmem_lab as nl
+from tests.helpers import needs_nvcc
+from tests.programs import SOURCES
+
+pytestmark = needs_nvcc
+
+TEXTURE = """#include <stdio.h>
+int main(int count, char **) {
+    puts("started");
+    cudaArray_t array = nullptr;
+    %s cudaFreeArray(array);
+}"""
+
+
+@pytest.fixture
+def pool(pool_of):
+    return pool_of(2)
+
+
+@pytest.fixture
+def cpu_pool(pool):
+    if pool.backend != "cpu":
+        pytest.skip("a GPU has the real runtime")
+    return pool
+
+
+def test_error_codes_are_those_that_an_h100_gave(pool):
+    wanted = (SOURCES / "error_codes.txt").read_text().splitlines()
+    assert pool.run_program(SOURCES / "error_codes.cu").stdout[0].splitlines() == wanted
+
+
+def test_thrust_and_cub_work_and_nvtx_ranges_are_traced(pool):
+    result = pool.run_program(SOURCES / "libraries.cu", check=True, trace=True, timeout=120)
+    assert result.stdout == [f"1234 {sum(range(5000))}\n{sum(range(101))}\n"] * 2
+    assert (result.findings, result.notes) == ([], [])
+    assert "sort &lt;keys&gt;" in result.trace.timeline().svg()
+
+
+def test_a_lacking_call_on_mains_path_is_refused_before_the_start(cpu_pool):
+    with pytest.raises(
+        nl.Unsupported, match="line 5: the CPU backend lacks cudaFreeArray"
+    ) as caught:
+        cpu_pool.run_program(TEXTURE % "")
+    assert caught.value.result is None
+
+
+def test_a_lacking_call_that_may_not_be_reached_is_announced_and_then_stops(cpu_pool, caplog):
+    source = TEXTURE % "if (count > 1)"
+    assert cpu_pool.run_program(source).exit_codes == [0, 0]
+    assert "lacks cudaFreeArray (line 5)" in caplog.text
+    with pytest.raises(nl.Unsupported, match="line 5: the CPU backend lacks") as caught:
+        cpu_pool.run_program(source, args=["go"])
+    assert "started\n" in caught.value.result.stdout
