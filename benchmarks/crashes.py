@@ -1,5 +1,6 @@
 """The time from each event of the crash table to its error, and from there to a working launch."""
 
+import functools
 import sys
 import tempfile
 import time
@@ -12,7 +13,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from nvshmem_lab.backends.gpu.host.backend import gpu_problem
 from nvshmem_lab.compiler.toolchain import installation
-from tests.pool.crashes import CASES, Scene, interrupted_compile, outcome_of
+from tests.pool.crashes import (
+    CASES,
+    PROGRAM_CASES,
+    Scene,
+    interrupted_compile,
+    outcome_of,
+    signalled_program,
+)
 
 
 def measure(name, backend, play):
@@ -39,6 +47,9 @@ def main():
         if backend != "gpu" or not gpu_problem()
     ]
     table.append(("cpu, full heap", "cpu", overfill))
+    for target, number, _ in PROGRAM_CASES if installation.find_nvcc() else ():
+        play = functools.partial(signalled_program, target=target, number=number)
+        table.append((f"cpu, {number.name}, a program's {target}", "cpu", play))
     for stage in ["llvm", *["nvcc"] * bool(installation.find_nvcc()), "nvrtc"]:
         play = lambda scene, stage=stage: interrupted_compile(scene.pool, stage)  # noqa: E731
         table.append((f"cpu, SIGINT, in {stage}", "cpu", play))

@@ -18,6 +18,9 @@ def require(need: str) -> None:
     """Raise `Unsupported`, with the command to install it, if "nvshmem" or an extra is missing."""
     from .compiler.toolchain import installation  # copying the course needs none of CUDA's packages
 
+    if need == "programs":
+        _require_program_tools()
+        return
     if need == "nvshmem":
         if installation.find_nvshmem():
             return
@@ -27,11 +30,20 @@ def require(need: str) -> None:
             return
         remedy = f"In a clone of nvshmem_lab, run: {installation.install_command(need)}"
     else:
-        raise ArgumentError(f"expected one of {['nvshmem', *_PACKAGE_OF_EXTRA]}, not {need!r}")
+        known = ["nvshmem", "programs", *_PACKAGE_OF_EXTRA]
+        raise ArgumentError(f"expected one of {known}, not {need!r}")
     raise Unsupported(
         f"this notebook needs {missing}, which is not installed. {remedy}\n"
         "Then restart the notebook's kernel."
     )
+
+
+def _require_program_tools() -> None:
+    from .compiler.toolchain.nvcc import Nvcc
+    from .programs.build.tools import find_host_compiler
+
+    Nvcc.find()
+    find_host_compiler()
 
 
 def notebooks() -> list[Path]:

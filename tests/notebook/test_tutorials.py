@@ -18,7 +18,7 @@ from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
 
 COURSE = Path(__file__).parents[2] / "notebooks"
 TUTORIALS = sorted(COURSE.glob("*.ipynb"))
-NEEDS = {"10": "nvshmem", "11": "triton", "12": "cluster"}
+NEEDS = {"10": "nvshmem", "11": "triton", "12": "cluster", "13": "programs"}
 
 
 @pytest.fixture

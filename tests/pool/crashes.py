@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 import nvshmem_lab as nl
 from nvshmem_lab.backends.cpu.host.backend import CpuBackend
@@ -22,6 +23,20 @@ SOURCE = """\
 extern "C" __global__ void mark(char* out) { *out = nvshmem_my_pe(); }
 extern "C" __global__ void spin(volatile int* out) {
     for (long long end = clock64() + 30000000000; clock64() < end;) ++*out;
+}
+"""
+PROGRAM = """\
+#include <nvshmem.h>
+#include <unistd.h>
+int main(int, char** arguments) {
+    nvshmem_init();
+    if (nvshmem_my_pe() == atoi(arguments[1])) {
+        FILE* file = fopen(arguments[2], "w");
+        fprintf(file, "%d", getpid());
+        fclose(file);
+        sleep(25);
+    }
+    nvshmem_finalize();
 }
 """
 
@@ -50,6 +65,12 @@ CASES = [
     for number in SIGNALS
     if (backend, point) != ("scripted", "running")  # it runs no CUDA
 ]
+PROGRAM_CASES = [
+    ("process", signal.SIGKILL, nl.ProgramError),
+    ("process", signal.SIGSEGV, nl.ProgramError),
+    ("process", signal.SIGINT, KeyboardInterrupt),
+    ("worker", signal.SIGKILL, nl.PoolError),
+]
 
 
 class Outcome(NamedTuple):
@@ -61,7 +82,7 @@ class Scene:
     """A working pool of two PEs, with a module and an array."""
 
     def __init__(self, backend, folder):
-        self._folder = folder
+        self.folder = folder
         self.pool = nl.Pool(backend=_gated(BACKENDS[backend](2), folder))
         self.module = self.pool.compile(SOURCE)
         self.x = self.pool.array(np.arange(100_000, dtype=np.int32))
@@ -76,8 +97,8 @@ class Scene:
             notice = functools.partial(time.sleep, 30) if number == signal.SIGINT else self.marks
             return outcome_of(lambda: (_send(number, pid), notice()), [time.monotonic()])
         call, action = POINTS[point]
-        reached = self._folder / "reached"
-        (self._folder / call).touch()
+        reached = self.folder / "reached"
+        (self.folder / call).touch()
         try:
             return signalled(
                 lambda: action(self.pool, self.module, self.x),
@@ -86,6 +107,21 @@ class Scene:
             )
         finally:
             reached.unlink(missing_ok=True)  # lets a worker that is still there go on
+
+
+def signalled_program(scene, target, number):
+    """Signal a whole program once it runs: its "process" of one PE, or that PE's "worker"."""
+    reached = scene.folder / "program"
+
+    def send():
+        process = psutil.Process(int(reached.read_text()))
+        _send(number, process.ppid() if target == "worker" else process.pid)
+
+    return signalled(
+        lambda: scene.pool.run_program(PROGRAM, args=[VICTIM, reached], timeout=25),
+        lambda: reached.exists() and reached.read_text(),
+        send,
+    )
 
 
 def signalled(action, is_time, send):

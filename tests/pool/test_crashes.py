@@ -25,7 +25,15 @@ from nvshmem_lab.backends.contract import OUTPUT_LIMIT
 from nvshmem_lab.compiler.frontend.source import MAX_SOURCE_BYTES
 from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
 from tests.helpers import is_running, needs_nvcc, wait_until
-from tests.pool.crashes import CASES, SOURCE, Scene, interrupted_compile, slow_source
+from tests.pool.crashes import (
+    CASES,
+    PROGRAM_CASES,
+    SOURCE,
+    Scene,
+    interrupted_compile,
+    signalled_program,
+    slow_source,
+)
 from tests.pool.gate import VICTIM
 
 ME = psutil.Process()
@@ -82,6 +90,16 @@ def test_a_signal(scene, point, number):
             scene.x.numpy()
     else:
         np.testing.assert_array_equal(scene.x.numpy(), [np.arange(scene.x.size)] * 2)
+
+
+@needs_nvcc
+@pytest.mark.parametrize(("target", "number", "kind"), PROGRAM_CASES)
+def test_a_signal_during_a_whole_program(scene, target, number, kind):
+    error = signalled_program(scene, target, number).error
+    assert type(error) is kind
+    assert ("was interrupted" if number == signal.SIGINT else number.name) in str(error)
+    assert scene.x.numpy()[:, -1].tolist() == [99_999] * 2
+    wait_until(lambda: not is_running(int((scene.folder / "program").read_text())), seconds=10)
 
 
 def test_a_signal_without_a_name(scene):

@@ -61,11 +61,12 @@ class _AllocationNames(Names):
         if allocation is None or not allocation.frames:
             return super().array_at(address, itemsize)
         name = f"the buffer that {self._binary.line_name(allocation.frames)} allocated"
-        if allocation.freed_by is not None:
-            name += f" and {self._binary.line_name(allocation.freed_by)} freed"
         return Array(name, allocation.address | address >> C.PEER_SHIFT << C.PEER_SHIFT, 1)
 
     def why_no_array(self, address: int) -> str:
+        allocation = self._memory.find(address)
+        if allocation and allocation.freed_by is not None:
+            return f"which {self._binary.line_name(allocation.freed_by)} has freed"
         if C.FUNCTION_SLOT < address >> C.SLOT_SHIFT < C.FIRST_ARRAY_SLOT:
             return "which is the host's. A GPU reaches that only if it is pinned or managed"
         return super().why_no_array(address)

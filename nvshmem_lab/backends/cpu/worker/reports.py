@@ -148,10 +148,8 @@ class CpuReporter:
 
     def _out_of_bounds(self) -> str:
         array, region = self._array(), self._fault.region
-        if array is None:
+        if array is None or (not region.size and self._processor.steps.is_program):
             return f"{self._touch()}, {self._names.why_no_array(self._fault.address)}"
-        if not region.size and self._processor.steps.is_program:  # its name says where it was freed
-            return self._touch()
         length = region.base + region.size - array.origin
         if array.name.startswith(("a ", "the ")) or length % array.itemsize:
             return f"{self._touch()}, of {count(length, 'byte')}"
