@@ -24,7 +24,7 @@ _LONG_PTX = 400_000
 
 
 def link(ptx: str, uses_nvshmem: bool, unit: Unit, options: Options, sites: Sites) -> bytes:
-    compiler = compiler_named(options.compiler)
+    compiler = _linker(options)
     request = Link(ptx, options.arch, flags=options.flags)
     if uses_nvshmem:
         request = request._replace(
@@ -39,6 +39,15 @@ def link_object(cubin: bytes, uses_nvshmem: bool, unit: Unit, arch: str) -> byte
     request = Link("", arch, (real_headers.with_library_names(cubin),), library)
     # A file may be damaged in ways that crash the linker, which had better not be our process.
     return _linked(request, compiler_named("nvrtc"), unit, in_child=True)
+
+
+def _linker(options: Options) -> Compiler:
+    """Unless nvcc was asked for, its PTX is linked like NVRTC's, whose wrappers are at hand."""
+    compiler = compiler_named(options.compiler)
+    if options.compiler_was_chosen:
+        return compiler
+    default = compiler_named("nvrtc")
+    return default if compiler.version() <= default.version() else compiler
 
 
 def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = False) -> bytes:

@@ -12,7 +12,7 @@ from ..support.wording import listed
 from .compiled import CompiledProgram, Format
 from .frontend.c_types import PointerType, element_of
 from .frontend.debug_info import DebugInfo, VariableType, debug_sections, read_debug_info
-from .frontend.header_choice import real_header_uses
+from .frontend.fallback import Outcome, translate_with_fallback
 from .frontend.options import Options
 from .frontend.signatures import Kernels, Signature
 from .frontend.translation import Translation, translate
@@ -43,11 +43,8 @@ class SourceProgram(CompiledProgram):
         super().__init__(unit, options)
         self._built = built
         self._has_indirect_variables = False
-        reasons = built.needs_real_headers if built else real_header_uses(unit)
-        self._needs_real_headers = reasons
-        # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
-        # and only there can the PTX show which kernels wait.
-        self._initial = built.initial if built else translate(unit, options, bool(reasons))
+        self._needs_real_headers = (built or self._outcome).needs_real_headers
+        self._initial = built.initial if built else self._outcome.translation
 
     @functools.cached_property
     def kernels(self) -> Kernels:
@@ -126,7 +123,7 @@ class SourceProgram(CompiledProgram):
             )
         if arch == self.arch:
             return self._initial
-        return translate(self.unit, dataclasses.replace(self.options, arch=arch))
+        return SourceProgram(self.unit, dataclasses.replace(self.options, arch=arch)).portable(arch)
 
     def in_full_build(self) -> CompiledProgram:
         if not self.uses_nvshmem or self.build == "full":
@@ -152,6 +149,14 @@ class SourceProgram(CompiledProgram):
         sections = self._debug_sections if self._needs_debug_info else ""
         return BuildOutputs(self._needs_real_headers, *stages, self.cuda_version, version, sections)
 
+    @functools.cached_property
+    def _outcome(self) -> Outcome:
+        # The slim header goes first even in a full build: it finds a typo a hundred times sooner,
+        # and only there can the PTX show which kernels wait.
+        outcome = translate_with_fallback(self.unit, self.options)
+        self.options = outcome.options
+        return outcome
+
     @property
     def _needs_debug_info(self) -> bool:
         kernels = self._initial.kernels.values()
@@ -169,9 +174,10 @@ class SourceProgram(CompiledProgram):
         flags = self.options.flags
         if not {"-G", "--device-debug"} & set(flags):
             flags = (*flags, "-G")
-        options = dataclasses.replace(self.options, flags=flags)
         try:
-            return debug_sections(translate(self.unit, options, bool(self._needs_real_headers)).ptx)
+            outcome = self._outcome
+            options = dataclasses.replace(outcome.options, flags=flags)
+            return debug_sections(translate(outcome.unit, options, outcome.headers).ptx)
         except CompileError:
             return ""
 
@@ -185,7 +191,7 @@ class SourceProgram(CompiledProgram):
             return self._built.final
         final = self._initial
         if self.uses_nvshmem and self.options.build == "full" and not self._needs_real_headers:
-            final = translate(self.unit, self.options, with_real_headers=True)
+            final = translate(self._outcome.unit, self._outcome.options, "real")
         if self._has_indirect_variables:
             final = dataclasses.replace(final, ptx=with_indirect_variables(final.ptx))
         return final

@@ -170,8 +170,7 @@ def cuda_kernel_flags() -> Flags:
     add(
         "--compiler",
         choices=("nvrtc", "nvcc"),
-        default="nvrtc",
-        help="the compiler, by default nvrtc",
+        help="the compiler, by default nvrtc where it can take the source",
     )
     add("--no-launch", action="store_true", help="only compile")
     _add_showing(flags)

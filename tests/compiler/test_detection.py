@@ -77,9 +77,7 @@ def test_both_builds_give_a_cubin_with_both_compilers(compiler, build):
 
 
 def test_quick_falls_back_to_full_for_what_only_the_real_headers_have():
-    source = (
-        "#include <nvshmem.h>\n__global__ void k(int* x) { *x = NVSHMEM_VENDOR_MAJOR_VERSION; }"
-    )
+    source = "#include <nvshmem.h>\n__global__ void k(int* x) { *x = NVSHMEM_TEAM_WORLD_INDEX; }"
     program = nl.compile(source)
     assert program.build == "full"
     assert program.image.startswith(b"\x7fELF")

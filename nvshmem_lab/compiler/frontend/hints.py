@@ -10,7 +10,6 @@ from ...support.paths import FOLDER_DELETED, current_folder
 from ...support.wording import did_you_mean
 from ..nvshmem import device_api
 from ..nvshmem.real_headers import HOST_CALL
-from .host_code import HOST_HEADER
 from .source import SourceFile
 from .unit import Unit
 
@@ -42,13 +41,17 @@ def hint_for(error: Diagnostic, unit: Unit) -> str:
         return hint
     if undefined := _UNDEFINED.search(error.message):
         return _undefined(undefined[1], unit)
-    if missing := _NO_SUCH_FILE.search(error.message):
-        if HOST_HEADER.fullmatch(missing[1] or missing[2]):
-            return "that header is for host code. Remove the include: only device code is compiled."
+    if missing_header(error):
         if not unit.main.folder and not current_folder():
             return f"{FOLDER_DELETED}, so no header is found there. Change to a folder that exists."
         return "add its folder with -I (include_dirs= in Python), or make it with %%cuda_header."
     return ""
+
+
+def missing_header(error: Diagnostic) -> str:
+    """The name of the header that an error says was not found, if it says so."""
+    missing = _NO_SUCH_FILE.search(error.message)
+    return missing[1] or missing[2] if missing else ""
 
 
 def _typography(line: str) -> str:

@@ -1,9 +1,10 @@
-"""Cuts a pasted whole program down to its kernels and what they use."""
+"""Tells host code from device code, and cuts a whole program down to what NVRTC can compile."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 from tree_sitter import Node
 
@@ -11,7 +12,7 @@ from ...errors import Diagnostic
 from . import syntax
 from .source import SourceFile
 
-HOST_HEADER = re.compile(
+_HOST_HEADER = re.compile(
     r"""(?:[io]*stream|fstream|sstream|iomanip|vector|string|string_view|list|deque|queue|stack|set
         |map|unordered_\w+|memory|random|thread|mutex|future|chrono|exception|stdexcept|filesystem
         |c?errno|c?signal|c?ctype|mpi|omp|nccl|unistd|getopt|pthread|fcntl|cuda_profiler_api
@@ -28,7 +29,7 @@ def without_host_code(file: SourceFile) -> tuple[SourceFile, list[Diagnostic]]:
     if not _LOOKS_LIKE_HOST.search(file.code):
         return file, []
     items = [item for item, _ in syntax.top_level(syntax.parse(file.text))]
-    unused = _not_reached_from_device(items, _device_marks(file))
+    unused = _not_reached_from_device(items, _device_marks([file]))
     entry = next((item for item in unused if _is_host_entry(item)), None)
     if entry is None:
         return file, []
@@ -36,7 +37,7 @@ def without_host_code(file: SourceFile) -> tuple[SourceFile, list[Diagnostic]]:
     for item in unused:
         span = slice(item.start_byte, item.end_byte)
         data[span] = re.sub(rb"[^\n]", b" ", data[span])
-    text = _INCLUDE.sub(lambda m: "" if HOST_HEADER.fullmatch(m[1]) else m[0], data.decode())
+    text = _INCLUDE.sub(lambda m: "" if _HOST_HEADER.fullmatch(m[1]) else m[0], data.decode())
     message = f"{_name(entry)}() and other host code is left out: only the kernels are compiled"
     if any(_name(item) == "main" for item in unused):
         message += ". To run the whole program, use %%cuda_program or pool.run_program"
@@ -44,9 +45,20 @@ def without_host_code(file: SourceFile) -> tuple[SourceFile, list[Diagnostic]]:
     return dataclasses.replace(file, text=text), [warning]
 
 
-def _device_marks(file: SourceFile) -> set[str]:
+def is_in_device_function(file: SourceFile, line: int, others: Iterable[SourceFile]) -> bool:
+    """Whether a line is surely device code. One that calls a macro outside a function is not."""
+    text = file.line(line)
+    point = (max(line - 1, 0), len(text) - len(text.lstrip()))
+    node = syntax.parse(file.text).descendant_for_point_range(point, point)
+    while node and node.type != "function_definition":
+        node = node.parent
+    head = _code(node).partition("{")[0] if node else ""
+    return not _device_marks(others).isdisjoint(_WORD.findall(head))
+
+
+def _device_marks(files: Iterable[SourceFile]) -> set[str]:
     marks = {"__global__", "__device__", "__constant__", "__shared__"}
-    for macro in syntax.MACRO.finditer(file.code):
+    for macro in (each for file in files for each in syntax.MACRO.finditer(file.code)):
         if marks.intersection(_WORD.findall(macro["body"])):
             marks.add(macro["name"])
     return marks

@@ -22,7 +22,7 @@ class CompileKeywords(TypedDict, total=False):
     """The keywords of `compile`.
 
     arch: "sm_90" and the like; by default the pool's.
-    compiler: "nvrtc" or "nvcc".
+    compiler: "nvrtc" or "nvcc"; by default NVRTC, and nvcc for what only that can compile.
     build: "quick" links cached wrappers of NVSHMEM, and "full" inlines its real headers.
     defines: macros. A value of None defines the name as 1.
     include_dirs: where to look for headers.
@@ -32,7 +32,7 @@ class CompileKeywords(TypedDict, total=False):
     """
 
     arch: str | int | None
-    compiler: str
+    compiler: str | None
     build: str
     defines: Mapping[str, object] | None
     include_dirs: Iterable[str | os.PathLike[str]] | None
@@ -48,6 +48,7 @@ class Options:
     arch: str = DEFAULT_ARCH
     arch_was_chosen: bool = False
     compiler: str = "nvrtc"
+    compiler_was_chosen: bool = False
     build: str = "quick"
     defines: tuple[tuple[str, str], ...] = ()
     include_dirs: tuple[Path, ...] = ()
@@ -68,11 +69,12 @@ class Options:
         defines = [flag.partition("=") for flag in take_option(flags, "-D", "--define-macro")]
         forced_includes = take_option(flags, "-include", "--pre-include")
         macros = {name: value if equals else None for name, equals, value in defines}
-        arch = given.get("arch")
+        arch, compiler = given.get("arch"), given.get("compiler")
         return cls(
             arch=_arch(arch or default_arch),
             arch_was_chosen=bool(arch),
-            compiler=_choice("compiler", given.get("compiler", "nvrtc"), COMPILERS),
+            compiler=_choice("compiler", "nvrtc" if compiler is None else compiler, COMPILERS),
+            compiler_was_chosen=compiler is not None,
             build=_choice("build", given.get("build", "quick"), BUILDS),
             defines=tuple(_define(*item) for item in (macros | _macros(given)).items()),
             include_dirs=tuple(map(_folder, folders)),

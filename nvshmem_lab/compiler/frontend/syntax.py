@@ -129,5 +129,5 @@ def _macro_functions(body: str, arguments: list[str]) -> Iterator[SourceFunction
     # The braces complete a macro that spells only the head of a function.
     for function in _definitions(joined + " {}"):
         pieces = function.pattern.split(_PASTE)
-        pattern = "".join(r"\w+" if piece in arguments else piece for piece in pieces)
+        pattern = "".join(r"\w*" if piece in arguments else piece for piece in pieces)
         yield function._replace(pattern=pattern, is_kernel=False, line=0)

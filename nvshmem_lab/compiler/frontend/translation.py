@@ -9,17 +9,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ...errors import CompileError, Diagnostic
 from ...support.notices import progress
 from ...support.paths import current_folder
-from ..nvshmem import device_api, real_headers
-from ..nvshmem.slim_header import HEADER_NAMES, MARKER, slim_header
+from ..nvshmem import device_api, host_header, real_headers
+from ..nvshmem.slim_header import HEADER_NAMES, slim_header
 from ..ptx import ptx_text
 from ..ptx.demangle import demangle, split_function
 from ..toolchain import installation
 from ..toolchain.cache import cache_key, user_cache
 from ..toolchain.compilers import CompileJob, Compiler, ToolOutput, compiler_named
+from ..toolchain.fallback_headers import STD_BYTE
+from ..toolchain.nvcc import NO_DEVICE_LAUNCHES
 from ..toolchain.steps import run_step
 from . import diagnostics
 from .options import Options
@@ -35,8 +38,20 @@ from .signatures import (
 )
 from .unit import Unit
 
+# The nvshmem.h of a compile: ours, NVSHMEM's declarations with our definitions, or NVSHMEM's.
+Headers = Literal["slim", "declarations", "real"]
+
+# Its presence in the PTX proves that our header was included, whatever the `#if`s around it.
+_MARKER = "nvlab_probe_includes_nvshmem"
+_MARKER_DEFINITION = f"""\
+#ifndef NVLAB_MARKED
+#define NVLAB_MARKED
+extern "C" {{ __device__ char {_MARKER} = 1; }}
+#endif
+"""
 _PROBE_FILE = "<kernel list>"
 _BUILT_IN = re.compile(r"_*(nv_|cu|i?tex|i?surf|cnp)", re.IGNORECASE)
+_STD_BYTE = re.compile(r"(?<!cuda::)\bstd\s*::\s*byte\b")
 _FULL_HEADERS = "Compiling with NVSHMEM's full headers, which takes several seconds."
 
 
@@ -50,18 +65,18 @@ class Translation:
     warnings: tuple[Diagnostic, ...]
 
 
-def translate(unit: Unit, options: Options, with_real_headers: bool = False) -> Translation:
+def translate(unit: Unit, options: Options, headers: Headers = "slim") -> Translation:
     """Compile a source to PTX.
 
     That is usually one compile, and more where the text misled us about the kernels or NVSHMEM.
     """
-    translator = _Translator(unit, options, with_real_headers)
+    translator = _Translator(unit, options, headers)
     output, targets = translator.compile_with_probes()
     ptx = output.code.decode()
     warnings = diagnostics.from_compiler(output.log, unit, failed=False)
     return Translation(
         ptx=ptx_text.without_probe(ptx),
-        kernels=_kernels(unit, ptx, targets, with_real_headers),
+        kernels=_kernels(unit, ptx, targets, headers == "real"),
         uses_nvshmem=translator.uses_nvshmem,
         warnings=(*unit.warnings, *warnings),
     )
@@ -92,23 +107,25 @@ def _is_self_contained(unit: Unit, options: Options) -> bool:
 class _Translator:
     """The compiles of one source, repeated until the probe has described every kernel."""
 
-    def __init__(self, unit: Unit, options: Options, with_real_headers: bool) -> None:
+    def __init__(self, unit: Unit, options: Options, headers: Headers) -> None:
         self._unit = unit
         self._options = options
-        self._with_real_headers = with_real_headers
-        self.uses_nvshmem = with_real_headers or unit.mentions_nvshmem_header
+        self._headers = headers
+        self._with_real_headers = headers == "real"
+        self.uses_nvshmem = self._with_real_headers or unit.mentions_nvshmem_header
 
     def compile_with_probes(self) -> tuple[ToolOutput, list[str]]:
         requested = [f"&{name}" for name in self._options.instantiate]
         guessed = [f"&{f.name}" for f in self._unit.functions if f.is_kernel and not f.is_template]
         targets = list(dict.fromkeys(requested + guessed))
         output = self._run(targets)
-        if not output.code and _PROBE_FILE in output.log:  # an overload, say, or an #if 0
+        # The probe fails for an overload, say, or for a kernel under #if 0.
+        if not output.code and _PROBE_FILE in output.log and not self._own_errors(output.log):
             output = self._run(targets := requested)
         if not output.code:
             raise self._error(output.log, targets)
 
-        if not self._with_real_headers and self.uses_nvshmem != (MARKER.encode() in output.code):
+        if not self._with_real_headers and self.uses_nvshmem != (_MARKER.encode() in output.code):
             self.uses_nvshmem = not self.uses_nvshmem
             return self.compile_with_probes()
         if missed := self._unprobed(output.code.decode()):
@@ -144,7 +161,8 @@ class _Translator:
         step = functools.partial(compiler.compile, job)
         if is_minimal:
             step = functools.partial(_compile_minimal_first, compiler, job)
-        with progress(_FULL_HEADERS) if nvshmem else contextlib.nullcontext():
+        notice = _FULL_HEADERS if nvshmem else "Compiling with nvcc."
+        with progress(notice) if nvshmem or compiler.is_slow else contextlib.nullcontext():
             output = run_step(step, is_slow=bool(nvshmem) or compiler.is_slow)
         if output.code and inputs and inputs.are_unchanged():
             cache.put(key, (output.code, output.log.encode()))
@@ -154,11 +172,16 @@ class _Translator:
         unit, options = self._unit, self._options
         headers, folders, flags = dict(unit.headers), options.include_dirs, options.flags
         prelude = _probe_header()
+        if options.compiler == "nvcc":
+            flags = (*NO_DEVICE_LAUNCHES, *flags)
+        elif "byte" in unit.words and any(_STD_BYTE.search(file.code) for file in unit.files):
+            prelude += STD_BYTE
+        if self._headers != "slim":
+            folders = (installation.require_nvshmem().include, *folders)
         if self._with_real_headers:
             prelude += real_headers.PRELUDE
-            folders = (installation.require_nvshmem().include, *folders)
         else:
-            headers |= dict.fromkeys(HEADER_NAMES, slim_header(unit.words, unit.pastes_tokens))
+            headers |= self._our_headers()
             flags = flags if {"-G", "--device-debug"} & set(flags) else ("-lineinfo", *flags)
         own_folder = (unit.main.folder or current_folder()) if unit.has_computed_include else None
         probes = [f"NVLAB_PROBE({index}, {target})\n" for index, target in enumerate(targets)]
@@ -168,11 +191,27 @@ class _Translator:
             source, headers, options.arch, "ptx", self.uses_nvshmem, folders, flags, own_folder
         )
 
-    def _error(self, log: str, targets: Sequence[str]) -> CompileError:
+    def _our_headers(self) -> dict[str, str]:
+        names: Sequence[str] = HEADER_NAMES
+        if self._headers == "declarations":
+            write = host_header.with_real_host_api
+        elif self._options.compiler == "nvcc":
+            names, write = host_header.HEADER_NAMES, host_header.host_header
+        else:
+            write = slim_header
+        text = write(self._unit.words, self._unit.pastes_tokens)
+        return dict.fromkeys(names, _MARKER_DEFINITION + text)
+
+    def _own_errors(self, log: str) -> list[Diagnostic]:
+        """All that the compiler says of the source itself, if that includes an error."""
         found = diagnostics.from_compiler(log, self._unit, failed=True)
         own = [each for each in found if each.file != _PROBE_FILE]
-        if any(each.severity == "error" for each in own):
+        return own if any(each.severity == "error" for each in own) else []
+
+    def _error(self, log: str, targets: Sequence[str]) -> CompileError:
+        if own := self._own_errors(log):
             return diagnostics.compile_error(own, self._unit)
+        found = diagnostics.from_compiler(log, self._unit, failed=True)
         first = next(each for each in found if each.severity == "error")
         name = targets[first.line - 1].removeprefix("&")
         return CompileError(f"cannot instantiate {name}: {first.message}")

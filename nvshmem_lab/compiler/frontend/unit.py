@@ -6,6 +6,7 @@ they cannot see a different header than the first build did.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from collections.abc import Hashable, Mapping, Sequence
@@ -35,6 +36,8 @@ class Unit:
     `files` are as the user wrote them, and `text` and `headers` as the compiler gets them.
 
     `includes` has for each file the position in `files` of each header that it names.
+
+    If host code was cut out of `text`, `whole` is the unit that still has it.
     """
 
     main: SourceFile
@@ -47,6 +50,7 @@ class Unit:
     words: frozenset[str] = frozenset()
     pastes_tokens: bool = False
     warnings: tuple[Diagnostic, ...] = ()
+    whole: Unit | None = None
 
     @classmethod
     def of(cls, file: SourceFile) -> Unit:
@@ -78,19 +82,36 @@ class Unit:
 
 
 def gather(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
-    return _UnitBuilder(options, DiskSearch(main, options, headers)).unit()
+    return _without_host_code(gather_whole(main, options, headers), options)
 
 
 def gather_whole(main: SourceFile, options: Options, headers: Mapping[str, str]) -> Unit:
     """A unit that keeps its host code."""
-    return _UnitBuilder(options, DiskSearch(main, options, headers)).unit(keeps_host_code=True)
+    return _UnitBuilder(options, DiskSearch(main, options, headers)).unit()
 
 
 def gather_again(
     files: Sequence[SourceFile], includes: Sequence[Mapping[str, int]], options: Options
 ) -> Unit:
     """A unit from an earlier one's `files` and `includes`, with no look at the disk."""
-    return _UnitBuilder(options, HeaderSnapshot(files, includes)).unit()
+    whole = _UnitBuilder(options, HeaderSnapshot(files, includes)).unit()
+    return _without_host_code(whole, options)
+
+
+def _without_host_code(whole: Unit, options: Options) -> Unit:
+    device_code, warnings = without_host_code(whole.main)
+    if not warnings:
+        return whole
+    cut = _UnitBuilder(options, HeaderSnapshot((device_code, *whole.files[1:]), whole.includes))
+    whole = dataclasses.replace(whole, warnings=(*warnings, *whole.warnings))
+    return dataclasses.replace(
+        cut.unit(),
+        main=whole.main,
+        files=whole.files,
+        includes=whole.includes,
+        warnings=whole.warnings,
+        whole=whole,
+    )
 
 
 class _UnitBuilder:
@@ -106,15 +127,14 @@ class _UnitBuilder:
         self._macros = dict(options.defines)
         self._has_computed_include = False
 
-    def unit(self, keeps_host_code: bool = False) -> Unit:
+    def unit(self) -> Unit:
         main = self._finder.read(0)
-        device_code, warnings = (main, []) if keeps_host_code else without_host_code(main)
         lines = [f"#define {name} {value}" for name, value in self._options.defines]
         lines += [self._forced(name) for name in self._options.forced_includes]
         prologue = SourceFile("<options>", "\n".join(lines), main.folder)
-        text = _with_line_directive(prologue, prologue.text) + self._rewrite(device_code, 0)
-        warnings += [each for file in [main, *self._files] for each in warnings_about(file)]
-        code = "\n".join(file.code for file in [prologue, device_code, *self._files])
+        text = _with_line_directive(prologue, prologue.text) + self._rewrite(main, 0)
+        warnings = [each for file in [main, *self._files] for each in warnings_about(file)]
+        code = "\n".join(file.code for file in [prologue, main, *self._files])
         return Unit(
             main=main,
             files=(main, *self._files),

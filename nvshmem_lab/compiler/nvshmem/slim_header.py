@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import TypeVar
 
-from . import device_api
+from . import device_api, real_names
 from .device_api import Call
 
 T = TypeVar("T")
@@ -18,9 +18,6 @@ _INCIDENTAL_HEADERS = {
     "cuda_bf16.h": ("bfloat16",),
     "cooperative_groups.h": ("cooperative_groups",),
 }
-
-# Its presence in the PTX proves that the header was included, whatever the `#if`s around it.
-MARKER = "nvlab_probe_includes_nvshmem"
 
 _PREAMBLE = """\
 #include <assert.h>
@@ -45,8 +42,7 @@ def slim_header(words: Set[str], pastes_tokens: bool) -> str:
             "#ifndef NVLAB_SLIM_HEADER\n#define NVLAB_SLIM_HEADER",
             *incidental_includes([*words, *(call.name for call in wanted)]),
             _PREAMBLE,
-            f'extern "C" {{ __device__ char {MARKER} = 1; }}',
-            *constants(),
+            *constants(words),
             *primitive_declarations(wanted),
             *(f"__device__ __forceinline__ {forwarder(call)}" for call in wanted),
             "#endif\n",
@@ -77,7 +73,8 @@ def mentioned(table: Mapping[str, T], words: Set[str], pastes_tokens: bool) -> l
     return [table[name] for name in sorted(names & table.keys())]
 
 
-def constants() -> Iterable[str]:
+def constants(words: Set[str]) -> Iterable[str]:
+    yield real_names.configuration(words)
     for name, value in {**device_api.MACROS, **device_api.ALIASES}.items():
         yield f"#define {name} {value}"
     for name, members in device_api.ENUMERATIONS.items():

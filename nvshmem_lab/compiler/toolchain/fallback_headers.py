@@ -57,6 +57,12 @@ _MATH_CONSTANTS = {
     "M_SQRT1_2": math.sqrt(0.5),
 }
 
+# It is left out of <cstddef>, since libcu++ is slow and few sources name it.
+STD_BYTE = """\
+#include <cuda/std/cstddef>
+namespace std { using ::cuda::std::byte; using ::cuda::std::to_integer; }
+"""
+
 _STDDEF = """\
 #undef offsetof
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
@@ -79,6 +85,13 @@ _THRUST_COMPLEX = """\
 #include <thrust/./complex.h>
 #pragma pop_macro("_CCCL_HOST")
 """
+# All of cub that device code can call. The real cub.cuh adds the host's algorithms.
+_CUB = {
+    "block": """adjacent_difference discontinuity exchange histogram load merge_sort radix_rank
+        radix_sort reduce run_length_decode scan shuffle store""",
+    "warp": "exchange load merge_sort reduce scan store",
+    "thread": "load operators reduce scan search sort store",
+}
 
 
 @functools.cache
@@ -107,6 +120,11 @@ def fallback_headers() -> Mapping[str, str]:
         "initializer_list": "",
         "sstream": _STREAMS,
         "thrust/complex.h": _guarded("thrust_complex", _THRUST_COMPLEX),
+        "cub/cub.cuh": "".join(
+            f"#include <cub/{level}/{level}_{name}.cuh>\n"
+            for level, names in _CUB.items()
+            for name in names.split()
+        ),
         "new": "",
         "version": "",  # libcu++ includes it first of all, so it cannot lead back there
     }

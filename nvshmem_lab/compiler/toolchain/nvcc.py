@@ -21,6 +21,10 @@ from .stamps import Stamp, stamp
 # These add flags, choose the host compiler or add to its search path.
 _VARIABLES = """NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN CPATH C_INCLUDE_PATH
     CPLUS_INCLUDE_PATH INCLUDES SYSTEM_INCLUDES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS""".split()
+# cub would launch kernels from the device, which needs a device runtime that we do not link.
+NO_DEVICE_LAUNCHES = ("-DCUB_DISABLE_CDP", "-DCCCL_DISABLE_CDP")
+REMEDY = "Install a CUDA toolkit (for CUDA 13: pip install 'cuda-toolkit[nvcc,nvvm]') and g++"
+
 _HELPERS = ("nvcc", "nvcc.profile", "ptxas", "nvlink", "../nvvm/bin/cicc")
 _OPTIONS_FILE = re.compile(r"-(?:optf|-options-file)[= ]+(\S+)")
 _LINE_MARKER = re.compile(rb'^# 1 "(.*)"', re.MULTILINE)
@@ -38,8 +42,8 @@ class Nvcc:
         if path := installation.find_nvcc():
             return cls(path)
         raise Unsupported(
-            "nvcc was not found in CUDA_HOME or on PATH. Install a CUDA toolkit (for CUDA 13: "
-            "pip install 'cuda-toolkit[nvcc,nvvm]') and g++, or use the default compiler, nvrtc."
+            f"nvcc was not found in CUDA_HOME or on PATH. {REMEDY}, or use the default compiler, "
+            "nvrtc."
         )
 
     def version(self) -> tuple[int, int]:
@@ -73,6 +77,12 @@ class Nvcc:
             return None
         digest = cache_key(text.replace(bytes(folder), b""), _options_files(job.flags))
         return JobInputs(digest, {file: stamp(file) for file in files})
+
+    def preprocess(self, job: CompileJob, name: str = "unit.cu") -> ToolOutput:
+        """The preprocessor's output, with its macros' definitions. `name` chooses the language."""
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = write_job(job, Path(folder), name)
+            return self._run(Path(folder), "-E", "-Xcompiler=-dD,-P", *arguments)
 
     def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:

@@ -12,6 +12,7 @@ from ...compiler.frontend.options import arch_number
 from ...compiler.frontend.source import SourceFile
 from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem.device_api import Call, calls
+from ...compiler.nvshmem.host_api import host_calls
 from ...compiler.program import translate_source
 from ...compiler.ptx import ptx_text
 from ...compiler.toolchain import installation
@@ -19,7 +20,6 @@ from ...support.notices import warn
 from ...support.wording import listed
 from ..cpu.handlers import handler_for
 from ..cpu.nvshmem_calls import BARRIER, kernel_name
-from ..host_api import host_calls
 from ..job import CpuProgram
 from .binaries import Binary, device_code
 from .lacking import report_lacking

@@ -13,6 +13,7 @@ from pickle import PickleBuffer
 
 from ...backends.gpu.code import GpuCode
 from ...compiler import linking
+from ...compiler.nvshmem.host_api import host_calls
 from ...compiler.ptx import ptx_text
 from ...compiler.ptx.sites import Sites, with_sites
 from ...compiler.toolchain import installation
@@ -21,7 +22,6 @@ from ...compiler.toolchain.compilers import compiler_named
 from ...compiler.toolchain.nvcc import capture
 from ...errors import CompileError, Unsupported
 from ..gpu.watched import FINALISE_IN_FULL_BUILD, STREAM_CALLS
-from ..host_api import host_calls
 from ..job import GpuProgram
 from .binaries import Binary, device_code
 from .linker import link, native_job, native_objects, run_path

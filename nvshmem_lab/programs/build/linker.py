@@ -8,15 +8,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...compiler.frontend import diagnostics
+from ...compiler.nvshmem.host_header import HOST_DECLARATIONS
 from ...compiler.toolchain.cache import Entry, cache_key, user_cache
 from ...compiler.toolchain.contract import CompileJob
 from ...compiler.toolchain.nvcc import capture
 from ...compiler.toolchain.stamps import stamp
 from ...errors import CompileError, Diagnostic
-from .header import NATIVE_FOLDER
 from .objects import CompiledObject, ObjectJob, compile_objects
 from .sources import MPI_DEFINES, CompiledSources, ProgramSources
 from .tools import Mpi
+
+NATIVE_FOLDER = Path(__file__).parents[1] / "native"
 
 _REGISTRATION = "__cudaRegisterLinkedBinary_"
 _NVTX_HOOK = "InitializeInjectionNvtx2_fnptr"
@@ -29,7 +31,8 @@ _PROBLEM = re.compile(
 
 def native_job(name: str, sources: ProgramSources, mpi: Mpi | None = None) -> ObjectJob:
     """The job for one of the files in native/."""
-    headers = {path.name: path.read_text() for path in sorted(NATIVE_FOLDER.glob("*.h"))}
+    paths = [*sorted(NATIVE_FOLDER.glob("*.h")), HOST_DECLARATIONS]
+    headers = {path.name: path.read_text() for path in paths}
     chosen = [flag for flag in sources.flags.compiling if flag.startswith("-ccbin")]
     job = CompileJob(
         source=(NATIVE_FOLDER / name).read_text(),

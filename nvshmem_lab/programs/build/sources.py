@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...compiler.frontend import diagnostics
-from ...compiler.frontend.header_choice import is_in_real_headers
 from ...compiler.frontend.options import CompileKeywords, Options, arch_number
 from ...compiler.frontend.source import (
     CELL_NAME,
@@ -19,17 +18,18 @@ from ...compiler.frontend.source import (
     read_file,
 )
 from ...compiler.frontend.unit import Unit, gather_whole
+from ...compiler.nvshmem.host_header import HEADER_NAMES, host_header
+from ...compiler.nvshmem.real_names import is_in_real_headers
 from ...compiler.ptx import ptx_text
 from ...compiler.ptx.demangle import demangle
 from ...compiler.ptx.merging import merged, undefined_symbols
 from ...compiler.toolchain import installation
 from ...compiler.toolchain.contract import CompileJob
-from ...compiler.toolchain.nvcc import Nvcc
+from ...compiler.toolchain.nvcc import NO_DEVICE_LAUNCHES, Nvcc
 from ...errors import ArgumentError, CompileError, Diagnostic, Unsupported
 from ...support.notices import progress, warn
 from ...support.paths import current_folder, printable, user_path
 from .flags import sort_flags
-from .header import HEADER_NAMES, program_header
 from .objects import CompiledObject, ObjectJob, compile_objects
 from .tools import EXTRA_REMEDY, Mpi, find_host_compiler, find_mpi
 
@@ -46,8 +46,7 @@ _UNKNOWN_NAME = re.compile(
 )
 _IN_THE_EXTRA = re.compile(r"nvtx3/.*|nvml\.h|cuda_profiler_api\.h|curand\w*\.h")
 # In DWARF 5, addr2line before 2.41 misnames the file that a #line directive gives.
-# cub would launch kernels from the device, which needs a device runtime that we do not link.
-_OWN_FLAGS = ("-lineinfo", "-Xcompiler=-gdwarf-4,-g1", "-DCUB_DISABLE_CDP", "-DCCCL_DISABLE_CDP")
+_OWN_FLAGS = ("-lineinfo", "-Xcompiler=-gdwarf-4,-g1", *NO_DEVICE_LAUNCHES)
 
 
 class NeedsRealHeaders(Unsupported):
@@ -124,7 +123,7 @@ class ProgramSources:
         if with_real_headers:
             folders = (installation.require_nvshmem().include, *folders)
         else:
-            headers |= dict.fromkeys(HEADER_NAMES, program_header(unit))
+            headers |= dict.fromkeys(HEADER_NAMES, host_header(unit.words, unit.pastes_tokens))
         suffix = Path(unit.main.name).suffix.lower()
         job = CompileJob(
             source=unit.text,

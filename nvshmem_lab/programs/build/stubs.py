@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..host_api import HostCall
+from ...compiler.nvshmem.host_api import HostCall
 
 # Other types are passed as an integer is.
 _FLOATS = ("float", "double")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NewType, TypeVar
 
-from ..host_api import signed
+from ...compiler.nvshmem.host_api import signed
 from ..job import StepKind
 from ..process.records import Frames, Request
 from .connection import Connection

@@ -8,8 +8,8 @@ from ...backends import phrases
 from ...backends.contract import Launch, PeFinding
 from ...backends.cpu.layout import C
 from ...compiler.nvshmem import device_api
+from ...compiler.nvshmem.host_api import HostCall, host_calls
 from ...errors import FaultKind
-from ..host_api import HostCall, host_calls
 from .calls import HANDLERS, Call, Handler, Int, Waiting, provides
 from .cuda_memory import allocate
 from .errors import CudaError, HostFault

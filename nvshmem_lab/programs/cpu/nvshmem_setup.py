@@ -9,10 +9,10 @@ from typing import Any
 from ...backends.contract import PeFinding
 from ...backends.cpu.layout import slot_base
 from ...compiler.nvshmem.device_api import TEAMS
+from ...compiler.nvshmem.host_api import host_calls
 from ...errors import Unsupported
 from ...support.sizes import round_up
 from ...support.wording import count, name_pes
-from ..host_api import host_calls
 from .calls import Call, Int, Waiting, provides
 from .cuda_memory import free_work
 from .errors import HostFault

@@ -10,8 +10,8 @@ import nvshmem.bindings as shmem
 
 from ...backends.gpu.worker import collectives
 from ...backends.gpu.worker.driver import checked, cuda
+from ...compiler.nvshmem.host_api import signed
 from ...errors import PoolError
-from ..host_api import signed
 from ..job import GpuProgram, Job
 from ..process.lifecycle import Lifecycle
 from ..process.records import Frames, Request

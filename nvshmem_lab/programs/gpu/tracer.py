@@ -11,8 +11,8 @@ import nvshmem.bindings as shmem
 from ...backends.gpu.worker.clock import StreamClock
 from ...backends.gpu.worker.driver import CudaError, checked, cuda, new_stream
 from ...compiler.nvshmem.device_api import TEAMS
+from ...compiler.nvshmem.host_api import host_calls
 from ...views.trace.lanes import HOST_LANE
-from ..host_api import host_calls
 from ..job import Job, PeTrace
 from ..process import step_log
 from ..process.binary import BinaryFile

@@ -8,11 +8,11 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 
+from ...compiler.nvshmem.host_api import HostCall
 from ...compiler.ptx.demangle import demangle, split_function
 from ...compiler.ptx.variables import without_static_prefix
 from ...support.places import Place
 from ...views.trace.lanes import FIRST_RANGE_LANE, HOST_LANE
-from ..host_api import HostCall
 from ..job import Job, PeTrace, StepKind, TimedStep
 from .binary import BinaryFile
 from .records import Frames

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiler.frontend.unit import Unit
+from ...compiler.nvshmem.host_api import host_calls
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
 from ...programs.build.binaries import Recording
-from ...programs.host_api import host_calls
 from ...programs.job import PeTrace, TimedStep
 from ...support.places import Place
 from ...views.trace.data import EVENT, HOST_BLOCK, CallSite, Events, StepSpans, TraceData

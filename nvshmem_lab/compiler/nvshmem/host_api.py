@@ -6,8 +6,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..compiler.nvshmem import device_api
-from ..compiler.nvshmem.device_api import Call
+from . import device_api
+from .device_api import Call
 
 _BOTH_WAYS = (
     "p g put get iput iget quiet barrier barrier_all broadcast exchange reduce reducescatter"

@@ -1,4 +1,4 @@
-// The part of NVSHMEM's host API that the table of calls does not give. build/header.py adds that.
+// The part of NVSHMEM's host API that the table of calls does not give. host_header.py adds that.
 #include <assert.h>
 #include <cuda_runtime.h>
 #include <errno.h>
