@@ -14,6 +14,7 @@ from ..runtime.launch.geometry import Extent
 from ..runtime.launch.options import LaunchOptions
 from ..support.compatibility import KeepsReleasedNames
 from ..views.common.tables import Table
+from .benchmark import time_without_effects
 from .foreign import from_foreign
 from .handles import PoolHandle
 from .kernel import Kernel, Launcher
@@ -53,6 +54,11 @@ class JitKernel(KeepsReleasedNames):
     @property
     def local_bytes(self) -> int | None:
         return self._latest.local_bytes
+
+    @property
+    def best_config(self) -> Any:
+        """The `triton.Config` that its autotuner chose for the latest launch, or None."""
+        return self._source.best_config
 
     def specialised(self, /, *arguments: Any, **named: Any) -> Kernel:
         """The variant that these arguments would launch. Compiling it needs no GPU."""
@@ -140,7 +146,12 @@ class JitLauncher(KeepsReleasedNames):
         self, arguments: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[Launcher, dict[str, Any]]:
         """The launcher of the variant that suits, and the arguments that are not compiled in."""
-        complete = self._kernel._source.complete(arguments, named)
+        return self._for(self._kernel._source.complete(arguments, named, self._benchmark))
+
+    def _benchmark(self, complete: dict[str, Any], prepare: Callable[[], None]) -> float:
+        return time_without_effects(*self._for(complete), prepare)
+
+    def _for(self, complete: Mapping[str, Any]) -> tuple[Launcher, dict[str, Any]]:
         given = {name: from_foreign(value) for name, value in complete.items()}
         kernel = self._kernel._kernel_for(given)
         grid = self._grid(dict(given)) if callable(self._grid) else self._grid

@@ -76,6 +76,7 @@ def _linked(request: Link, compiler: Compiler, unit: Unit, in_child: bool = Fals
 
 def _wrappers(ptx: str, compiler: Compiler, arch: str) -> tuple[bytes, ...]:
     primitives = ptx_text.primitives(ptx)
+    arch = arch.rstrip("af")  # objects for sm_90 link into sm_90a too, and are slow to build
     if recording.RECORD not in ptx:
         return wrapper_objects(primitives, compiler, arch)
     primitives += [device_api.calls()[name] for name in RECORDER_NEEDS]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import inspect
 import linecache
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from ..errors import ArgumentError, CompileError, Diagnostic
 from ..runtime.launch.arguments import by_name
 from ..support.wording import listed
 from . import operands
+
+# Gives the milliseconds of a launch with these arguments. It calls the function before each run.
+Benchmark = Callable[[dict[str, Any], Callable[[], None]], float]
 
 
 class Variant(NamedTuple):
@@ -44,6 +48,11 @@ class JitSource(abc.ABC):
     def constants(self) -> frozenset[str]:
         """The parameters and options whose values are compiled in."""
 
+    @property
+    def best_config(self) -> Any:
+        """The configuration that an autotuner chose for the latest launch."""
+        return None
+
     def variant(self, given: Mapping[str, Any]) -> Variant:
         """The one for these records, which `complete` has named."""
         return self._variant(
@@ -61,14 +70,21 @@ class JitSource(abc.ABC):
         parameters = [_outlined(name, given.get(name)) for name in self._names]
         return Signature(self.name, self.name, tuple(parameters), language=self.language)
 
-    def complete(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    def complete(
+        self, arguments: Sequence[Any], named: Mapping[str, Any], benchmark: Benchmark | None = None
+    ) -> dict[str, Any]:
         """A value for every parameter, and for the options that were given."""
+        return self._with_defaults(self._by_name(arguments, named))
+
+    def _by_name(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         options = {n: v for n, v in named.items() if n in self._names and n not in self.declared}
         declared = [Parameter(name, "", None, False, False, 0) for name in self.declared]
         rest = {name: value for name, value in named.items() if name not in options}
-        given = by_name(Signature(self.name, "", tuple(declared)), arguments, rest)
+        return by_name(Signature(self.name, "", tuple(declared)), arguments, rest) | options
+
+    def _with_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         defaults = {n: p.default for n, p in self.declared.items() if p.default is not p.empty}
-        given = defaults | given | options
+        given = defaults | given
         if missing := [name for name in self.declared if name not in given]:
             raise ArgumentError(f"{self.name} needs a value for {listed(missing)}")
         return given
@@ -83,10 +99,11 @@ class JitSource(abc.ABC):
     def _what(self, name: str) -> str:
         return f"{self.name}: `{name}`"
 
-    def _unit(self, name: str = "") -> Unit:
-        """The file or the cell that defines it, for messages."""
+    def _unit(self, name: str = "", calls: Iterable[str] = ()) -> Unit:
+        """The file or the cell that defines it, for messages, with the C names of its calls."""
         path = self._function.__code__.co_filename
-        return Unit.of(SourceFile(name or path, "".join(linecache.getlines(path))))
+        unit = Unit.of(SourceFile(name or path, "".join(linecache.getlines(path))))
+        return dataclasses.replace(unit, words=frozenset(calls))
 
 
 def error_at(message: str, file: str, line: int, column: int) -> CompileError:

@@ -8,7 +8,7 @@ from ..errors import ArgumentError
 from ..support.wording import listed
 from .cutile import TileSource
 from .jit_source import JitSource
-from .triton import TritonSource
+from .triton.source import TritonSource
 
 
 def jit_source(source: object, keywords: CompileKeywords, arch: str) -> JitSource:

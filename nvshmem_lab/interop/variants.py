@@ -29,6 +29,10 @@ class VariantProgram(BinaryProgram):
     def kernels(self) -> Kernels:
         return Kernels([self._signature])
 
+    @property
+    def is_traceable(self) -> bool:
+        return self._ptx_for(self.arch) is not None
+
     def portable(self, arch: str) -> Translation:
         return dataclasses.replace(super().portable(arch), kernels=self.kernels)
 

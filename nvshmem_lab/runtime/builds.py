@@ -6,7 +6,7 @@ import functools
 import weakref
 
 from ..compiler.compiled import CompiledProgram
-from ..compiler.traced import TracedProgram
+from ..compiler.traced import traced
 from ..errors import CompileError
 from .session import Loaded, Session
 
@@ -68,7 +68,7 @@ class BuildVariants:
     @functools.cached_property
     def traced(self) -> Build:
         """The same source with its NVSHMEM calls recorded."""
-        return self.plain.further(TracedProgram(self.plain.program))
+        return self.plain.further(traced(self.plain.program))
 
     @functools.cached_property
     def full(self) -> Build:

@@ -181,12 +181,16 @@ def test_what_cannot_be_right_is_refused(pool):
             kernel[1](X, X, 2.0, **named)
     with pytest.raises(nl.CompileError, match="num_warps"):
         kernel[1](X, X, 2.0, 1000, num_warps=3)
-    with pytest.raises(nl.Unsupported, match="a trace records"):
-        kernel[1].options(trace=True)(X, X, 2.0, 1000)
     with pytest.raises(nl.ArgumentError, match="no keyword but arch, not defines"):
         pool.compile(axpy, defines={"N": 1})
-    with pytest.raises(nl.Unsupported, match=r"not Triton's Heuristics.*\.fn"):
-        pool.compile(triton.heuristics({"block": lambda given: 8})(axpy))
+    with pytest.raises(nl.ArgumentError, match="extern_libs takes a dict"):
+        kernel[1](X, X, 2.0, 1000, extern_libs="libdevice.bc")
+
+
+def test_a_kernel_with_no_nvshmem_call_can_be_traced(pool):
+    result = pool.compile(axpy)[4].options(trace=True)(X, X, 2.0, 1000)
+    assert (result["out"] == 2 * X + 1).all()
+    assert not np.asarray(result.trace.bytes).any()
 
 
 def test_timing_sweeps_and_sliders(pool):

@@ -9,7 +9,7 @@ import nvshmem_lab as nl
 from nvshmem_lab.compiler.nvshmem import device_api, traffic
 from nvshmem_lab.compiler.program import translate_source
 from nvshmem_lab.compiler.ptx import recording
-from nvshmem_lab.compiler.traced import TracedProgram
+from nvshmem_lab.compiler.traced import traced as traced_build
 from nvshmem_lab.runtime.launch import trace_log
 from tests.helpers import COMPILERS
 
@@ -38,7 +38,7 @@ def untraced(**keywords):
 
 
 def traced(**keywords):
-    return TracedProgram(untraced(**keywords))
+    return traced_build(untraced(**keywords))
 
 
 def symbols(cubin):
@@ -63,7 +63,7 @@ def test_it_links_and_has_the_variables_that_the_host_looks_for(compiler):
 
 def test_an_untraced_build_has_nothing_of_the_recorder():
     program = untraced()
-    assert b"nvlab_trace" in TracedProgram(program).image
+    assert b"nvlab_trace" in traced_build(program).image
     assert b"nvlab_trace" not in program.image
     assert "nvlab_trace" not in program.ptx
 
@@ -92,7 +92,7 @@ def test_a_source_that_needs_the_real_headers_is_refused():
     program = untraced()
     program._needs_real_headers = ["nvshmemx_qp_quiet"]  # the real ones take seconds to compile
     with pytest.raises(nl.Unsupported, match=r"uses nvshmemx_qp_quiet.*cannot be traced"):
-        TracedProgram(program)
+        traced_build(program)
 
 
 def test_only_queries_go_unrecorded():

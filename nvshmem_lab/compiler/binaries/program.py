@@ -41,6 +41,11 @@ class BinaryProgram(CompiledProgram):
         return self._described.uses_nvshmem
 
     @property
+    def is_traceable(self) -> bool:
+        """Whether it has PTX whose NVSHMEM calls can be found, each with a line of its `unit`."""
+        return False
+
+    @property
     def build(self) -> str:
         return "quick" if self._described.sites(self.unit).calls else "full"
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.binaries.cubin import Cubin
-from ..compiler.binaries.ptx import Ptx
-from ..compiler.frontend.options import Options, arch_number
-from ..compiler.frontend.signatures import Parameter, Signature
-from ..compiler.ptx import ptx_text
-from ..compiler.toolchain.installation import import_extra, install_command
-from ..errors import ArgumentError, CompileError, Unsupported
-from ..runtime.launch.tile_arrays import is_aligned
-from . import operands
-from .jit_source import JitSource, Variant, error_at
-from .variants import VariantProgram
+from ...compiler.binaries.cubin import Cubin
+from ...compiler.binaries.piece import Piece
+from ...compiler.binaries.ptx import Ptx
+from ...compiler.frontend.options import Options, arch_number
+from ...compiler.frontend.signatures import Parameter, Signature
+from ...compiler.ptx import ptx_text
+from ...compiler.toolchain.installation import import_extra, install_command
+from ...errors import ArgumentError, CompileError, Unsupported
+from ...runtime.launch.tile_arrays import is_aligned
+from .. import operands
+from ..jit_source import Benchmark, JitSource, Variant, error_at
+from ..variants import VariantProgram
+from .tuning import Autotuner, Heuristics
 
 _OLDEST = (3, 6)
 _WARP = 32
@@ -52,7 +55,7 @@ class _Typed(NamedTuple):
 
 
 class TritonSource(JitSource):
-    """A `@triton.jit` function."""
+    """A `@triton.jit` function, with the decorators around it."""
 
     language = "Triton"
     option_names = (
@@ -63,6 +66,7 @@ class TritonSource(JitSource):
         "enable_fp_fusion",
         "launch_cooperative_grid",
         "debug",
+        "extern_libs",
     )
 
     @staticmethod
@@ -78,18 +82,51 @@ class TritonSource(JitSource):
                 f"Triton {self._triton.__version__} is older than {_OLDEST[0]}.{_OLDEST[1]}. In a "
                 f"clone of nvshmem_lab, run: {install_command('triton')}"
             )
-        if not isinstance(source, self._triton.JITFunction) or source.is_gluon():
-            raise Unsupported(
-                f"expected a plain @triton.jit function, not Triton's {type(source).__name__}. Of "
-                "an autotuned one pass its .fn, and compare configurations with nl.sweep."
-            )
-        super().__init__(source.fn, options)
-        self._source = source
+        self._decorators: list[Autotuner | Heuristics] = []
+        self._libraries: dict[str, str] = {}
+        self._source = self._unwrapped(source)
+        super().__init__(self._source.fn, options)
+
+    @property
+    def best_config(self) -> Any:
+        tuners = [each for each in self._decorators if isinstance(each, Autotuner)]
+        return tuners[0].best_config if tuners else None
 
     @functools.cached_property
     def constants(self) -> frozenset[str]:
         declared = [each.name for each in self._source.params if each.is_constexpr]
         return frozenset([*declared, *(n for n in self.option_names if n not in self.declared)])
+
+    def complete(
+        self, arguments: Sequence[Any], named: Mapping[str, Any], benchmark: Benchmark | None = None
+    ) -> dict[str, Any]:
+        def applied(position: int, given: dict[str, Any]) -> dict[str, Any]:
+            if position == len(self._decorators):
+                return self._with_defaults(given)
+            inner = functools.partial(applied, position + 1)
+            return self._decorators[position].apply(given, inner, benchmark)
+
+        given = self._by_name(arguments, named)
+        if self._decorators:
+            supplied = frozenset().union(*(each.supplied for each in self._decorators))
+            self._with_defaults(given | dict.fromkeys(supplied))  # before a decorator misses one
+        return applied(0, given)
+
+    def _unwrapped(self, source: Any) -> Any:
+        runtime = self._triton.runtime
+        while not isinstance(source, self._triton.JITFunction):
+            if isinstance(source, runtime.Autotuner | runtime.Heuristics):
+                kind = Autotuner if isinstance(source, runtime.Autotuner) else Heuristics
+                self._decorators.append(kind(source))
+                source = source.fn
+            elif hasattr(source, "jit_func") and hasattr(source, "extern_libs"):
+                self._libraries |= source.extern_libs  # PyTorch's @requires_nvshmem
+                source = source.jit_func
+            else:
+                raise Unsupported(f"expected a @triton.jit function, not {type(source).__name__}")
+        if source.is_gluon():
+            raise Unsupported("expected a @triton.jit function, not one of Gluon's")
+        return source
 
     def _variant(self, given: Mapping[str, Any]) -> Variant:
         self._refuse_changed_globals()
@@ -126,16 +163,22 @@ class TritonSource(JitSource):
         return _Typed(dtype, False, False, aligns and is_multiple)
 
     def _build(self, typed: dict[str, _Typed], constants: dict[str, Any]) -> VariantProgram:
+        from .compiling import ptx_of
+
         compiled = self._compile(typed, constants)
-        ptx, cubin = Ptx(compiled.asm["ptx"].encode()), Cubin(compiled.asm["cubin"])
-        signature = self._signature(cubin.signatures[0], typed, compiled.metadata)
+        ptx, calls = Ptx(ptx_of(compiled).encode()), compiled.metadata.nvshmem_calls
+        pieces: list[Piece] = [ptx] if calls else [Cubin(compiled.asm["cubin"]), ptx]
+        (flat,) = ptx.kernels.values()
+        signature = self._signature(flat, typed, compiled.metadata)
         # Triton's cache may answer with the same function from another file or cell.
         file = dict(ptx_text.FILE.findall(ptx.text)).get("1", "")
-        return VariantProgram(self._unit(file), self._options, [cubin, ptx], signature)
+        return VariantProgram(self._unit(file, calls), self._options, pieces, signature)
 
     def _compile(self, typed: dict[str, _Typed], constants: dict[str, Any]) -> Any:
+        from .compiling import Source, compile_kernel
+
         triton, names = self._triton, list(self.declared)
-        source = triton.compiler.ASTSource(
+        source = Source(
             self._source,
             {name: typed[name].spelled if name in typed else "constexpr" for name in names},
             {name: constants[name] for name in names if name in constants},
@@ -145,15 +188,28 @@ class TritonSource(JitSource):
                 if each.is_divisible
             },
         )
-        options = {"debug": bool(self._source.debug)}
+        options: dict[str, Any] = {"debug": bool(self._source.debug)}
         options |= {name: constants[name] for name in self.option_names if name in constants}
+        options["extern_libs"] = self._other_libraries(options.get("extern_libs") or {})
         target = triton.backends.compiler.GPUTarget("cuda", arch_number(self._options.arch), _WARP)
         try:
-            return triton.compile(source, target=target, options=options)
+            return compile_kernel(source, target, options)
         except triton.CompilationError as error:
             raise self._located(error) from None
+        except (CompileError, Unsupported):
+            raise
         except Exception as error:  # its passes and its checks of options raise all kinds
             raise CompileError(f"Triton cannot compile {self.name}: {error}") from None
+
+    def _other_libraries(self, given: object) -> dict[str, str]:
+        """All but NVSHMEM's bitcode, whose calls could not be reported on or run on a CPU."""
+        if not isinstance(given, Mapping):
+            raise ArgumentError(f"{self.name}: extern_libs takes a dict of paths, not {given!r}")
+        return {
+            name: str(path)
+            for name, path in {**self._libraries, **given}.items()
+            if "nvshmem_device" not in name + os.path.basename(path)
+        }
 
     def _signature(self, flat: Signature, typed: dict[str, _Typed], metadata: Any) -> Signature:
         if metadata.num_ctas != 1:
@@ -172,7 +228,7 @@ class TritonSource(JitSource):
             parameters=tuple(parameters),
             language=self.language,
             synchronises=metadata.launch_cooperative_grid,
-            may_synchronise=False,
+            may_synchronise=flat.synchronises,
             block=(metadata.num_warps * _WARP, 1, 1),
             shared=metadata.shared,
             scratch=scratch,
