@@ -31,7 +31,7 @@ demo: $(VENV)/ready
 	$(VENV)/bin/ipython --no-banner scripts/demo.ipy
 
 lab: $(VENV)/ready
-	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),lab,cluster,triton]'
+	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[$(CUDA),lab,cluster,triton,numba]'
 	$(VENV)/bin/jupyter lab notebooks
 
 test:
@@ -71,7 +71,7 @@ $(VENV)/ready: $(INSTALLED)
 
 $(OLDEST)/ready: $(INSTALLED)
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install $(PIP_FLAGS) --editable '.[cu13,test,lint,browser,cluster,triton,programs]' mpi4py $(OLDEST_PINS)
+	$(OLDEST)/bin/pip install $(PIP_FLAGS) --editable '.[cu13,test,lint,browser,cluster,triton,numba,programs]' mpi4py $(OLDEST_PINS)
 	touch $@
 
 $(BARE)/ready: $(INSTALLED)

@@ -11,7 +11,7 @@ from .errors import ArgumentError, Unsupported
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a clone beside it.
 _FOLDERS = (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks")
-_PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "triton": "triton"}
+_PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "numba": "numba_cuda", "triton": "triton"}
 
 
 def require(need: str) -> None:

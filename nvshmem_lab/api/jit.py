@@ -1,4 +1,4 @@
-"""A Triton or cuTile kernel on a pool."""
+"""A Triton, Numba or cuTile kernel on a pool."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ Grid = Extent | Callable[[dict[str, Any]], Extent]
 class JitKernel(KeepsReleasedNames):
     """A kernel that is compiled for each kind of arguments. Launch it with `kernel[grid](…)`.
 
-    The grid may be a function of a dict of the arguments.
+    The grid may be a function of a dict of the arguments. Numba's take `[grid, block]` instead.
     """
 
     def __init__(self, source: JitSource, pool: PoolHandle) -> None:
@@ -62,20 +62,25 @@ class JitKernel(KeepsReleasedNames):
 
     def specialised(self, /, *arguments: Any, **named: Any) -> Kernel:
         """The variant that these arguments would launch. Compiling it needs no GPU."""
-        return self._kernel_for(self._source.complete(arguments, named))
+        return self._kernel_for(self._records(self._source.complete(arguments, named)))
 
     def launch(self, *arguments: Any, grid: Grid = 1, **options: Any) -> Result:
         """Kernel arguments go by position. The options are the launch's and the compiler's."""
         own = {name: options.pop(name) for name in self._source.option_names if name in options}
-        return self[grid].options(**options)(*arguments, **own)
+        shape: Any = grid
+        if not self._source.takes_grid_alone:
+            shape = (grid, options.pop("block", 1), options.pop("shared", 0))
+        return self[shape].options(**options)(*arguments, **own)
 
-    def __getitem__(self, grid: Grid) -> JitLauncher:
+    def __getitem__(self, grid: Any) -> JitLauncher:
         if isinstance(grid, str):
-            raise UnknownName(f"{self.name} is a kernel, not a module: {self.name}[grid](…)")
-        return JitLauncher(self, grid, LaunchOptions())
+            raise UnknownName(f"{self.name} is a kernel, not a module: {self._usage}(…)")
+        return JitLauncher(self, self._source.shape(grid), LaunchOptions())
 
     def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
-        raise ArgumentError(f"give a grid first: {self.name}[(1,)](…)")
+        if self._source.takes_grid_alone:
+            raise ArgumentError(f"give a grid first: {self.name}[(1,)](…)")
+        raise ArgumentError(f"give a grid and a block first: {self.name}[1, 32](…)")
 
     def __repr__(self) -> str:
         return f"<{self._source.language} kernel {self.name}({', '.join(self._source.declared)})>"
@@ -86,8 +91,12 @@ class JitKernel(KeepsReleasedNames):
             [name, "a constant" if name in source.constants else "an array or a number"]
             for name in source.declared
         ]
-        usage = f"Launch it with {self.name}[grid]({', '.join(source.declared)})"
+        usage = f"Launch it with {self._usage}({', '.join(source.declared)})"
         return Table(self.name, source.language, ["parameter", "takes"], rows, [usage]).forms()
+
+    @property
+    def _usage(self) -> str:
+        return f"{self.name}[{'grid' if self._source.takes_grid_alone else 'grid, block'}]"
 
     @property
     def _latest(self) -> Kernel:
@@ -102,28 +111,32 @@ class JitKernel(KeepsReleasedNames):
     def _outline(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> Signature:
         return self._source.outline(list(map(self._record, arguments)), self._records(named))
 
-    def _kernel_for(self, given: Mapping[str, Any]) -> Kernel:
+    def _kernel_for(self, records: Mapping[str, Any]) -> Kernel:
         pool = self._pool
         pool._session.require_open()
-        key, build = self._source.variant(self._records(given))
+        key, build = self._source.variant(records)
         if key not in self._variants:
             self._variants[key] = Module(Program(build()), lambda: pool)[self.name]
         self._last_variant = self._variants[key]
         return self._last_variant
 
     def _records(self, named: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: self._record(value) for name, value in named.items()}
+        constants = self._source.constants  # the class of a constant tuple may matter
+        return {
+            name: value if name in constants and isinstance(value, tuple) else self._record(value)
+            for name, value in named.items()
+        }
 
     def _record(self, value: Any) -> Any:
-        if isinstance(value, tuple):  # a constant, whose type may matter
-            return value
+        if isinstance(value, tuple):
+            return tuple(map(self._record, value))
         return Binder(self._pool._session).plain(Records().of(value))
 
 
 class JitLauncher(KeepsReleasedNames):
     """A kernel with its grid. Call it with the kernel's arguments."""
 
-    def __init__(self, kernel: JitKernel, grid: Grid, settings: LaunchOptions) -> None:
+    def __init__(self, kernel: JitKernel, grid: Any, settings: LaunchOptions) -> None:
         self._kernel, self._grid, self._settings = kernel, grid, settings
 
     def options(self, **options: Any) -> JitLauncher:
@@ -153,7 +166,9 @@ class JitLauncher(KeepsReleasedNames):
 
     def _for(self, complete: Mapping[str, Any]) -> tuple[Launcher, dict[str, Any]]:
         given = {name: from_foreign(value) for name, value in complete.items()}
-        kernel = self._kernel._kernel_for(given)
+        records = self._kernel._records(given)
+        kernel = self._kernel._kernel_for(records)
         grid = self._grid(dict(given)) if callable(self._grid) else self._grid
-        passed = {parameter.name: given[parameter.name] for parameter in kernel.parameters}
+        values = self._kernel._source.passed(given, records)
+        passed = {parameter.name: values[parameter.name] for parameter in kernel.parameters}
         return kernel[grid].options(**vars(self._settings)), passed

@@ -115,7 +115,7 @@ class Pool(KeepsReleasedNames):
     def compile(self, source: object, **keywords: Unpack[CompileKeywords]) -> Any:
         """Compile CUDA C++ or read a binary, and load it on every PE, as a `Module`.
 
-        It takes the keywords of `nl.compile`. A Triton or cuTile kernel gives a kernel to launch.
+        It takes the keywords of `nl.compile`. A Triton, Numba or cuTile kernel gives a kernel.
         """
         self._session.require_open()
         if isinstance(source, str | os.PathLike):

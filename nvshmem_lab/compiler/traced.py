@@ -13,6 +13,7 @@ from .frontend.signatures import Kernels
 from .frontend.translation import Translation
 from .ptx.recording import with_recorder
 from .ptx.sites import Site
+from .ptx.variables import VariableSymbol
 from .source_program import SourceProgram
 
 
@@ -75,6 +76,10 @@ class _TracedPtx(TracedProgram, BinaryProgram):
         ptx = with_recorder(untraced.ptx, untraced.unit.file_named, self._numbers)
         pieces = untraced._pieces if ptx == untraced.ptx else [Ptx(ptx.encode())]
         super().__init__(untraced.unit, untraced.options, pieces)
+
+    @property
+    def variables(self) -> list[VariableSymbol]:
+        return self._untraced.variables
 
     @property
     def kernels(self) -> Kernels:

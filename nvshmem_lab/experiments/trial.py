@@ -62,10 +62,12 @@ class Trial:
     def prepared(self, values: Mapping[str, Any]) -> tuple[Launcher | JitLauncher, dict[str, Any]]:
         """The launcher and its arguments."""
         chosen = {name: values[name] for name in self.shape_names if name in values}
-        if isinstance(self.launcher, JitLauncher):
+        if isinstance(self.launcher, Launcher):
+            shape = tuple((self.launcher._geometry._asdict() | chosen).values())
+        elif self.signature.takes_grid_alone:
             shape = chosen.get("grid", self.launcher._grid)
         else:
-            shape = tuple((self.launcher._geometry._asdict() | chosen).values())
+            shape = tuple((dict(zip(SHAPE, self.launcher._grid, strict=False)) | chosen).values())
         launcher = self.kernel[shape].options(**vars(self.launcher._settings))
         return launcher, {name: values[name] for name in self.parameters if name in values}
 

@@ -35,7 +35,8 @@ class Variant(NamedTuple):
 class JitSource(abc.ABC):
     """A kernel in a language that Python embeds. `option_names` are passed like arguments."""
 
-    language: ClassVar[Literal["Triton", "cuTile"]]
+    language: ClassVar[Literal["Triton", "cuTile", "Numba"]]
+    takes_grid_alone: ClassVar[bool] = True
     option_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
@@ -63,6 +64,14 @@ class JitSource(abc.ABC):
                 for name, value in given.items()
             }
         )
+
+    def shape(self, given: Any) -> Any:
+        """What stands in a launch's brackets, as a variant takes it."""
+        return given
+
+    def passed(self, given: Mapping[str, Any], records: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A value for each of a variant's parameters, from the arguments and their records."""
+        return given
 
     def outline(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> Signature:
         """Its parameters, as far as these records tell. A list counts as a choice of scalars."""

@@ -8,12 +8,13 @@ from ..errors import ArgumentError
 from ..support.wording import listed
 from .cutile import TileSource
 from .jit_source import JitSource
+from .numba.source import NumbaSource
 from .triton.source import TritonSource
 
 
 def jit_source(source: object, keywords: CompileKeywords, arch: str) -> JitSource:
     """What `pool.compile` does with anything but a text or a path."""
-    for kind in (TritonSource, TileSource):
+    for kind in (TritonSource, NumbaSource, TileSource):
         if kind.recognises(source):
             if strays := sorted(keywords.keys() - {"arch"}):
                 raise ArgumentError(

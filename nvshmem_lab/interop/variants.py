@@ -13,6 +13,7 @@ from ..compiler.frontend.options import Options
 from ..compiler.frontend.signatures import Kernels, Signature
 from ..compiler.frontend.translation import Translation
 from ..compiler.frontend.unit import Unit
+from ..compiler.ptx.variables import VariableSymbol
 from ..errors import Unsupported
 
 
@@ -30,6 +31,11 @@ class VariantProgram(BinaryProgram):
         return Kernels([self._signature])
 
     @property
+    def variables(self) -> list[VariableSymbol]:
+        """None: those in its code are its compiler's, and the linker may drop them."""
+        return []
+
+    @property
     def is_traceable(self) -> bool:
         return self._ptx_for(self.arch) is not None
 
@@ -45,4 +51,4 @@ class VariantProgram(BinaryProgram):
     @property
     def _holdings(self) -> str:
         code = f"{self._signature.language} compiled {self._signature.name}"
-        return f"{code} to a cubin for {self.arch}"
+        return f"{code} to {self._pieces[0].label}"

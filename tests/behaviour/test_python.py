@@ -71,6 +71,20 @@ def test_pytorch_writes_in_place_and_the_next_kernel_sees_it(pool):
     assert y.numpy()[:, 0].tolist() == [6, 1.5, 3, 4.5]
 
 
+def test_nvshmem4py_says_that_it_needs_a_gpu(pool):
+    def ask():
+        import nvshmem.core
+
+        return nvshmem.core.my_pe()
+
+    pytest.importorskip("nvshmem", reason="nvshmem4py is not installed")
+    if pool.backend == "gpu":
+        assert pool.run(ask) == [0, 1, 2, 3]
+        return
+    with pytest.raises(nl.PythonError, match=r"nvshmem\.core needs a GPU, so on a CPU PE"):
+        pool.run(ask)
+
+
 @needs("cupy")
 def test_cupy_and_nvshmem4py_take_an_array(pool):
     def put_right(y, x):

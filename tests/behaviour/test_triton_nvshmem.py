@@ -203,6 +203,30 @@ def test_a_kernel_for_pytorchs_module_runs_unchanged(pool):
         pool.compile(calls_no_such_function)[1]()
 
 
+def test_pytorchs_own_module(pool):
+    reason = "PyTorch is not installed, or is older than 2.9"
+    theirs = pytest.importorskip(
+        "torch.distributed._symmetric_memory._nvshmem_triton", reason=reason
+    )
+    if not hasattr(theirs, "reduce"):
+        pytest.skip("this PyTorch sees no GPU, or is older than 2.9")
+
+    @theirs.requires_nvshmem
+    @triton.jit
+    def kernel(inbox, total, x, flag, nbytes, n):
+        right = (theirs.my_pe() + 1) % theirs.n_pes()
+        theirs.putmem_signal_block(inbox, x, nbytes, flag, n, 9, right)
+        theirs.signal_wait_until(flag, 0, n)
+        theirs.barrier_all()
+        theirs.reduce(0, total, inbox, n, "sum")
+
+    inbox, total, flag = pool.zeros(128), pool.zeros(128), pool.zeros(1, "i8")
+    launch = pool.compile(kernel)[(1,)].options(check=True, timeout=60)
+    launch(inbox, total, pool.scatter(X.ravel()), flag, 512, 128)
+    assert (inbox.numpy() == np.roll(X, 1, axis=0)).all()
+    assert (total.numpy() == X.sum(axis=0)).all()
+
+
 @triton.autotune(
     [triton.Config({"block": block, "rounds": rounds}, num_warps=1) for block, rounds in [(128, 300), (3, 1), (64, 1)]],
     key=["n"],

@@ -55,6 +55,14 @@ def test_triton_writes_to_its_neighbour(notebook):
     assert notebook.names["inbox"].numpy()[:, 0].tolist() == [384, 0, 128, 256]
 
 
+@pytest.mark.skipif(
+    not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed"
+)
+def test_numba_writes_to_its_neighbour(notebook):
+    notebook.run(block_with("docs/other-kernels.md", "@cuda.jit\ndef")[0])
+    assert notebook.names["inbox"].numpy()[:, 0].tolist() == [384, 0, 128, 256]
+
+
 def test_a_binary_and_a_saved_program(notebook, backend):
     suffix = "cubin" if backend == "gpu" else "ptx"  # the CPU backend runs no cubin
     notebook.run(f"open('scale.cubin', 'wb').write((p := nl.compile({SCALE!r})).cubin)")

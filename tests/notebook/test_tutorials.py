@@ -18,7 +18,7 @@ from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
 
 COURSE = Path(__file__).parents[2] / "notebooks"
 TUTORIALS = sorted(COURSE.glob("*.ipynb"))
-NEEDS = {"10": "nvshmem", "11": "triton", "12": "cluster", "13": "programs"}
+NEEDS = {"10": "nvshmem", "11": "triton numba nvshmem", "12": "cluster", "13": "programs"}
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def with_reruns(cells):
 @pytest.mark.usefixtures("on_backend")
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_gives_its_saved_output_each_time_that_a_cell_runs(path, tmp_path):
-    if need := NEEDS.get(path.stem[:2]):
+    for need in NEEDS.get(path.stem[:2], "").split():
         try:
             tutorials.require(need)
         except nl.Unsupported as error:

@@ -126,7 +126,7 @@ class Signature:
     line: int = 0
     aliases: tuple[str, ...] = ()
     may_synchronise: bool = False
-    language: Literal["CUDA", "Triton", "cuTile"] = "CUDA"
+    language: Literal["CUDA", "Triton", "cuTile", "Numba"] = "CUDA"
     block: tuple[int, int, int] | None = None
     shared: int = 0
     scratch: tuple[int, ...] = ()
@@ -134,7 +134,7 @@ class Signature:
     @property
     def takes_grid_alone(self) -> bool:
         """Whether its compiler chose the block."""
-        return self.language != "CUDA"
+        return self.language in ("Triton", "cuTile")
 
     @property
     def has_limits(self) -> bool:

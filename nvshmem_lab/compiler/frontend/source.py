@@ -24,7 +24,7 @@ MAX_SOURCE_BYTES = 16 << 20
 BINARY_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".tileirbc")
 ACCEPTED = (
     "CUDA C++ text; the path of a .cu, .ptx, .cubin, .fatbin or .tileirbc file; or, for "
-    "pool.compile, a @triton.jit function or a cuTile kernel"
+    "pool.compile, a @triton.jit function, or a Numba or cuTile kernel"
 )
 
 # Those that editors save in. Among the rest are some that misread plain code: Shift JIS 2004 has

@@ -31,6 +31,7 @@ from ..code import CpuCode
 from ..layout import C, size_of
 from .checking import CheckedRunner, Verdict
 from .grids import MAX_SHARED, resident_blocks
+from .host_api import refuse_host_api
 from .loaded import LoadedCode
 from .processor import Processor
 from .reports import status_of, steps_under_way
@@ -62,6 +63,7 @@ class CpuDevice(Device):
         self._teams: dict[int, range] = {}
         self._heap_bytes = self._serial = 0
         self._submission: Submission | None = None
+        refuse_host_api()
 
     def unique_id(self) -> bytes:
         return b""
