@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
+from nvshmem_lab.api.records import Records
 from nvshmem_lab.compiler.program import load
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.runtime.launch.arguments import Binder, by_name
@@ -99,6 +100,7 @@ def test_timing(pool):
 
 
 def bind(pool, signature, *values):
+    values = Records().of(values)
     return Binder(pool._session).arguments(signature, by_name(signature, values, {}), threads=1)
 
 

@@ -174,6 +174,9 @@ def test_what_cannot_be_right_is_refused(pool):
     with pytest.raises(nl.CompileError, match="Unknown attribute 'w'") as caught:
         pool.compile(misspelt)[1, 1]([0, 0])
     assert caught.value.diagnostics[0].line == line_of(misspelt, ".w")
+    with pytest.raises(nl.CompileError, match="getitem") as caught:
+        kernel[1, 1](1.0, 2.0)
+    assert caught.value.diagnostics[0].line == line_of(scale, "*= by")
 
 
 TRIPLE = '#include <nvshmem.h>\nextern "C" __device__ int triple(float *out, float x) { *out = (nvshmem_n_pes() - 1) * x; return 0; }'
@@ -186,7 +189,7 @@ def reverse(out, x):
     i = cuda.grid(1)
     x[i] = triple(x[i])
     cuda.cg.this_grid().sync()
-    out[i] = x[x.size - 1 - i]
+    out.reshape((2, 16))[cuda.blockIdx.x, cuda.threadIdx.x] = x[x.size - 1 - i]
 
 
 @cuda.jit

@@ -34,9 +34,8 @@ def calls_in(trace):
 @triton.jit
 def gather_and_multiply(c, gathered, a, b, arrived, n: tl.constexpr, waits: tl.constexpr):
     peer, me = tl.program_id(0), shmem.my_pe()
-    shmem.half_put_signal_block(
-        gathered + me * n * n, a, n * n, arrived + me, 1, shmem.SIGNAL_SET, peer
-    )
+    slot, flag = gathered + me * n * n, arrived + me
+    shmem.half_put_signal_block(slot, a, n * n, flag, 1, shmem.SIGNAL_SET, peer)
     if waits:
         shmem.signal_wait_until(arrived + peer, shmem.CMP_EQ, 1)
     tile = tl.arange(0, n)[:, None] * n + tl.arange(0, n)[None, :]

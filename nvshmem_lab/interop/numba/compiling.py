@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -105,8 +106,18 @@ def _located(error: Any, function: Any) -> CompileError:
     summary = message[0].strip()
     if _NEEDS_RUNTIME in text:
         summary += "\nFor a new view of an array, set NUMBA_CUDA_ENABLE_NRT=1 and restart Python."
+    if line := _line_of(error, file):
+        return error_at(summary, file, line, 1)
+    return CompileError(f"Numba cannot compile {function.__name__}: {summary}")
+
+
+def _line_of(error: Any, file: str) -> int | None:
     name = re.escape(os.path.basename(file))
-    lines = re.findall(rf'{name}(?:", line | \()(\d+)', text)
-    if not lines:
-        return CompileError(f"Numba cannot compile {function.__name__}: {summary}")
-    return error_at(summary, file, int(lines[0]), 1)
+    if found := re.search(rf'{name}(?:", line | \()(\d+)', plain_text(str(error))):
+        return int(found[1])
+    # An error in typing a call names no place, but the constraint that was being solved has one.
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        place = getattr(frame.f_locals.get("self"), "loc", None)
+        if getattr(place, "filename", None) == file:
+            return getattr(place, "line", None)
+    return None

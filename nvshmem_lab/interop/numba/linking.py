@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
+from numba import cuda
 from numba.cuda.cudadrv.linkable_code import CUSource, LinkableCode, PTXSource
 
 from ...compiler.frontend.options import CompileKeywords
@@ -29,6 +31,7 @@ _DRIVERS_FUNCTIONS = {"vprintf", "__assertfail", "malloc", "free"}
 _WITHOUT_EFFECT = {"NRT_incref", "NRT_decref", "cudaCGGetIntrinsicHandle"}
 # Numba takes this from the device runtime, which is machine code.
 _GRID_SYNC, _OWN_GRID_SYNC = "cudaCGSynchronize", "nvlab_grid_sync"
+_RESHAPE = "numba_attempt_nocopy_reshape"
 _GRID_SYNC_SOURCE = f"""#include <cooperative_groups.h>
 extern "C" __device__ int {_OWN_GRID_SYNC}(unsigned long long, unsigned) {{
     cooperative_groups::this_grid().sync();
@@ -62,6 +65,8 @@ def with_linked_files(ptx: str, files: Iterable[Any], arch: str) -> tuple[str, l
     keywords: CompileKeywords = {"arch": arch, "options": ["-rdc=true"]}
     if _OWN_GRID_SYNC in _missing(ptx):
         modules.append(translate_source(_GRID_SYNC_SOURCE, keywords).ptx)
+    if _RESHAPE in _missing(ptx):
+        files = [*files, str(Path(cuda.__file__).with_name("reshape_funcs.cu"))]
     for code in _linked_code(files) if set(_missing(ptx)) - {_OWN_GRID_SYNC} else ():
         if isinstance(code, SourceFile):
             program = translate_source(code, keywords)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import threading
 from typing import Any
 
 import triton
 
+from ...compiler.ptx import ptx_text
 from ...compiler.toolchain.compilers import compiler_named
 from ...compiler.toolchain.release import code_digest, fingerprint
 from ...errors import Unsupported
@@ -20,6 +22,7 @@ from .linking import with_nvshmem
 _HOOK_LOCK = threading.Lock()
 _INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _LOC = re.compile(r"^\s*\.loc\b.*\n", re.MULTILINE)
+_INLINED_LOC = re.compile(r"\.loc\s+(?!1\s)\d+ \d+ \d+\s+//[^@\n]*(?P<callers>@\[.*)")
 _VERSION = re.compile(r"^\.version (\d+)\.(\d+)", re.MULTILINE)
 
 
@@ -45,7 +48,20 @@ def compile_kernel(source: Source, target: Any, options: dict[str, Any]) -> Any:
 def ptx_of(compiled: Any) -> str:
     # LLVM counts each line of inline assembly as a line of the source, which misplaces loads.
     ptx = _INLINE_ASSEMBLY.sub(lambda block: _LOC.sub("", block[0]), compiled.asm["ptx"])
+    ptx = _with_callers_lines(ptx)
     return _VERSION.sub(_for_our_linker, ptx) if compiled.metadata.nvshmem_calls else ptx
+
+
+def _with_callers_lines(ptx: str) -> str:
+    """Triton 3.6 tells only in a comment where the kernel calls a function of another file."""
+    name = os.path.basename(dict(ptx_text.FILE.findall(ptx)).get("1", ""))
+    caller = re.compile(rf"@\[ {re.escape(name)}:(\d+):(\d+)")
+
+    def moved(directive: re.Match[str]) -> str:
+        found = caller.search(directive["callers"])
+        return f".loc 1 {found[1]} {found[2]}" if found else directive[0]
+
+    return _INLINED_LOC.sub(moved, ptx)
 
 
 def _for_our_linker(directive: re.Match[str]) -> str:
