@@ -4,17 +4,20 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from nvshmem_lab.compiler.nvshmem.device_api import FAMILIES, Family, calls
+from nvshmem_lab.compiler.nvshmem.device_api import FAMILIES, SCOPES, Family, calls
 
 PAGE = Path(__file__).parents[1] / "docs" / "device-api.md"
 _GENERATED = re.compile(r"(<!-- begin generated.*?-->\n).*(<!-- end generated -->)", re.DOTALL)
 
 
+def alternatives(words: tuple[str, ...]) -> str:
+    return f"{{{','.join(words)}}}" if len(words) > 1 else words[0]
+
+
 def pattern_of(family: Family) -> str:
-    variants = ",".join(family.variants)
-    stem = family.pattern.format(
-        t="TYPE_", s="", v=f"{{{variants}}}" if len(family.variants) > 1 else variants
-    )
+    stem = family.pattern.format(t="TYPE_", s="", v=alternatives(family.variants))
+    if "thread" not in family.scopes:
+        return f"`nvshmemx_{stem}_{alternatives(family.scopes)}`"
     prefix = "nvshmemx" if family.is_extension else "nvshmem"
     return f"`{prefix}_{stem}`"
 
@@ -33,9 +36,10 @@ def table() -> str:
     letters = {types: chr(ord("A") + index) for index, types in enumerate(sets)}
     lines = ["| call | types | untyped forms | warp and block | names |", "|---|---|---|---|---|"]
     for family in FAMILIES:
-        scopes = "yes" if len(family.scopes) > 1 else ""
+        scopes = "yes" if family.scopes == SCOPES else ""
         types = letters.get(types_of(family), "")
-        cells = [pattern_of(family), types, untyped_of(family), scopes, str(totals[family])]
+        name = pattern_of(family) + (" †" if family.is_recent else "")
+        cells = [name, types, untyped_of(family), scopes, str(totals[family])]
         lines.append(f"| {' | '.join(cells)} |")
     lines += ["", f"That is {len(calls())} names in all.", "", "| types | `TYPE` is one of |"]
     lines += ["|---|---|", *(f"| {letters[types]} | {', '.join(types)} |" for types in sets)]

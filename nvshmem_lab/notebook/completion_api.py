@@ -21,6 +21,14 @@ _PURPOSES = {
     "mc_ptr": "A multicast address for the team's copies, or null if there is none.",
     "fence": "Orders the caller's earlier puts to each PE before later ones. It completes nothing.",
     "quiet": "Completes the caller's earlier operations. It tells no other PE.",
+    "flush": "Waits until earlier non-blocking puts have read their sources. It completes nothing.",
+    "ask_smem": "The bytes of shared memory that NVSHMEM wants for its bulk copies.",
+    "give_smem": "Lends NVSHMEM shared memory for its bulk copies. The whole block calls it.",
+    "release_smem": "Takes back the shared memory that was lent. The whole block calls it.",
+    "region_start": "Begins a region of the block, whose hints let NVSHMEM batch its transfers.",
+    "region_stop": "Ends the block's region. It completes nothing.",
+    "region_is_active": "Whether the block is in a region that has all of these hints.",
+    "signal_counted_reset": "Sets a counted signal of the calling PE to 0.",
     "p": "Writes one value to dest on that PE. It may arrive after the call returns.",
     "g": "Reads one value from source on that PE.",
     "put": "Copies to dest on that PE. The data may arrive after the call returns.",
@@ -43,6 +51,7 @@ _PURPOSES = {
     "alltoall": "Sends part j of source to PE j of the team. Each part has nelems elements.",
     "fcollect": "Joins every PE's source into dest, in the order of the team.",
     "reduce": "Combines every PE's source, element by element, into dest on all of them.",
+    "maxloc": "Gives every PE the pair with the greatest x. It takes only one element.",
     "reducescatter": "Combines every PE's source, and gives part j of the result to PE j.",
 }
 
@@ -76,7 +85,9 @@ def _notes() -> Mapping[str, str]:
     def note(name: str) -> str:
         if call := _call(name):  # with its parameters' types, it would not fit on the screen
             return f"{call.result} ({', '.join(name for _, name in call.parameters)})"
-        return f"= {constants[name]}" if name in constants else "is a type"
+        if name in constants:
+            return f"= {constants[name]}"
+        return "is a macro" if name.isupper() else "is a type"
 
     return {name: note(name) for name in sorted(device_api.names())}
 

@@ -1,14 +1,20 @@
 """Holds the table against the NVSHMEM that is installed."""
 
+import fnmatch
+import re
+from pathlib import Path
+
 import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.compiler.nvshmem import device_api, real_headers
 from nvshmem_lab.compiler.toolchain import installation
 from nvshmem_lab.compiler.toolchain.compilers import CompileJob, compiler_named
+from nvshmem_lab.compiler.toolchain.nvcc import Nvcc
 from tests.helpers import COMPILERS, needs_nvcc
 
-CALLS = list(device_api.calls().values())
+HAS_RECENT = installation.nvshmem_version() >= (3, 9, 1)
+CALLS = [call for call in device_api.calls().values() if HAS_RECENT or not call.family.is_recent]
 POINT_TO_POINT = [call for call in CALLS if not call.family.is_collective]
 COLLECTIVES = [call for call in CALLS if call.family.is_collective]
 # nvcc takes minutes over these, and gets the same text as NVRTC.
@@ -21,6 +27,7 @@ ONE_A_FAMILY = [
     "nvshmemx_int64_fcollect_warp",
     "nvshmem_uint_xor_reduce",
     "nvshmemx_half_max_reducescatter_block",
+    "nvshmemx_double2_maxloc_reduce_block",
 ]
 
 
@@ -51,16 +58,54 @@ def test_signatures_and_constants_are_those_of_the_real_headers():
         for call in filter(is_in_real_headers, CALLS)
     ]
     constants = device_api.MACROS.copy()
-    for members in device_api.ENUMERATIONS.values():
-        constants |= members
+    types = [
+        name for name in device_api.ENUMERATIONS if HAS_RECENT or not re.search("smem|region", name)
+    ]
+    for name in types:
+        constants |= device_api.ENUMERATIONS[name]
+    if HAS_RECENT:  # what the CPU backend and the slim header take for granted
+        constants |= {
+            "NVSHMEMI_SMEM_DATA_REGION_OFFSET": 1152,
+            "sizeof(nvshmemx_region_attrs_t)": 64,
+        }
     checks += [f'static_assert({name} == {n}, "{name}");' for name, n in constants.items()]
-    checks += [f"{name} of_{name};" for name in device_api.ENUMERATIONS]
+    checks += [f"{name} of_{name};" for name in types]
     source = "\n".join(
-        [real_headers.PRELUDE, "#include <nvshmem.h>\n#include <nvshmemx.h>", *checks]
+        [
+            real_headers.PRELUDE,
+            real_headers.STATUSES,
+            "#include <nvshmem.h>\n#include <nvshmemx.h>",
+            *checks,
+        ]
     )
     job = CompileJob(source, {}, "sm_90", "ptx", True, (installation.require_nvshmem().include,))
     output = compiler_named("nvrtc").compile(job)
     assert output.code, output.log
+
+
+@needs_nvcc
+def test_every_installed_device_call_is_in_the_table_or_named_in_the_manual():
+    include = installation.require_nvshmem().include
+    source = "#include <nvshmem.h>\n#include <nvshmemx.h>"
+    output = Nvcc.find().preprocess(CompileJob(source, {}, "sm_90", include_dirs=(include,)))
+    code = re.sub(r"(?m)^#.*", "", output.code.decode())
+    on_device = r"(?:__device__|\(\(device\)\))[^;{}]*?\b(nvshmemx?_\w+)\s*\([^;{}]*\{"
+    installed = set(re.findall(on_device, code))
+    assert {"nvshmem_float_p", "nvshmemx_barrier_warpgroup"} <= installed, output.log
+    manual = (Path(__file__).parents[2] / "docs" / "device-api.md").read_text()
+    section = manual.partition("## Only in the full build")[2].partition("\n## ")[0]
+    unknown = installed - device_api.names()
+    for pattern in re.findall(r"`(nvshmem\S+)`", section):
+        unknown -= set(fnmatch.filter(unknown, pattern))
+    assert sorted(unknown) == []
+
+
+@pytest.mark.skipif(installation.nvshmem_version() != (3, 4, 5), reason="needs the oldest NVSHMEM")
+@pytest.mark.parametrize("build", ["quick", pytest.param("full", marks=pytest.mark.exhaustive)])
+def test_a_call_that_the_installed_release_lacks_is_named(build):
+    source = calling([device_api.calls()["nvshmemx_quiet_block"]])
+    with pytest.raises(nl.LabError, match=r"nvshmemx_quiet_block is newer than .* 3\.4\.5"):
+        nl.compile(source, build=build)
 
 
 def test_every_call_reduces_to_a_primitive_that_can_be_found_by_its_symbol():

@@ -100,6 +100,8 @@ def test_only_queries_go_unrecorded():
     assert skipped == {
         *("my_pe", "n_pes", "team_my_pe", "team_n_pes", "team_translate_pe", "ptr", "mc_ptr"),
         *("info_get_name", "info_get_version", "vendor_get_version_info"),
+        *("ask_smem", "give_smem", "release_smem", "signal_counted_reset"),
+        *("region_start", "region_stop", "region_is_active"),
     }
 
 

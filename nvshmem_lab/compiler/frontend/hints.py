@@ -9,7 +9,8 @@ from ...errors import Diagnostic
 from ...support.paths import FOLDER_DELETED, current_folder
 from ...support.wording import did_you_mean
 from ..nvshmem import device_api
-from ..nvshmem.real_headers import HOST_CALL
+from ..nvshmem.real_headers import HOST_CALL, lacking
+from ..toolchain.installation import find_nvshmem
 from .source import SourceFile
 from .unit import Unit
 
@@ -72,6 +73,8 @@ def _undefined(name: str, unit: Unit) -> str:
     if name.lower().startswith("nvshmem"):
         if not unit.mentions_nvshmem_header:
             return "the source uses NVSHMEM but does not include it. Add #include <nvshmem.h>."
+        if (call := device_api.calls().get(name)) and call.family.is_recent:
+            return lacking(name) if find_nvshmem() else ""
         return did_you_mean(name, device_api.names())
     for pattern, header in _HEADERS.items():
         if re.fullmatch(pattern, name):

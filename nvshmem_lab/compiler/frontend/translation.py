@@ -180,6 +180,8 @@ class _Translator:
             folders = (installation.require_nvshmem().include, *folders)
         if self._with_real_headers:
             prelude += real_headers.PRELUDE
+            if not unit.words.isdisjoint(device_api.ENUMERATIONS["nvshmemx_status"]):
+                prelude += real_headers.STATUSES
         else:
             headers |= self._our_headers()
             flags = flags if {"-G", "--device-debug"} & set(flags) else ("-lineinfo", *flags)

@@ -23,10 +23,25 @@ TEAMS = {
 COMPARISONS = {"EQ": 0, "NE": 1, "GT": 2, "LE": 3, "LT": 4, "GE": 5}
 SIGNAL_OPERATORS = {"SET": 9, "ADD": 10}
 MACROS = {"NVSHMEM_MAJOR_VERSION": 1, "NVSHMEM_MINOR_VERSION": 3, "NVSHMEM_MAX_NAME_LEN": 256}
+_STATUSES = """SUCCESS ERROR_INVALID_VALUE ERROR_OUT_OF_MEMORY ERROR_NOT_SUPPORTED ERROR_SYMMETRY
+    ERROR_GPU_NOT_SELECTED ERROR_COLLECTIVE_LAUNCH_FAILED ERROR_INTERNAL""".split()
+_SMEM_AMOUNTS = ("RECOMMENDED", "MINIMUM", "BARRIERS_ONLY")
 ENUMERATIONS = {
     "nvshmem_team_id_t": TEAMS,
     "nvshmemx_cmp_type_t": {f"NVSHMEM_CMP_{name}": n for name, n in COMPARISONS.items()},
     "nvshmemx_signal_op_t": {f"NVSHMEM_SIGNAL_{name}": n for name, n in SIGNAL_OPERATORS.items()},
+    "nvshmemx_status": {f"NVSHMEMX_{name}": n for n, name in enumerate(_STATUSES)},
+    "nvshmemx_smem_amount_t": {f"NVSHMEMX_SMEM_{name}": n for n, name in enumerate(_SMEM_AMOUNTS)},
+    "nvshmemx_region_hint_t": {"NVSHMEMX_REGION_HINT_NONE": 0, "NVSHMEMX_REGION_HINT_BATCH_RMA": 1},
+}
+# The other types and macros that calls take, each with its definition.
+DEFINITIONS = {
+    "nvshmem_team_t": "typedef int32_t nvshmem_team_t;",
+    "nvshmemx_team_t": "typedef int32_t nvshmemx_team_t;",
+    "nvshmemx_region_handle_t": "typedef uint64_t nvshmemx_region_handle_t;",
+    "nvshmemx_region_attrs_t": "typedef struct nvshmemx_region_attrs "
+    "{ uint32_t hints; char reserved[60]; } nvshmemx_region_attrs_t;",
+    "NVSHMEMX_REGION_ATTRS_INITIALIZER": "#define NVSHMEMX_REGION_ATTRS_INITIALIZER {0, {0}}",
 }
 ALIASES = {"nvshmem_sync": "nvshmem_team_sync"}
 SCOPES = ("thread", "warp", "block")
@@ -122,10 +137,11 @@ def _same_order(element: Element) -> Element:
 class Family:
     """Calls that share a signature, in which `T` is the element type.
 
-    The CPU runtime implements them in `call_<operation>`. A "query" is not traced.
+    The CPU runtime implements them in `call_<operation>`. A "query" does not communicate, and is
+    not traced.
 
     In `pattern`, `{v}` is the variant. `{t}` is where a type's name goes, and `{s}` where a size
-    in bits or "mem" does.
+    in bits or "mem" does. The oldest NVSHMEM that is supported lacks those that are `is_recent`.
     """
 
     operation: str
@@ -138,6 +154,7 @@ class Family:
     variants: tuple[str, ...] = ("",)
     scopes: tuple[str, ...] = ("thread",)
     is_extension: bool = False
+    is_recent: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in (*get_args(Kind), "query"):
@@ -287,6 +304,31 @@ def _collectives() -> Iterator[Family]:
         )
         yield reduction(_BITWISE, _same_size, ("and", "or", "xor"))
         yield reduction(_ARITHMETIC, _same_values, ("max", "min", "sum", "prod"))
+    pair = Element("double2", "double2", "f", 16)
+    yield Family(
+        "maxloc", "collective", "{t}maxloc_reduce", "int", data, (pair,), scopes=("block",)
+    )
+
+
+def _recent_extensions() -> Iterator[Family]:
+    recent = functools.partial(Family, is_extension=True, is_recent=True)
+    update, floats = "T *target, T value, int pe", _elements("half float double")
+    for variant, result in [("add", "void"), ("fetch_add", "T")]:
+        yield recent(
+            "atomic", "atomic", "{t}atomic_{v}", result, update, floats, variants=(variant,)
+        )
+    for name, scopes in [("fence", SCOPES[1:]), ("quiet", SCOPES[1:]), ("flush", SCOPES)]:
+        yield recent(name, "order", name, "void", "", scopes=scopes)
+    for name, result, parameters, scope in [
+        ("ask_smem", "int", "nvshmemx_smem_amount_t flag", "thread"),
+        ("give_smem", "void", "void *smem, size_t size", "thread"),
+        ("release_smem", "void", "", "thread"),
+        ("region_start", "int", "uint64_t *handle, const nvshmemx_region_attrs_t *attrs", "block"),
+        ("region_stop", "int", "uint64_t handle", "block"),
+        ("region_is_active", "int", "uint32_t hints, int *active", "thread"),
+        ("signal_counted_reset", "void", "uint64_t *signal_addr", "thread"),
+    ]:
+        yield recent(name, "query", name, result, parameters, scopes=(scope,))
 
 
 FAMILIES = (
@@ -295,6 +337,7 @@ FAMILIES = (
     *_signals_and_waits(),
     *_atomics(),
     *_collectives(),
+    *_recent_extensions(),
 )
 
 
@@ -361,4 +404,4 @@ def primitive_of(symbol: str) -> Call | None:
 def names() -> frozenset[str]:
     """Every identifier that the slim header can provide."""
     constants = itertools.chain.from_iterable(ENUMERATIONS.values())
-    return frozenset([*calls(), *constants, *ENUMERATIONS, *MACROS, *ALIASES, "nvshmem_team_t"])
+    return frozenset([*calls(), *constants, *ENUMERATIONS, *MACROS, *ALIASES, *DEFINITIONS])

@@ -51,7 +51,7 @@ def host_calls() -> Mapping[str, HostCall]:
     found = []
     for call in device_api.calls().values():
         operation = call.family.operation
-        if call.scope != "thread":
+        if call.scope != "thread" or call.family.is_recent:
             continue
         if operation in _BLOCKING or call.family.kind == "query":
             found.append(HostCall(call.name, call, is_on_stream=False))

@@ -14,7 +14,7 @@ from .device_api import Call
 from .host_api import HostCall, host_calls
 
 HEADER_NAMES = (*slim_header.HEADER_NAMES, "nvshmem_host.h")
-HOST_DECLARATIONS = Path(__file__).parent / "include" / "nvshmem_host.h"
+_HOST_DECLARATIONS = Path(__file__).parent / "include" / "nvshmem_host.h"
 
 _LAUNCH_HEADERS = [f"{each}/nvshmemx_collective_launch_apis.h" for each in ("device", "c_api")]
 _DRIVER_NAME = re.compile(r"CU[a-z_]|cu[A-Z]|CUDA_(SUCCESS|ERROR_|VERSION)")
@@ -28,8 +28,9 @@ def host_header(words: Set[str], pastes_tokens: bool) -> str:
     return "\n".join(
         [
             "#ifndef NVLAB_HOST_HEADER\n#define NVLAB_HOST_HEADER",
-            HOST_DECLARATIONS.read_text(),
+            "#include <stdint.h>",
             *slim_header.constants(words),
+            _HOST_DECLARATIONS.read_text(),
             *_incidental_includes(words, names),
             "#ifdef __CUDACC__",
             *slim_header.primitive_declarations(on_device),

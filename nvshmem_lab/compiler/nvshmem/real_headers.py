@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from ..toolchain import installation
+
 # What the real headers take from the host's C++ library, and NVRTC does not have.
 PRELUDE = """\
 #ifdef __CUDACC_RTC__
@@ -12,6 +14,12 @@ PRELUDE = """\
 #include <cuda/std/cstdint>
 #include <stdint.h>
 #define nvshmem_sync nvshmem_team_sync
+#endif
+"""
+# Older releases give NVSHMEMX_SUCCESS and the errors only to nvcc.
+STATUSES = """\
+#if defined(__CUDACC_RTC__) && __has_include(<non_abi/nvshmemx_error.h>)
+#include <non_abi/nvshmemx_error.h>
 #endif
 """
 
@@ -27,6 +35,15 @@ _MISNAMED = [
     (re.compile(rb"(_Z\d+nvshmemi_transfer_put_signal\w+?)y(14nvshmemi_amo_t)"), rb"\1m\2"),
     (re.compile(rb"(_Z\d+nvshmemi_transfer_rma_[pg]I)a(E)"), rb"\1c\2"),
 ]
+
+
+def lacking(name: str) -> str:
+    """What to tell of a call in the table that the installed release does not have."""
+    return (
+        f"{name} is newer than the installed NVSHMEM {installation.require_nvshmem().version}, so "
+        "here it runs only on the CPU backend. For a GPU, install NVSHMEM 3.9.1 or later: "
+        f"pip install --upgrade nvidia-nvshmem-cu{installation.cuda_major()}"
+    )
 
 
 def with_library_names(code: bytes) -> bytes:

@@ -24,8 +24,7 @@ _PREAMBLE = """\
 #include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
-typedef int32_t nvshmem_team_t;"""
+#include <stdio.h>"""
 _BIT_CAST = """\
 template <class To, class From> __device__ __forceinline__ To nvlab_bits(From from) {
     To to;
@@ -75,6 +74,7 @@ def mentioned(table: Mapping[str, T], words: Set[str], pastes_tokens: bool) -> l
 
 def constants(words: Set[str]) -> Iterable[str]:
     yield real_names.configuration(words)
+    yield from device_api.DEFINITIONS.values()
     for name, value in {**device_api.MACROS, **device_api.ALIASES}.items():
         yield f"#define {name} {value}"
     for name, members in device_api.ENUMERATIONS.items():

@@ -12,7 +12,7 @@ import functools
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...errors import CompileError
+from ...errors import CompileError, Unsupported
 from ...support.notices import progress
 from ...support.wording import listed
 from ..elf.sections import symbol_table
@@ -31,6 +31,7 @@ from .wrapper_text import wrapper
 # A wrapper's registers count against its caller's __launch_bounds__, which can allow as few as 32.
 _FLAGS = ("-maxrregcount=32",)
 _EVERYTHING = "#include <nvshmem.h>\n#include <nvshmemx.h>"
+_LACKED = 'error: identifier "nvshmemx_'
 _INCLUDE = Path(__file__).parent / "include"
 
 # The primitives that include/recorder.cu calls.
@@ -40,7 +41,8 @@ RECORDER_NEEDS = ("nvshmem_team_n_pes", "nvshmem_team_translate_pe")
 def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -> tuple[bytes, ...]:
     """Relocatable cubins that define these primitives."""
     nvshmem, cache = installation.require_nvshmem(), user_cache()
-    jobs = {group: _job(group, arch) for group in sorted(set(map(_group, primitives)))}
+    wanted = {_group(primitive): primitive for primitive in primitives}
+    jobs = {group: _job(group, arch) for group in sorted(wanted)}
     code = code_digest(wrapper_objects, without_unused_variables, symbol_table, with_library_names)
     settings = (code, compiler.identity(), nvshmem.identity())
     keys = {group: cache_key("wrappers", settings, job) for group, job in jobs.items()}
@@ -52,6 +54,8 @@ def wrapper_objects(primitives: Iterable[Call], compiler: Compiler, arch: str) -
         with notice, contextlib.closing(run_in_children(tasks)) as outputs:
             for index, output in outputs:
                 group = missing[index]
+                if not output.code and wanted[group].family.is_recent and _LACKED in output.log:
+                    raise Unsupported(real_headers.lacking(wanted[group].name))
                 if not output.code:
                     raise CompileError(
                         f"NVSHMEM {nvshmem.version}'s {group} did not build for "
@@ -80,6 +84,8 @@ def recorder_object(compiler: Compiler, arch: str) -> bytes:
 
 def _group(primitive: Call) -> str:
     """The object that holds a primitive's wrapper, named as a progress message shows it."""
+    if primitive.family.is_recent:  # a release that lacks it can still build the others
+        return f"newer {primitive.family.operation} calls"
     if primitive.family.kind == "barrier":
         return "barriers"
     if primitive.family.kind == "collective":

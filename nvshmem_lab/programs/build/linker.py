@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...compiler.frontend import diagnostics
-from ...compiler.nvshmem.host_header import HOST_DECLARATIONS
+from ...compiler.nvshmem.host_header import host_header
 from ...compiler.toolchain.cache import Entry, cache_key, user_cache
 from ...compiler.toolchain.contract import CompileJob
 from ...compiler.toolchain.nvcc import capture
@@ -31,8 +31,8 @@ _PROBLEM = re.compile(
 
 def native_job(name: str, sources: ProgramSources, mpi: Mpi | None = None) -> ObjectJob:
     """The job for one of the files in native/."""
-    paths = [*sorted(NATIVE_FOLDER.glob("*.h")), HOST_DECLARATIONS]
-    headers = {path.name: path.read_text() for path in paths}
+    headers = {path.name: path.read_text() for path in sorted(NATIVE_FOLDER.glob("*.h"))}
+    headers["nvshmem_host.h"] = host_header(frozenset(), pastes_tokens=False)
     chosen = [flag for flag in sources.flags.compiling if flag.startswith("-ccbin")]
     job = CompileJob(
         source=(NATIVE_FOLDER / name).read_text(),

@@ -42,7 +42,8 @@ _IN_DEVICE_LIBRARY = re.compile(r"malloc|free|vprintf|cuda\w+|__\w+")
 _HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh")
 _UNKNOWN_NAME = re.compile(
-    r"""identifier "(\w+)"|[‘'](\w+)[’'] (?:was not|does not)|^(\S+): No such"""
+    r"""(?:identifier |calling a __device__ function\()"(\w+)"""
+    r"""|[‘'](\w+)[’'] (?:was not|does not)|^(\S+): No such"""
 )
 _IN_THE_EXTRA = re.compile(r"nvtx3/.*|nvml\.h|cuda_profiler_api\.h|curand\w*\.h")
 # In DWARF 5, addr2line before 2.41 misnames the file that a #line directive gives.

@@ -1,15 +1,46 @@
 // What NVSHMEM's atomics do to a word.
 #pragma once
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include "variant.cuh"
+
+INLINE double to_double(Variant variant, u64 bits) {
+    if (variant.kind() == 'E') return __bfloat162float(__ushort_as_bfloat16(bits));
+    if (variant.size() == 2) return __half2float(__ushort_as_half(bits));
+    return variant.size() == 4 ? __uint_as_float(bits) : __longlong_as_double(bits);
+}
+
+INLINE u64 from_double(Variant variant, double value) {
+    if (variant.kind() == 'E') return __bfloat16_as_ushort(__float2bfloat16(value));
+    if (variant.size() == 2) return __half_as_ushort(__float2half(value));
+    return variant.size() == 4 ? __float_as_uint(value) : __double_as_longlong(value);
+}
 
 INLINE u64 updated(Variant variant, u64 old, u64 first, u64 second) {
     if (variant.has(F_COMPARE)) return old == low_bytes(first, variant.size()) ? second : old;
     if (variant.has(F_SET) || variant.has(F_SWAP)) return first;
     if (variant.has(F_INC)) return old + 1;
+    if (variant.has(F_ADD) && variant.kind() == 'f')
+        return from_double(variant, to_double(variant, old) + to_double(variant, first));
     if (variant.has(F_ADD)) return old + first;
     if (variant.has(F_AND)) return old & first;
     if (variant.has(F_OR)) return old | first;
     return variant.has(F_XOR) ? old ^ first : old;
+}
+
+// There is no such instruction for two bytes, so it goes by the word that holds them.
+INLINE bool replace_half(char *place, u64 old, u64 next) {
+    u32 *word = (u32 *)((u64)place & ~3ull);
+    const u32 shift = (u64)place % 4 * 8, rest = fresh(*word) & ~(0xffffu << shift);
+    const u32 expected = rest | (u32)old << shift;
+    return atomicCAS_system(word, expected, rest | (u32)next << shift) == expected;
+}
+
+INLINE bool replace(char *place, u32 size, u64 old, u64 next) {
+    if (size == 2) return replace_half(place, old, next);
+    if (size == 4) return atomicCAS_system((u32 *)place, (u32)old, (u32)next) == old;
+    return atomicCAS_system((u64 *)place, old, next) == old;
 }
 
 OUTLINE u64 apply_atomic(Variant variant, char *place, u64 first, u64 second) {
@@ -19,9 +50,7 @@ OUTLINE u64 apply_atomic(Variant variant, char *place, u64 first, u64 second) {
         const u64 next = low_bytes(updated(variant, old, first, second), size);
         if (next == old) return old;
         this_pe()->has_progressed = true;
-        const u64 found = size == 4 ? atomicCAS_system((u32 *)place, (u32)old, (u32)next)
-                                    : atomicCAS_system((u64 *)place, old, next);
-        if (found == old) return old;
+        if (replace(place, size, old, next)) return old;
     }
 }
 
@@ -32,6 +61,6 @@ INLINE u32 access_of(Variant variant) {
     access |= fetches ? READS | ACQUIRES : IS_PUT;
     access |= variant.only_fetches() ? 0 : WRITES;
     access |= variant.has(F_SET) ? OVERWRITES : 0;
-    access |= variant.has(F_ADD) || variant.has(F_INC) ? ADDS : 0;
+    access |= (variant.has(F_ADD) || variant.has(F_INC)) && variant.kind() != 'f' ? ADDS : 0;
     return overwrites || variant.only_fetches() ? access : access | IS_USED;
 }

@@ -52,6 +52,7 @@ INLINE void start(Block *block) {
     block->index[2] = row / grid->size[1];
     block->number = grid->first_block + number;
     block->key = key_of(pe, grid) | (u64)block->number << KEY_BLOCK_SHIFT;
+    block->region = 0;
     block->now = 1;
     block->barrier_time = block->follows_stale_wait = 0;
     block->unfinished_calls = nullptr;

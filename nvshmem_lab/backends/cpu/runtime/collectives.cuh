@@ -1,8 +1,5 @@
 // Collectives. The members meet, each does its share, and they meet again.
 #pragma once
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "teams.cuh"
 #include "transfers.cuh"
 
@@ -121,18 +118,6 @@ ENTRY(int, exchange)(Variant variant, int id, u64 dest, u64 source, u64 count) {
                          });
 }
 
-INLINE double to_double(Variant variant, u64 bits) {
-    if (variant.kind() == 'E') return __bfloat162float(__ushort_as_bfloat16(bits));
-    if (variant.size() == 2) return __half2float(__ushort_as_half(bits));
-    return variant.size() == 4 ? __uint_as_float(bits) : __longlong_as_double(bits);
-}
-
-INLINE u64 from_double(Variant variant, double value) {
-    if (variant.kind() == 'E') return __bfloat16_as_ushort(__float2bfloat16(value));
-    if (variant.size() == 2) return __half_as_ushort(__float2half(value));
-    return variant.size() == 4 ? __float_as_uint(value) : __double_as_longlong(value);
-}
-
 OUTLINE u64 combine(Variant variant, u64 a, u64 b) {
     if (variant.kind() == 'f' || variant.kind() == 'E') {
         const double x = to_double(variant, a), y = to_double(variant, b);
@@ -184,5 +169,22 @@ ENTRY(int, reducescatter)(Variant variant, int id, u64 dest, u64 source, u64 cou
                 store_bits(there(dest + i * size, size, size, WRITES, this_pe()->rank), size,
                            total);
             }
+        });
+}
+
+// NVSHMEM reduces the first element, whatever the count. Of equal ones, the last is kept.
+ENTRY(int, maxloc)(Variant variant, int id, u64 dest, u64 source, u64) {
+    return reduce_together(
+        variant, id, call_of(variant, REDUCE, dest, 1), source, [&](Team team, int me) {
+            if (me) return;
+            double2 best;
+#pragma unroll 1
+            for (int rank = 0; rank < team.size; ++rank) {
+                const double2 pair = *(double2 *)there(source, 16, 16, READS, team.pe(rank));
+                if (!rank || !(best.x > pair.x)) best = pair;
+            }
+#pragma unroll 1
+            for (int rank = 0; rank < team.size; ++rank)
+                *(double2 *)there(dest, 16, 16, WRITES, team.pe(rank)) = best;
         });
 }

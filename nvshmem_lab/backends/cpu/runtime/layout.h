@@ -265,6 +265,7 @@ struct Block {
     u8 *status;
     u32 *resume;
     char *saved;
+    u64 region;  // its handle, or 0 outside one; see hints.cuh
     u32 index[3];
     u32 number;
     u32 now;

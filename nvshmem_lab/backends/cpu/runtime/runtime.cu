@@ -2,6 +2,7 @@
 #include <nvshmem.h>
 
 #include "collectives.cuh"
+#include "hints.cuh"
 #include "library.cuh"
 #include "programs.cuh"
 #include "stalls.cuh"

@@ -3,9 +3,16 @@
 #include "atomics.cuh"
 #include "checker/late.cuh"
 
-ENTRY(void, fence)(Variant) {
-    if (CHECKED) check_nvshmem_fence(FENCED);
-    __threadfence_system();
+template <class Work> INLINE void alone_or_as_group(Variant variant, Work work) {
+    if (variant.scope() == THREAD_SCOPE) return work();
+    as_group(variant, 0, work);
+}
+
+ENTRY(void, fence)(Variant variant) {
+    alone_or_as_group(variant, [] {
+        if (CHECKED) check_nvshmem_fence(FENCED);
+        __threadfence_system();
+    });
 }
 
 INLINE void quiet() {
@@ -14,7 +21,24 @@ INLINE void quiet() {
     __threadfence_system();
 }
 
-ENTRY(void, quiet)(Variant) { quiet(); }
+ENTRY(void, quiet)(Variant variant) {
+    alone_or_as_group(variant, [] { quiet(); });
+}
+
+// It frees the sources of earlier puts. A late one has kept no copy of its source, so it lands.
+ENTRY(void, flush)(Variant variant) {
+    as_group(variant, 0, [] {
+        if (!CHECKED) return;
+        const Moment moment = now();
+        land_those(this_pe(), [&](const Pending &each) {
+            return each.access & IS_PUT && each.access & IS_NONBLOCKING &&
+                   moment.follows(each.moment.event, HAPPENED);
+        });
+        Knowledge *known = spelled_out(moment);
+        add(known, FLUSHED, about(known->of[HAPPENED], moment.event.key, KEY_PE_SHIFT));
+        come_to_know(known);
+    });
+}
 
 // `from` is the host's address. `manner` is IS_NONBLOCKING or 0.
 OUTLINE void send(u64 dest, const char *from, u64 nbytes, u32 alignment, int pe, u32 manner) {

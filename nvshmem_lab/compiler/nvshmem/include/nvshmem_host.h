@@ -31,26 +31,12 @@ enum {
     NVSHMEM_STATUS_INVALID = INT_MAX
 };
 
-enum nvshmemx_status {
-    NVSHMEMX_SUCCESS,
-    NVSHMEMX_ERROR_INVALID_VALUE,
-    NVSHMEMX_ERROR_OUT_OF_MEMORY,
-    NVSHMEMX_ERROR_NOT_SUPPORTED,
-    NVSHMEMX_ERROR_SYMMETRY,
-    NVSHMEMX_ERROR_GPU_NOT_SELECTED,
-    NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED,
-    NVSHMEMX_ERROR_INTERNAL
-};
-
 enum {
     NVSHMEMX_INIT_THREAD_PES = 1,
     NVSHMEMX_INIT_WITH_MPI_COMM = 2,
     NVSHMEMX_INIT_WITH_SHMEM = 4,
     NVSHMEMX_INIT_WITH_UNIQUEID = 8
 };
-
-typedef int32_t nvshmem_team_t;
-typedef nvshmem_team_t nvshmemx_team_t;
 
 // Programs send it to each other by its size.
 typedef struct {

@@ -7,6 +7,7 @@ enum Aspect {
     VISIBLE,   // stores that this thread is sure to see
     RELEASED,  // one for each Distance: what a fence of at least that scope has followed
     SIGNALLED = RELEASED + 3,  // what happened before an NVSHMEM signal, which needs no fence
+    FLUSHED,                   // non-blocking puts that have read their sources
     FENCED,                    // puts that arrive before their PE's later ones to the same target
     COMPLETE,                  // puts and non-blocking calls that a quiet has followed
     COMPLETE_BY_HOST,          // the same, where the quiet was the host's and they were not
@@ -169,6 +170,8 @@ OUTLINE bool has_landed(Event event, u32 access, Known known, int pe, bool is_st
     if (covers(in(known, COMPLETE), event) || time_of(in(known, VOUCHED), ticket(event)))
         return true;
     if (!is_strict && covers(in(known, COMPLETE_BY_HOST), event)) return true;
+    const bool is_source = (access & (READS | WRITES | IS_REMOTE)) == READS;
+    if (is_source && covers(in(known, FLUSHED), event)) return true;
     return !(access & IS_NONBLOCKING) && covers(in(known, DELIVERED + pe), event);
 }
 

@@ -55,7 +55,7 @@ INLINE void watch_until_quiet(u64 address, u32 access) {
 
 OUTLINE void drop_finished_calls(Block *block, Known known) {
     for (Pending **link = (Pending **)&block->unfinished_calls; Pending *call = *link;) {
-        if (has_landed(call->moment.event, IS_NONBLOCKING, known, 0)) {
+        if (has_landed(call->moment.event, call->access, known, 0)) {
             remove_pending(link);
         } else {
             link = &call->next;
