@@ -128,7 +128,13 @@ def assert_links(calls, **keywords):
 
 @pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
 def test_every_point_to_point_call_links(compiler):
-    assert_links(POINT_TO_POINT, compiler=compiler)
+    assert_links([call for call in POINT_TO_POINT if not call.family.is_recent], compiler=compiler)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not HAS_RECENT, reason="needs NVSHMEM 3.9.1")
+def test_every_recent_call_links():
+    assert_links([call for call in CALLS if call.family.is_recent])
 
 
 @pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
