@@ -36,7 +36,8 @@ FOR_NVCC = {
     "dlfcn.h, and the host API": "#include <dlfcn.h>\n"
     + PUT
     + "int main() { nvshmem_init(); k<<<1, 1>>>((int*)nvshmem_malloc(4)); }",
-    "a type that nvcc has with no include": "__global__ void k(int* o) { *o = ushort(1); }",
+    "a type that nvcc has with no include": "using namespace std;\n"
+    "__global__ void k(int* o) { *o = ushort(byte{1}); }",
     "a host call that only NVSHMEM's headers declare": PUT
     + "int on_host() { return NVSHMEM_TEAM_WORLD_INDEX + nvshmem_n_pes(); }",
 }
@@ -93,6 +94,7 @@ def test_a_typo_behind_host_code_is_what_nvcc_reports():
         K.replace("1;", "1"),
         K.replace("1;", "x;"),
         K.replace("1;", "o;"),
+        K.replace("1;", "cg::this_grid().size();"),
         K.replace("1;", "threadIdx.w;"),
         K.replace("__global__", "__global_"),
         "#include <cuda_fp61.h>\n" + K,

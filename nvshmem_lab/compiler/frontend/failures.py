@@ -52,9 +52,11 @@ def may_be_nvrtcs_limit(error: Diagnostic, unit: Unit, nvcc: NvccHeaders | None)
     if whole.headers.keys() != unit.headers.keys():  # a header of the user's was cut out
         return True
     is_device_code = is_in_device_code(error, unit)
-    undefined = _name_in(_UNDEFINED, error)
+    undefined = _name_in(_UNDEFINED, error) or _undefined_namespace(error)
     if undefined.lower().startswith("nvshmem"):
-        is_known = undefined in host_calls() or real_names.is_in_real_headers(undefined)
+        is_known = undefined in (*host_calls(), "nvshmemx") or real_names.is_in_real_headers(
+            undefined
+        )
         return not is_device_code and (is_known or bool(HOST_CALL.fullmatch(undefined)))
     if name := undefined or _name_in(_NO_MEMBER, error):
         is_local = is_device_code and bool(undefined)
@@ -109,6 +111,12 @@ def _missed_names(error: Diagnostic, unit: Unit) -> list[str]:
         if not (is_device_code and (HOST_CALL.fullmatch(name) or name in device_api.names()))
         and real_names.is_in_real_headers(name)
     ]
+
+
+def _undefined_namespace(error: Diagnostic) -> str:
+    """The message does not name it, so it is known only where no macro hides it."""
+    written = re.match(r"(\w+)\s*::", error.source_line[error.column - 1 :])
+    return written[1] if written and _NO_NAMESPACE in error.message else ""
 
 
 def _name_in(pattern: re.Pattern[str], error: Diagnostic) -> str:

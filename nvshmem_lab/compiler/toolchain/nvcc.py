@@ -27,6 +27,7 @@ REMEDY = "Install a CUDA toolkit (for CUDA 13: pip install 'cuda-toolkit[nvcc,nv
 
 _HELPERS = ("nvcc", "nvcc.profile", "ptxas", "nvlink", "../nvvm/bin/cicc")
 _OPTIONS_FILE = re.compile(r"-(?:optf|-options-file)[= ]+(\S+)")
+_LINKED_FOLDER = re.compile(r"^include\d+/", re.MULTILINE)
 _LINE_MARKER = re.compile(rb'^# 1 "(.*)"', re.MULTILINE)
 
 
@@ -86,7 +87,9 @@ class Nvcc:
 
     def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:
-            return self._run(Path(name), f"-{job.product}", *write_job(job, Path(name)))
+            code, log = self._run(Path(name), f"-{job.product}", *write_job(job, Path(name)))
+        folders = {f"include{n}/": f"{folder}/" for n, folder in enumerate(job.include_dirs)}
+        return ToolOutput(code, _LINKED_FOLDER.sub(lambda m: folders.get(m[0], m[0]), log))
 
     def link(self, link: Link) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:

@@ -16,7 +16,8 @@ from .steps import run_step
 _WORD = re.compile(r"[A-Za-z_]\w*")
 # Macros, functions, types and constants, but not parameters, members or local variables.
 _DECLARED = re.compile(
-    r"""\b(?:define|struct|class|enum|using)\ (\w+) | [\w*&]\ (\w+)\ ?\(
+    r"""\b(?:define|struct|enum\ class|class|enum|using|namespace)\ (\w+)
+      | [\w*&]\ (\w+)\ ?\(
       | \btypedef\b[^;{]*?\b(\w+)\s*; | \}\ ?(\w+); | \b(cuda[A-Z]\w+|[A-Z]\w+_\w+)""",
     re.VERBOSE,
 )
