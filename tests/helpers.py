@@ -46,6 +46,12 @@ __global__ void spin(int* out, int who) {
 """
 
 
+def lines_named(source, *names):
+    """The numbers of a file's lines that end in a comment of one of these words."""
+    lines = enumerate(source.read_text().splitlines(), start=1)
+    return [number for number, line in lines if line.rpartition("  // ")[2] in names]
+
+
 def is_running(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from ..errors import ArgumentError
 from ..runtime import values
-from ..runtime.arrays import HeapArray
+from ..runtime.arrays import HeapArray, TiledArray
 from ..runtime.memory import Memory
+from ..runtime.tensor_maps import tiled
 from ..runtime.values import Array
 from ..support.compatibility import KeepsReleasedNames
 from ..support.sizes import strides_of
@@ -104,6 +105,14 @@ class SymmetricArray(KeepsReleasedNames):
             rows = values.rows_for(np.asarray(pe), True, self._pes, "peer")
             chosen = [row.item() if row.size == 1 else row for row in rows]
         return PeerArray(self, [values.checked_pe(each, self._pes) for each in chosen])
+
+    def tensor_map(self, box: int | tuple[int, ...], swizzle: int = 0) -> TensorMapOfArray:
+        """A tiled tensor map of each PE's own copy, to pass for a `CUtensorMap`.
+
+        `box` has its axes in this array's order, though a kernel's coordinates begin with the last.
+        `swizzle` is 0, 32, 64 or 128 bytes.
+        """
+        return TensorMapOfArray(self, tiled(self._array, box, swizzle))
 
     def peer_pointers(self) -> SymmetricArray:
         """Each PE's address of this array, as `uint64`, for loads and stores with no NVSHMEM call.
@@ -198,6 +207,19 @@ class SymmetricArray(KeepsReleasedNames):
         return whole._holding(
             HeapArray(whole._array.memory, self.shape, self.dtype, self._array.start)
         )
+
+
+class TensorMapOfArray:
+    """What `x.tensor_map(box)` gives: an argument for a kernel's `CUtensorMap`."""
+
+    def __init__(self, array: SymmetricArray, tiled: TiledArray) -> None:
+        self._array, self._tiled = array, tiled
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("only a kernel can use a tensor map")
+
+    def __repr__(self) -> str:
+        return f"{self._array!r}.tensor_map(box={self._tiled.box}, swizzle={self._tiled.swizzle})"
 
 
 class PeerArray:

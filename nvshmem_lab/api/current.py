@@ -57,7 +57,16 @@ class PoolSlot:
                 if (pes, backend, mps, cluster) != (old.pes, old.backend, old.mps, old.cluster):
                     if not may_discard:
                         _refuse_if_it_holds_arrays(old, pes or old.pes, backend)
-                    self._replace(Pool(pes, backend, check=old.check, mps=mps, cluster=cluster))
+                    self._replace(
+                        Pool(
+                            pes,
+                            backend,
+                            check=old.check,
+                            mps=mps,
+                            cluster=cluster,
+                            multicast=old.multicast,
+                        )
+                    )
             self._named_backend = named_backend
             assert self._pool is not None
             return self._pool

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..backends.choice import open_backend
-from ..backends.contract import Backend, DeviceInfo
+from ..backends.contract import Backend, BackendWithSpare, DeviceInfo
 from ..compiler.frontend.options import CompileKeywords
 from ..compiler.program import Program, Source, translate_source
 from ..errors import ArgumentError
@@ -56,6 +56,7 @@ class Pool(KeepsReleasedNames):
         check: bool = False,
         mps: bool = True,
         cluster: Any = None,
+        multicast: bool = False,
     ) -> None:
         check_pe_count(pes)
         if cluster is not None:
@@ -67,10 +68,10 @@ class Pool(KeepsReleasedNames):
         else:
             local = _opened(backend, pes and int(pes), mps)
             self._session = Session(local)
-            self._spare = SpareWorkers(lambda: Session(local.spare()))
+            self._spare = SpareWorkers(lambda: Session(cast(BackendWithSpare, local).spare()))
         self._session.closers.callback(self._spare.close)
         self.mps, self.cluster = mps, cluster
-        self.check = check
+        self.check, self.multicast = check, multicast
         self._close = weakref.finalize(self, self._session.close)
 
     @property
@@ -81,6 +82,15 @@ class Pool(KeepsReleasedNames):
     @check.setter
     def check(self, value: bool) -> None:
         self._session.checks_every_launch = value
+
+    @property
+    def multicast(self) -> bool:
+        """Whether `nvshmemx_mc_ptr` gives addresses on the CPU. It can be set."""
+        return self._session.has_multicast
+
+    @multicast.setter
+    def multicast(self, value: bool) -> None:
+        self._session.has_multicast = value
 
     @property
     def pes(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runtime.arrays import HeapArray, PeerAddress
 from ..runtime.launch.options import LaunchOptions
-from .array import PeerArray, SymmetricArray
+from .array import PeerArray, SymmetricArray, TensorMapOfArray
 from .foreign import from_foreign
 from .per_pe import PerPE
 from .team import Team
@@ -31,6 +31,9 @@ class Records:
             return value._array
         if isinstance(value, PeerArray):
             return PeerAddress(self.of(value._array), value._pes)
+        if isinstance(value, TensorMapOfArray):
+            self.of(value._array)
+            return value._tiled
         if isinstance(value, Team):
             return value._team
         if isinstance(value, list | tuple):

@@ -6,6 +6,8 @@ decides where each array goes, so it can put everything back after it has replac
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -22,6 +24,7 @@ Dim3 = tuple[int, int, int]
 OUTPUT_LIMIT = 1 << 20
 # How many teams a pool can have, beside the predefined ones.
 MAX_TEAMS = 16
+MOST_CLUSTER_BLOCKS = 16
 # How many streams a sequence can use.
 MAX_STREAMS = 8
 # A read or a write of at least this much is the only one in its message.
@@ -48,32 +51,62 @@ class Pointer(NamedTuple):
     peer: int | None = None
 
 
+class TensorMap(NamedTuple):
+    """A tiled tensor map, of elements of a PTX `type`. The axes begin with the innermost."""
+
+    pointer: Pointer
+    type: str
+    sizes: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle: int
+
+    @property
+    def strides(self) -> list[int]:
+        """In bytes, of every axis but the innermost."""
+        counts = itertools.accumulate(self.sizes[:-1], operator.mul)
+        return [self.pointer.itemsize * count for count in counts]
+
+
 class Composite(NamedTuple):
     """Bytes with addresses in them, which only a PE knows. Each pointer comes with its offset."""
 
     data: bytes
-    pointers: tuple[tuple[int, Pointer], ...]
+    pointers: tuple[tuple[int, Pointer | TensorMap], ...]
 
 
-Argument = bytes | Pointer | Composite
+Argument = bytes | Pointer | TensorMap | Composite
 
 
-def resolved(argument: Argument, address_of: Callable[[Pointer], int]) -> bytes:
+class Resolver(Protocol):
+    """What only one PE can tell of an argument."""
+
+    def address_of(self, pointer: Pointer) -> int:
+        """What a kernel on this PE would use. 0 for a peer that is out of reach."""
+
+    def encoded(self, tensor: TensorMap) -> bytes:
+        """The bytes of a CUtensorMap."""
+
+
+def resolved(argument: Argument, resolver: Resolver) -> bytes:
     """The bytes that a kernel gets."""
     if isinstance(argument, bytes):
         return argument
     if isinstance(argument, Pointer):
-        return address_of(argument).to_bytes(8, "little")
+        return resolver.address_of(argument).to_bytes(8, "little")
+    if isinstance(argument, TensorMap):
+        return resolver.encoded(argument)
     data = bytearray(argument.data)
     for offset, pointer in argument.pointers:
-        data[offset : offset + 8] = resolved(pointer, address_of)
+        part = resolved(pointer, resolver)
+        data[offset : offset + len(part)] = part
     return bytes(data)
 
 
 class Launch(NamedTuple):
     """One PE's launch of a kernel. `indirect` are the pointers inside structs and tables.
 
-    A traced build records to the heap at offset `trace_log`.
+    A traced build records to the heap at offset `trace_log`, and on the CPU counts its accesses to
+    peers at `peer_traffic`. A `cluster` replaces the kernel's.
     """
 
     module: int
@@ -86,6 +119,9 @@ class Launch(NamedTuple):
     indirect: tuple[Pointer, ...] = ()
     stream: int = 0
     trace_log: int | None = None
+    peer_traffic: int | None = None
+    has_multicast: bool = False
+    cluster: Dim3 | None = None
 
     @property
     def pointers(self) -> list[Pointer]:
@@ -157,11 +193,12 @@ class Submission(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The most that one kernel can be launched with, at one block size."""
+    """The most that one kernel can be launched with, at one block size, and its cluster's shape."""
 
     threads: int
     shared: int
     resident_blocks: int
+    cluster: Dim3 = (1, 1, 1)
 
 
 class PeFinding(NamedTuple):
@@ -205,7 +242,7 @@ class DeviceInfo(NamedTuple):
     caveat: str = ""
 
 
-class Device(Protocol):
+class Device(Resolver, Protocol):
     """One PE, in its worker. All PEs get the same calls in one order, so any may be collective."""
 
     def unique_id(self) -> bytes:
@@ -256,9 +293,6 @@ class Device(Protocol):
 
     def write_variable(self, module: int, name: str, data: bytes) -> None: ...
 
-    def address_of(self, pointer: Pointer) -> int:
-        """What a kernel on this PE would use. 0 for a peer that is out of reach."""
-
     def forget(self, slots: Sequence[int]) -> None:
         """The buffers that had these slots have been freed."""
 
@@ -296,15 +330,22 @@ class WorkerSpec(NamedTuple):
     spin_seconds: float = 0.0
 
 
+def peer_traffic_bytes(sites: int, pes: int) -> int:
+    """See `Grid.peer_traffic` in the CPU's runtime."""
+    return 32 * (1 + sites) * pes
+
+
 class Executable(NamedTuple):
     """What `Device.load` takes, each kernel's symbol in it, and the size of each variable.
 
     A module that `serves_one_stream` is loaded once for each stream that launches its kernels.
+    `access_sites` are the lines that it counts accesses to peers by, if its backend can.
     """
 
     code: Any
     symbols: Mapping[str, str]
     variables: Mapping[str, int] = {}
+    access_sites: Sequence[Place] | None = None
     serves_one_stream: bool = False
 
 
@@ -324,9 +365,6 @@ class Backend(Protocol):
 
     def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable: ...
 
-    def spare(self) -> Backend:
-        """A second link to the same devices, for a further set of workers."""
-
     def begin(self) -> WorkerSpec: ...
 
     def watch(self, pids: Sequence[int]) -> None:
@@ -336,3 +374,10 @@ class Backend(Protocol):
         """Make it safe to kill the workers, and release what `begin` took."""
 
     def close(self) -> None: ...
+
+
+class BackendWithSpare(Backend, Protocol):
+    """A backend that cannot run whole programs in a pool's own workers."""
+
+    def spare(self) -> Backend:
+        """A second link to the same devices, for a further set of workers."""

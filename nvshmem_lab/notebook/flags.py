@@ -213,6 +213,8 @@ def pes_flags() -> Flags:
     for flag, name, value, meaning in [
         ("--check", "check", True, "check every launch"),
         ("--no-check", "check", False, "check only the launches that ask for it"),
+        ("--multicast", "multicast", True, "on the CPU, have nvshmemx_mc_ptr give addresses"),
+        ("--no-multicast", "multicast", False, "on the CPU, have it give null"),
         ("--mps", "mps", True, "let PEs that share a GPU run at once"),
         ("--no-mps", "mps", False, "let PEs that share a GPU take turns"),
     ]:

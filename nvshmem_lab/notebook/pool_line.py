@@ -33,6 +33,7 @@ def run_pes(line: str, namespace: Mapping[str, Any]) -> str:
         chosen = notebook_pool.require(
             pes, flags.backend, flags.mps, may_discard=True, cluster=cluster
         )
+        chosen.multicast = chosen.multicast if flags.multicast is None else flags.multicast
         check = chosen.check if flags.check is None else flags.check
         try:
             if chosen is not old:

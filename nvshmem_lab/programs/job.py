@@ -59,6 +59,7 @@ class Job(NamedTuple):
     check_bytes: int = 0
     trace_sites: int | None = None
     trace_capacity: int = 0
+    has_multicast: bool = False
 
 
 class Ending(NamedTuple):
@@ -116,6 +117,7 @@ class PeTrace(NamedTuple):
     steps: Sequence[TimedStep]
     omitted_steps: int
     tallies: Mapping[tuple[str, Place | None], Sequence[int]]
+    peer_traffic: bytes = b""
 
 
 class Conclusion(NamedTuple):

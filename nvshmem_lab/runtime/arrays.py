@@ -168,11 +168,20 @@ class PeerAddress:
         return self.array.shape
 
 
+@dataclass(frozen=True)
+class TiledArray:
+    """An argument that gives a tensor map of an array. `box` has its axes in the array's order."""
+
+    array: HeapArray
+    box: tuple[int, ...]
+    swizzle: int
+
+
 def arrays_in(value: Any) -> Iterator[HeapArray]:
     """Those in an argument, at any depth."""
     if isinstance(value, HeapArray):
         yield value
-    elif isinstance(value, PeerAddress):
+    elif isinstance(value, PeerAddress | TiledArray):
         yield value.array
     elif isinstance(value, list | tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:

@@ -13,7 +13,7 @@ from ..compiler.ptx import ptx_text
 from ..compiler.ptx.variables import declared_variables
 from ..errors import Unsupported
 from . import values
-from .arrays import HeapArray, PeerAddress
+from .arrays import HeapArray, PeerAddress, TiledArray
 from .builds import Build, BuildVariants
 from .checking import run_under_checker
 from .launch.execution import RunRecord
@@ -39,6 +39,7 @@ class CpuCheckPool:
     def check(
         self, original: Session, steps: Sequence[Step], title: str, options: LaunchOptions
     ) -> RunRecord:
+        self.session.has_multicast = original.has_multicast
         try:
             launches = [step for step in steps if isinstance(step, LaunchStep)]
             for builds in dict.fromkeys(step.builds for step in launches):
@@ -80,8 +81,8 @@ class CpuCheckPool:
             if value not in self._teams:
                 self._teams[value] = PoolTeam(self.session, value.members)
             return self._teams[value]
-        if isinstance(value, PeerAddress):
-            return PeerAddress(self._copied(value.array), value.pes)
+        if isinstance(value, PeerAddress | TiledArray):
+            return dataclasses.replace(value, array=self._copied(value.array))
         if isinstance(value, HeapArray):  # views of one array must stay views of one array
             return HeapArray(self._copied_memory(value), value.shape, value.dtype, value.start)
         return value

@@ -80,7 +80,7 @@ class Session:
         self.backend, self.is_clustered = backend, spawn is not WorkerProcess
         self.heap = Heap()
         self.supervisor = Supervisor(backend, self.heap, spawn)
-        self.checks_every_launch = False
+        self.checks_every_launch = self.has_multicast = False
         self.closers = contextlib.ExitStack()
         self.is_closed = False
         self.timed_kernels: set[str] = set()

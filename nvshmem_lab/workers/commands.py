@@ -162,7 +162,7 @@ class WriteComposite(NamedTuple):
     value: Argument
 
     def run(self, device: Device) -> None:
-        device.write(self.offset, memoryview(resolved(self.value, device.address_of)))
+        device.write(self.offset, memoryview(resolved(self.value, device)))
 
 
 class Forget(NamedTuple):
@@ -186,7 +186,7 @@ class WriteVariable(NamedTuple):
     value: Argument
 
     def run(self, device: Device) -> None:
-        device.write_variable(self.module, self.name, resolved(self.value, device.address_of))
+        device.write_variable(self.module, self.name, resolved(self.value, device))
 
 
 class Settle(NamedTuple):

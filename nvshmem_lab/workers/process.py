@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import subprocess
 from collections.abc import Callable
 from typing import Protocol
@@ -97,7 +98,10 @@ class WorkerProcess:
         return self._process.returncode
 
     def kill(self) -> None:
-        self._process.kill()
+        """With whatever it has started, as a whole program may have."""
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def reap(self) -> None:
         self._process.wait()

@@ -132,14 +132,29 @@ def test_a_change_of_layout(pool):
     assert (pool.compile(transpose)[1](np.zeros_like(x), x, 32)["out"] == x.T).all()
 
 
-def test_tensor_cores_need_a_gpu(pool):
-    x = (np.arange(1024) % 5).astype(np.float16).reshape(32, 32)
-    launch, out = pool.compile(square)[1], np.zeros((32, 32), np.float32)
-    if pool.backend == "cpu":
-        with pytest.raises(nl.Unsupported, match=r"line \d+: the CPU backend cannot run `mma"):
-            launch(out, x, 32)
-    else:
-        assert (launch(out, x, 32)["out"] == x @ x).all()
+@pytest.mark.parametrize(("dtype", "size"), [("float16", 32), ("float16", 64), ("float32", 64)])
+def test_a_product_on_the_tensor_cores(pool, dtype, size):
+    x = (np.arange(size * size) % 7 - 3).astype(dtype).reshape(size, size)
+    launch = pool.compile(square)[1].options(check=True)
+    assert (launch(np.zeros(x.shape, np.float32), x, size)["out"] == x @ x).all()
+
+
+@triton.jit
+def square_by_descriptors(out, x, n, side: tl.constexpr):
+    tiles = tl.make_tensor_descriptor(x, [n, n], [n, 1], [side, side])
+    row, column = tl.program_id(0) * side, tl.program_id(1) * side
+    total = tl.zeros((side, side), tl.float32)
+    for k in range(0, n, side):
+        total = tl.dot(tiles.load([row, k]), tiles.load([k, column]), total)
+    tl.make_tensor_descriptor(out, [n, n], [n, 1], [side, side]).store([row, column], total)
+
+
+def test_a_pipelined_product_through_tensor_descriptors(pool):
+    x = (np.arange(112 * 112) % 9 - 4).astype(np.float16).reshape(112, 112)
+    launch = pool.compile(square_by_descriptors)[2, 2].options(check=True)
+    result = launch(np.zeros(x.shape, np.float32), x, 112, 64)
+    assert (result["out"] == x.astype(np.float32) @ x).all()
+    assert not result.findings
 
 
 def test_a_store_to_the_neighbour(pool):

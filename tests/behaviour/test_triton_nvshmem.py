@@ -40,7 +40,7 @@ def gather_and_multiply(c, gathered, a, b, arrived, n: tl.constexpr, waits: tl.c
         shmem.signal_wait_until(arrived + peer, shmem.CMP_EQ, 1)
     tile = tl.arange(0, n)[:, None] * n + tl.arange(0, n)[None, :]
     rows = tl.load(gathered + peer * n * n + tile)
-    product = tl.dot(rows.to(tl.float32), tl.load(b + tile).to(tl.float32), input_precision="ieee")
+    product = tl.dot(rows, tl.load(b + tile))
     tl.store(c + peer * n * n + tile, product)
 
 

@@ -26,11 +26,23 @@ class Case:
         written = [arg["name"] for arg in self.spec["args"] if not arg.get("empty")]
         return [name for name in written if name not in self.spec.get("varies", [])]
 
+    @property
+    def fixed(self):
+        """Its correct twin if it has a fault, and otherwise itself."""
+        source = self.source.with_suffix(".fixed.cu") if "fault" in self.spec else self.source
+        return type(self)(source, self.spec)
+
+    @property
+    def keywords(self):
+        return {"arch": self.spec["arch"]} if "arch" in self.spec else {}
+
     def launch(self, pool, options=None, text=None, **keywords):
         """Launches the case, or `text` in place of its source."""
         spec = self.spec
         arguments = [_argument(pool, arg) for arg in spec["args"]]
-        kernel = pool.compile(text or self.source, **keywords)[spec.get("kernel", "k")]
+        kernel = pool.compile(text or self.source, **self.keywords | keywords)[
+            spec.get("kernel", "k")
+        ]
         configured = kernel[spec["grid"], spec["block"], spec.get("shared", 0)]
         return configured.options(**options or {})(*arguments)
 
@@ -72,15 +84,15 @@ KERNELS = _load("kernels", ".cu")
 FIXED = _load("faults", ".fixed.cu")
 FAULTY = _load("faults", ".cu")
 CORRECT = sorted(KERNELS + FIXED, key=lambda case: case.spec["pes"])
+_HOPPER = _load("hopper", ".cu")
+FAULTY_HOPPER = [case for case in _HOPPER if "fault" in case.spec]
+CORRECT_HOPPER = [case.fixed for case in _HOPPER]
 PROTOCOLS = _load("protocols", ".cu")
 CLEAN_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "clean"]
 FAULTY_PROTOCOLS = [case for case in PROTOCOLS if case.spec["verdict"] == "fault"]
 _PROGRAMS = _load("programs", ".cu", ProgramCase)
 FAULTY_PROGRAMS = [case for case in _PROGRAMS if "fault" in case.spec]
-CORRECT_PROGRAMS = [
-    ProgramCase(case.source.with_suffix(".fixed.cu"), case.spec) if "fault" in case.spec else case
-    for case in _PROGRAMS
-]
+CORRECT_PROGRAMS = [case.fixed for case in _PROGRAMS]
 
 
 def findings_of(run):

@@ -126,9 +126,11 @@ def assert_links(calls, **keywords):
     ] == [call.family.blocks for call in calls]
 
 
+@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
-def test_every_point_to_point_call_links(compiler):
-    assert_links([call for call in POINT_TO_POINT if not call.family.is_recent], compiler=compiler)
+def test_every_point_to_point_call_links(compiler, step):
+    calls = [call for call in POINT_TO_POINT if not call.family.is_recent]
+    assert_links(calls[::step], compiler=compiler)
 
 
 @pytest.mark.exhaustive

@@ -191,12 +191,6 @@ def test_an_endless_loop_is_stopped_with_its_line_and_the_workers_stay(cpu, loop
     ("source", "text"),
     [
         (
-            "#include <mma.h>\nusing namespace nvcuda::wmma;\n__global__ void k(float* x) {\n"
-            "fragment<accumulator, 16, 16, 16, float> c; load_matrix_sync(c, x, 16, "
-            "mem_row_major); *x = c.x[0]; }",
-            "line 4: the CPU backend cannot run `wmma.load",
-        ),
-        (
             "__global__ void k(float* x) {\n*x = tex1Dfetch<float>(*(long*)x, 0); }",
             "line 2: the CPU backend cannot run `tex.1d",
         ),
@@ -205,13 +199,23 @@ def test_an_endless_loop_is_stopped_with_its_line_and_the_workers_stay(cpu, loop
             "`mov.u32` with %pm0",
         ),
     ],
-    ids=["tensor core", "texture", "counter"],
+    ids=["texture", "counter"],
 )
 def test_an_unsupported_instruction_is_named_and_spares_the_other_kernels(cpu, source, text):
     module = cpu().compile(source + "\n__global__ void fine(int* x) { *x = 1; }")
     with pytest.raises(nl.Unsupported, match=text):
         module["k"][1, 32]()
     assert module["fine"][1, 1]()["x"].tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_an_unsupported_instruction_fails_only_when_it_is_reached(cpu, check):
+    source = """__device__ __noinline__ float fetch(float* x) { return tex1Dfetch<float>(7, 0); }
+    __global__ void k(float* x, int pe) { *x = pe == 1 ? fetch(x) : 5; }"""
+    launch = cpu().compile(source)["k"][1, 1].options(check=check)
+    assert launch(pe=0)["x"].tolist() == [[5], [5]]
+    with pytest.raises(nl.Unsupported, match="line 1: the CPU backend cannot run `tex"):
+        launch(pe=nl.per_pe([0, 1]))
 
 
 def test_code_that_no_gpu_would_take_is_a_compile_error(cpu):

@@ -60,9 +60,9 @@ def variants():
             form.names, [*itertools.product(*crossed), *singles]
         ):
             found[".".join(filter(None, [name, *modifiers]))] = None
-    return [
-        opcode for opcode in found if "param" not in opcode
-    ]  # every kernel and call tests those
+    # Every kernel and call tests parameters, and the cases of clusters test their space.
+    in_clusters = [each for each in found if "shared::cluster" in each and "isspacep" not in each]
+    return [opcode for opcode in found if "param" not in opcode and opcode not in in_clusters]
 
 
 def _is_crossed(slot):

@@ -63,7 +63,7 @@ def editor():
         ("\n%%cuda_kernel --check sh▮<<<1, 1>>>()" + KERNELS, "ift"),
         ("%%cuda_kernel scale<<<1, 2>>>(sampl▮" + KERNELS, "es"),
         ("%pes rest▮", "art"),
-        ("import os\n%pes 4 --no-m▮\nos", "ps"),
+        ("import os\n%pes 4 --no-mp▮\nos", "s"),
         ("%pes --backend g▮", "pu"),
         ("%%cuda_kernel\n// 😀\n__global__ void k(int* x) {\n    *x = 1+nvshmem_my▮();\n}", "_pe"),
         ("%%cuda_header a.cuh\nnvshmemx_float_put_signal_nbi_w▮", "arp"),

@@ -170,9 +170,11 @@ print(flush=True)
 @pytest.mark.parametrize("scene", ["cpu", "scripted"], indirect=True)
 def test_a_full_heap(scene):
     pids, held = scene.pool.pids, []
-    size = 64 << 20 if scene.pool.backend == "scripted" else 1 << 30  # never touched on the CPU
+    size = (
+        64 << 20 if scene.pool.backend == "scripted" else 1 << 30
+    )  # unlike empty(), it is not filled
     with pytest.raises(nl.PoolError, match=r"heap is full.*Free some arrays"):
-        held.extend(scene.pool.empty(size, "uint8") for _ in range(100))
+        held.extend(scene.pool._allocate(size, "uint8") for _ in range(100))
     with pytest.raises(nl.PoolError, match="heap is full"):
         scene.module["mark"][2**31 - 1, 1024]()
     held.clear()

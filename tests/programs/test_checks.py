@@ -4,8 +4,8 @@ import pytest
 
 import nvshmem_lab as nl
 from tests.cases import findings_of
-from tests.helpers import needs_nvcc
-from tests.programs import SOURCES, lines_named
+from tests.helpers import lines_named, needs_nvcc
+from tests.programs import SOURCES
 
 pytestmark = needs_nvcc
 

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 import nvshmem_lab as nl
-from tests.helpers import is_running, needs_nvcc, signal_after, wait_until
-from tests.programs import SOURCES, lines_named
+from tests.helpers import is_running, lines_named, needs_nvcc, signal_after, wait_until
+from tests.programs import SOURCES
 
 pytestmark = needs_nvcc
 

@@ -11,7 +11,7 @@ RESERVED_SHARED = "%reserved_smem_offset_1"
 
 
 class KernelCode(NamedTuple):
-    """`problem` says why it cannot run, if it cannot."""
+    """`shared` are the variables that it names. `problem` says why it cannot run, if it cannot."""
 
     entry: str
     parameter_offsets: tuple[int, ...]
@@ -20,6 +20,8 @@ class KernelCode(NamedTuple):
     suspends: bool
     max_threads: int
     static_shared: int
+    shared: frozenset[SharedVariable]
+    cluster: tuple[int, int, int]
     problem: str
 
 
@@ -55,15 +57,16 @@ def variable_import(number: int) -> str:
 
 
 class SharedVariable(NamedTuple):
-    """`size` is DYNAMIC for an `extern __shared__` array."""
+    """As the runtime's. `size` is DYNAMIC for an `extern __shared__` array."""
 
     name: str
     offset: int
+    start: int
     size: int
 
 
 class ObjectCode(NamedTuple):
-    """Generated code numbers the `sites` from 1."""
+    """Generated code numbers the `sites` from 1, and what the backend is `lacking` from 0."""
 
     machine_code: bytes
     kernels: dict[str, KernelCode]
@@ -71,6 +74,9 @@ class ObjectCode(NamedTuple):
     shared: list[SharedVariable]
     sites: list[Place]
     exports: list[str]
+    lacking: tuple[str, ...] = ()
+    has_clusters: bool = False
+    needs_hopper_runtime: bool = False
 
 
 class CpuCode(NamedTuple):

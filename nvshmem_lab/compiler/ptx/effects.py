@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .syntax import CARRY, Address, Instruction, Operand, OperandGroup, Register, Symbol, leaves
 
-_NO_RESULT = {"bra", "brx", "call", "nanosleep", "bar", "barrier"}
+_NO_RESULT = {"bra", "brx", "call", "nanosleep", "bar", "barrier", "cp"}
 _WITH_OTHER_THREADS = {"bar", "barrier", "shfl", "vote", "match", "redux", "activemask", "elect"}
 _ORDERED = {"volatile", "relaxed", "acquire", "mmio"}
 _CLOCKS = ("%clock", "%globaltimer")
@@ -16,7 +16,8 @@ def written(instruction: Instruction) -> list[Register]:
 
 
 def read(instruction: Instruction) -> list[Register]:
-    operands = instruction.operands[_has_result(instruction) :]
+    accumulates = instruction.name == "wgmma"
+    operands = instruction.operands[_has_result(instruction) and not accumulates :]
     found = _registers((*operands, instruction.guard) if instruction.guard else operands)
     return [*found, CARRY] if instruction.name in ("addc", "subc", "madc") else found
 
@@ -36,7 +37,14 @@ def callee(call: Instruction) -> Operand:
 
 
 def waits_for_threads(instruction: Instruction) -> bool:
-    return instruction.name in _WITH_OTHER_THREADS or instruction.name == "nanosleep"
+    name = instruction.name
+    return name in _WITH_OTHER_THREADS or name == "nanosleep" or is_collective(instruction)
+
+
+def is_collective(instruction: Instruction) -> bool:
+    """Whether a whole warp or warpgroup works on a matrix or a tensor map."""
+    name, modifiers = instruction.name, instruction.modifiers
+    return name in ("mma", "wmma") or "mma_async" in modifiers or "cp_fenceproxy" in modifiers
 
 
 def loads(instruction: Instruction) -> bool:
@@ -45,13 +53,16 @@ def loads(instruction: Instruction) -> bool:
 
 def changes_memory(instruction: Instruction) -> bool:
     is_store = instruction.name == "st" and "param" not in instruction.modifiers
+    if instruction.name in ("mbarrier", "wmma"):
+        return not {"test_wait", "try_wait", "load", "mma"}.intersection(instruction.modifiers)
     return is_store or instruction.name in ("atom", "red", "call", "cp")
 
 
 def observes_others(instruction: Instruction) -> bool:
     """Whether it is there to see what another thread, or time, has changed."""
     is_ordered = loads(instruction) and not _ORDERED.isdisjoint(instruction.modifiers)
-    return is_ordered or instruction.name == "atom" or reads_clock(instruction)
+    is_test = "test_wait" in instruction.modifiers or "try_wait" in instruction.modifiers
+    return is_ordered or is_test or instruction.name == "atom" or reads_clock(instruction)
 
 
 def reads_clock(instruction: Instruction) -> bool:

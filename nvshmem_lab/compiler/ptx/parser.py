@@ -100,7 +100,7 @@ class _Parser:
         name = header.name
         function = Function(name, header.is_kernel, [], [])
         # Each becomes an instruction that no backend knows, so the function is refused by name.
-        unsupported = ["__cluster_dims__"] if "cluster" in header.tuning else []
+        unsupported = []
         declared = header.parameters.items if header.parameters else []
         try:
             function.results, function.parameters = (
@@ -111,6 +111,8 @@ class _Parser:
             unsupported.append("parameters outside of .param")
         if bounds := header.dimensions("maxntid", "reqntid"):
             function.max_threads = math.prod(bounds)
+        x, y, z, *_ = *header.dimensions("reqnctapercluster"), 1, 1, 1
+        function.cluster = x, y, z
         if statement.text.endswith(";"):
             self._module.functions.setdefault(name, function)
             return
@@ -187,6 +189,9 @@ class _Parser:
     def _operand(self, text: str, in_call: bool = False) -> Operand:
         if text[:1] == "{" or (in_call and text[:1] == "("):
             return OperandGroup(tuple(map(self._operand, split_commas(text[1:-1]))))
+        if text[:1] == "[" and "," in text:  # a tensor map or a texture, and coordinates
+            first, *others = split_commas(text[1:-1])
+            return OperandGroup((self._operand(f"[{first}]"), *map(self._operand, others)))
         if text[:1] == "[":
             inner = self._operand(text[1:-1].strip())
             if isinstance(inner, Symbol):

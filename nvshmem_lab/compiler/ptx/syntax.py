@@ -137,6 +137,7 @@ class Function:
     variables: dict[str, PtxVariable] = field(default_factory=dict)
     label_lists: dict[str, list[str]] = field(default_factory=dict)
     max_threads: int = 1024
+    cluster: tuple[int, int, int] = (1, 1, 1)
 
     @property
     def instructions(self) -> Iterator[Instruction]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import Unsupported
+from ...support.scratch import scratch_folder
 from . import installation
 from .cache import cache_key
 from .contract import CompileJob, JobInputs, Link, ToolOutput, assembler_flags, with_standard
@@ -68,8 +69,7 @@ class Nvcc:
     def inputs(self, job: CompileJob) -> JobInputs | None:
         """The preprocessor's own output, which shows whatever it read or failed to find."""
         try:
-            with tempfile.TemporaryDirectory() as name:
-                folder = Path(name).resolve()
+            with scratch_folder() as folder:
                 text = self._run(folder, "-E", *write_job(job, folder)).code
                 files = {_linked(folder, os.fsdecode(file)) for file in _LINE_MARKER.findall(text)}
         except OSError:  # the compile itself says why
@@ -81,9 +81,9 @@ class Nvcc:
 
     def preprocess(self, job: CompileJob, name: str = "unit.cu") -> ToolOutput:
         """The preprocessor's output, with its macros' definitions. `name` chooses the language."""
-        with tempfile.TemporaryDirectory() as folder:
-            arguments = write_job(job, Path(folder), name)
-            return self._run(Path(folder), "-E", "-Xcompiler=-dD,-P", *arguments)
+        with scratch_folder() as folder:
+            arguments = write_job(job, folder, name)
+            return self._run(folder, "-E", "-Xcompiler=-dD,-P", *arguments)
 
     def compile(self, job: CompileJob) -> ToolOutput:
         with tempfile.TemporaryDirectory() as name:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Set
 
-from ...backends.cpu.code import CpuCode, ObjectCode
+from ...backends.cpu.code import ObjectCode
 from ...backends.cpu.host.backend import NEWEST_ARCH
-from ...backends.cpu.host.build import build_program, build_ptx, build_runtime
+from ...backends.cpu.host.build import build_program, build_ptx, with_runtime
 from ...compiler.frontend.options import arch_number
 from ...compiler.frontend.source import SourceFile
 from ...compiler.frontend.unit import Unit
@@ -81,7 +81,7 @@ def build_for_cpu(sources: ProgramSources, is_checked: bool, is_traced: bool) ->
     host_kernels, host_sizes = _host_kernels(wanted, is_checked)
     program = CpuProgram(
         executable=executable,
-        code=CpuCode(kernels, build_runtime(is_checked)),
+        code=with_runtime(kernels, is_checked),
         host_calls=host_kernels,
         parameter_sizes=sizes | host_sizes,
         nvshmem_version=installation.nvshmem_version(),

@@ -6,7 +6,6 @@ import ctypes.util
 import dataclasses
 import functools
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from pickle import PickleBuffer
@@ -21,6 +20,7 @@ from ...compiler.toolchain.cache import Entry, cache_key, user_cache
 from ...compiler.toolchain.compilers import compiler_named
 from ...compiler.toolchain.nvcc import capture
 from ...errors import CompileError, Unsupported
+from ...support.scratch import scratch_folder
 from ..gpu.watched import FINALISE_IN_FULL_BUILD, STREAM_CALLS
 from ..job import GpuProgram
 from .binaries import Binary, device_code
@@ -106,8 +106,7 @@ def _fatbin(compiled: CompiledSources, ptx: str, calls_nvshmem: bool, sites: Sit
     cubin = linking.link(ptx, calls_nvshmem, sources.unit, options, sites)
 
     def pack() -> Entry:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+        with scratch_folder() as folder:
             (folder / "cubin").write_bytes(cubin)
             image = f"--image3=kind=elf,sm={compiled.arch.removeprefix('sm_')},file=cubin"
             tool = _toolkit(sources.nvcc.path) / "bin" / "fatbinary"

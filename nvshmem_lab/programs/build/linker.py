@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ...compiler.toolchain.contract import CompileJob
 from ...compiler.toolchain.nvcc import capture
 from ...compiler.toolchain.stamps import stamp
 from ...errors import CompileError, Diagnostic
+from ...support.scratch import scratch_folder
 from .objects import CompiledObject, ObjectJob, compile_objects
 from .sources import MPI_DEFINES, CompiledSources, ProgramSources
 from .tools import Mpi
@@ -92,8 +92,7 @@ def link(
     ]
 
     def build() -> Entry:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+        with scratch_folder() as folder:
             files = {f"{n}.o": code for n, code in enumerate(objects)} | {"own.cpp": text.encode()}
             for file, data in files.items():
                 (folder / file).write_bytes(data)

@@ -47,8 +47,9 @@ def can_access_peer(call: Call, result: int, number: Int, peer: Int) -> None:
 
 
 @provides("cudaDeviceEnablePeerAccess cudaDeviceDisablePeerAccess")
-def change_peer_access(call: Call) -> None:
-    raise CudaError(Code.INVALID_DEVICE)
+def change_peer_access(call: Call, peer: Int) -> None:
+    require_device(call, peer)
+    raise CudaError(Code.PEER_ACCESS_UNSUPPORTED)
 
 
 @provides("cudaDeviceSynchronize")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 
-from ...backends.contract import Launch
+from ...backends.contract import MOST_CLUSTER_BLOCKS, Dim3, Launch
 from ...backends.cpu.code import KernelCode
 from ...backends.cpu.layout import C
 from ...backends.cpu.worker.grids import MAX_SHARED, MULTIPROCESSORS, resident_blocks
@@ -68,24 +68,28 @@ def launch(
     shared: int,
     stream: Stream,
     is_cooperative: bool,
-    has_clusters: bool,
+    packed_cluster: int,
 ) -> Waiting[None]:
     call.frames, call.thread.launch_frames = call.thread.launch_frames or call.frames, b""
     symbol, kernel = _kernel(call, stub)
     grid, block = (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
     call.name = label = launch_label(symbol, grid, block)
-    if kernel.problem or has_clusters:
-        raise Unsupported(kernel.problem or "the CPU backend cannot run clusters. It needs a GPU.")
+    if kernel.problem:
+        raise Unsupported(kernel.problem)
     sizes = zip(grid + block, _LARGEST_GRID + _LARGEST_BLOCK, strict=True)
     if not all(0 < size <= most for size, most in sizes) or math.prod(block) > _MOST_THREADS:
         raise CudaError(Code.INVALID_VALUE)
     if math.prod(block) > kernel.max_threads or shared > _most_dynamic_shared(call, symbol, kernel):
         raise CudaError(Code.INVALID_VALUE)
+    cluster = _cluster(kernel, packed_cluster, grid)
     resident = MULTIPROCESSORS * _blocks_each(call, kernel, math.prod(block), shared)
     if is_cooperative and math.prod(grid) > resident:
         raise CudaError(Code.COOPERATIVE_LAUNCH_TOO_LARGE)
     values = call.host.read_arguments(arguments, call.world.program.parameter_sizes[symbol])
-    described = Launch(0, symbol, grid, block, shared, is_cooperative, tuple(values))
+    described = Launch(
+        0, symbol, grid, block, shared, is_cooperative, tuple(values), cluster=cluster
+    )
+    described = described._replace(has_multicast=call.world.job.has_multicast)
     work = Work(call.world.kernels, described, label, call.frames, is_kernel=True)
     return call.submit_work(stream, "launch", work)
 
@@ -121,8 +125,21 @@ def occupancy(call: Call, result: int, stub: int, threads: Int, shared: int) -> 
 
 def _kernel(call: Call, stub: int) -> tuple[str, KernelCode]:
     if (symbol := call.device.kernels.get(stub)) is None:
-        raise CudaError(Code.INVALID_DEVICE_FUNCTION)
+        raise CudaError(Code.INVALID_RESOURCE_HANDLE)
     return symbol, call.world.kernels.program.kernels[symbol]
+
+
+def _cluster(kernel: KernelCode, packed: int, grid: Dim3) -> Dim3:
+    """The shape that a launch has `packed`, 16 bits an axis, or else the kernel's own."""
+    x, y, z = (packed >> shift & 0xFFFF for shift in (0, 16, 32))
+    cluster = (x, y, z) if packed else kernel.cluster
+    is_allowed = 0 < math.prod(cluster) <= MOST_CLUSTER_BLOCKS and kernel.cluster in (
+        cluster,
+        (1, 1, 1),
+    )
+    if not is_allowed or any(size % width for size, width in zip(grid, cluster, strict=True)):
+        raise CudaError(Code.INVALID_CLUSTER_SIZE)
+    return cluster
 
 
 def _most_dynamic_shared(call: Call, symbol: str, kernel: KernelCode) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...backends.contract import peer_traffic_bytes
 from ...backends.cpu.arena import Arena, address_of, private_memory
 from ...backends.cpu.worker.loaded import LoadedCode
 from ...backends.cpu.worker.processor import Processor
@@ -60,13 +61,14 @@ class VirtualDevice:
         self.memory = DeviceMemory(arena, pe, self.processor, may_reuse=job.seed is None)
         self.lifecycle = Lifecycle(job, pe)
         self.steps: StepLog | None = None
+        self._peer_traffic = bytearray(peer_traffic_bytes(len(program.code.program.sites), job.pes))
         if job.trace_sites is not None:
             self._log = private_memory(step_log.log_bytes(job))
             self._log.write(step_log.empty_log(job))
             self._spans = private_memory(step_log.spans_bytes(job))
             self.steps = StepLog(job, address_of(self._spans), time.monotonic_ns)
-        log = address_of(self._log) if self.steps else 0
-        self.streams = Streams(self.processor, job.seed is not None, log)
+        logs = (address_of(self._log), address_of(self._peer_traffic)) if self.steps else (0, 0)
+        self.streams = Streams(self.processor, job.seed is not None, *logs)
         self.error = Code.SUCCESS
         self.pid = self.threads_of_mpi = 0
         self.notes: dict[tuple[str, Frames], None] = {}
@@ -114,7 +116,10 @@ class VirtualDevice:
         return [each for each in self.memory.live.values() if each.frames]
 
     def trace(self, binary: BinaryFile) -> PeTrace | None:
-        return self.steps.read(lambda size: self._log[:size], binary) if self.steps else None
+        if self.steps is None:
+            return None
+        trace = self.steps.read(lambda size: self._log[:size], binary)
+        return trace._replace(peer_traffic=bytes(self._peer_traffic))
 
 
 def load_kernels(program: CpuProgram, device: VirtualDevice) -> tuple[LoadedCode, LoadedCode]:

@@ -99,9 +99,12 @@ def peer_pointer(call: Call, address: int, pe: Int) -> int:
 
 
 @provides("nvshmemx_mc_ptr")
-def multicast_pointer(call: Call) -> int:
-    """There is no multicast, as on GPUs without an NVSwitch."""
-    return 0
+def multicast_pointer(call: Call, team: Int, address: int) -> int:
+    """Null unless the pool asked for multicast, as on GPUs without an NVSwitch."""
+    if not call.world.job.has_multicast or team not in call.device.teams:
+        return 0
+    own = peer_pointer(call, address, Int(call.device.pe))
+    return own and own | int(C.FIRST_MULTICAST + team) << int(C.PEER_SHIFT)
 
 
 @provides("nvshmem_info_get_name")

@@ -69,7 +69,10 @@ class Stream:
 class Streams:
     """A PE's operations. A check keeps them all, since a finding can name any."""
 
-    def __init__(self, processor: Processor, is_checked: bool, trace_log: int) -> None:
+    def __init__(
+        self, processor: Processor, is_checked: bool, trace_log: int, peer_traffic: int
+    ) -> None:
+        self._peer_traffic = peer_traffic
         self._record, self._is_checked, self._trace_log = processor.record, is_checked, trace_log
         self._templates = GridTemplates(processor.stream_memory)
         self._lanes: list[deque[Operation]] = []
@@ -182,6 +185,7 @@ class Streams:
             kernel = work.code.program.kernels[launch.symbol]
             operation.kept = pass_arguments(record, kernel, launch.arguments)  # type: ignore[arg-type]
             record.trace_log = self._trace_log
+            record.peer_traffic = self._peer_traffic if work.is_kernel else 0
             record.is_host_call = stream is self.host_calls
             if not work.is_kernel:  # its code has no lines, and the host's line takes their place
                 record.identity = hash(work.frames) % 2**48

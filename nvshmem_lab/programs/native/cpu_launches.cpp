@@ -28,24 +28,25 @@ std::vector<Configuration> &configurations() {
 cudaStream_t or_own(cudaStream_t stream) { return stream ? stream : cudaStreamPerThread; }
 
 cudaError_t launch(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared,
-                   cudaStream_t stream, bool is_cooperative = false, bool has_clusters = false) {
+                   cudaStream_t stream, bool is_cooperative = false, nvlab::u64 cluster = 0) {
     return call<cudaError_t>("launch", kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                             arguments, shared, stream, is_cooperative, has_clusters);
+                             arguments, shared, stream, is_cooperative, cluster);
 }
 
 cudaError_t launch(const cudaLaunchConfig_t &config, cudaStream_t stream, const void *kernel,
                    void **arguments) {
-    bool is_cooperative = false, has_clusters = false;
+    bool is_cooperative = false;
+    nvlab::u64 cluster = 0;
     // The other attributes are hints, or only allow an overlap.
     for (const cudaLaunchAttribute *each = config.attrs; each < config.attrs + config.numAttrs;
          ++each) {
-        const auto &cluster = each->val.clusterDim;
+        const auto &shape = each->val.clusterDim;
         if (each->id == cudaLaunchAttributeCooperative) is_cooperative = each->val.cooperative;
         if (each->id == cudaLaunchAttributeClusterDimension)
-            has_clusters = cluster.x * cluster.y * cluster.z > 1;
+            cluster = (nvlab::u64)shape.z << 32 | shape.y << 16 | shape.x;
     }
     return launch(kernel, config.gridDim, config.blockDim, arguments, config.dynamicSmemBytes,
-                  stream, is_cooperative, has_clusters);
+                  stream, is_cooperative, cluster);
 }
 
 // `stream` is only for the kind that cudaStreamAddCallback takes.

@@ -13,9 +13,10 @@ from ...compiler.frontend.signatures import Parameter, Signature
 from ...errors import ArgumentError
 from ...support.wording import count, did_you_mean
 from .. import values
-from ..arrays import HeapArray, PeerAddress
+from ..arrays import HeapArray, PeerAddress, TiledArray
 from ..session import Session
 from ..teams import PoolTeam
+from ..tensor_maps import MAP_BYTES
 from ..values import PeRows
 from . import tile_arrays
 from .bindings import (
@@ -28,6 +29,7 @@ from .bindings import (
     Packed,
     Scratch,
     Symmetric,
+    Tiled,
 )
 from .element_types import require_elements, takes_any_array
 from .packing import Packer
@@ -115,6 +117,8 @@ class Binder:
         name, c_type = parameter.name, parameter.type
         if c_type is None and parameter.dtype is not None:
             c_type = ScalarType(parameter.dtype)
+        if isinstance(value, TiledArray):
+            return self._tensor_map(parameter, value, what)
         if parameter.is_reference:
             return self._reference(value, c_type, name, what)
         if parameter.is_pointer or (parameter.may_be_pointer and _is_address(value)):
@@ -150,6 +154,18 @@ class Binder:
         shown = None if packed.is_uniform else _elements(packed, c_type)
         return ByValue(name, [row.tobytes() for row in packed.rows], shown)
 
+    def _tensor_map(self, parameter: Parameter, value: TiledArray, what: str) -> Binding:
+        """By value, or for a pointer or a reference in a copy on the heap."""
+        name, c_type = parameter.name, parameter.type
+        is_indirect = parameter.is_pointer or parameter.is_reference
+        if (c_type.size if c_type else MAP_BYTES if is_indirect else parameter.size) != MAP_BYTES:
+            raise ArgumentError(f"{what} is not a CUtensorMap, and got a tensor map")
+        binding = self._pointer(value, None, name, what)
+        if not is_indirect:
+            return binding
+        packed = Packed(np.broadcast_to(np.uint8(0), (self._pes, MAP_BYTES)), [(0, binding)])
+        return AddressTable(f"{name}'s map", (MAP_BYTES,), np.dtype(np.uint8), packed)
+
     def _untyped_value(self, parameter: Parameter, value: Any, what: str) -> Binding:
         """A binary tells only its parameters' sizes."""
         is_per_pe = isinstance(value, PeRows)
@@ -183,6 +199,9 @@ class Binder:
     def _pointer(self, value: Any, target: CType | None, name: str, what: str) -> Binding:
         if isinstance(value, HeapArray | PeerAddress):
             return self._symmetric(value, target, name, what)
+        if isinstance(value, TiledArray) and target is None:
+            self._symmetric(value.array, None, name, what)  # raises if it is another pool's
+            return Tiled(name, value)
         if isinstance(value, bytes | bytearray):
             value = np.frombuffer(value, np.uint8)
         if isinstance(value, np.ndarray) and not values.is_literal(value):

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backends.contract import LONE_BYTES, Argument, Composite, Pointer
+from ...backends.contract import LONE_BYTES, Argument, Composite, Pointer, TensorMap
 from ...errors import KernelFault
 from ...support.wording import count, name_pes
 from ...views.arrays.summary import Column
 from ...workers.commands import Command, Fill, Read, WriteComposite
 from .. import values
-from ..arrays import HeapArray, PeerAddress
+from ..arrays import HeapArray, PeerAddress, TiledArray
 from ..heap import Allocation
 from ..session import Session, write
+from ..tensor_maps import described
 from ..values import Array
 
 # Data up to this size travels with the launch. More takes messages of its own.
@@ -35,6 +36,7 @@ class Binding:
     """
 
     is_uniform = True  # whether every PE gets the same commands and argument
+    leads_to_peers = False  # whether it gives a kernel addresses on other PEs
     pointers: Sequence[tuple[int, Binding]] = ()  # the addresses in its bytes, by offset
 
     def __init__(self, name: str) -> None:
@@ -85,7 +87,9 @@ class Packed(NamedTuple):
     def on(self, pe: int) -> Argument:
         data = self.rows[pe].tobytes()
         arguments = [(offset, target.argument(pe)) for offset, target in self.pointers]
-        pointers = tuple((at, each) for at, each in arguments if isinstance(each, Pointer))
+        pointers = tuple(
+            (at, each) for at, each in arguments if isinstance(each, Pointer | TensorMap)
+        )
         return Composite(data, pointers) if pointers else data
 
 
@@ -126,6 +130,7 @@ class Symmetric(Binding):
         self._peers = given.pes if isinstance(given, PeerAddress) else None
         self.value = self.array = given.array if isinstance(given, PeerAddress) else given
         self._pointer = self.array.pointer(name)
+        self.leads_to_peers = self._peers is not None or self.array.is_peer_table
         self.is_uniform = self._peers is None or len(set(self._peers)) == 1
 
     @property
@@ -135,7 +140,7 @@ class Symmetric(Binding):
     def stage(self, session: Session) -> None:
         self.array.lend()
 
-    def argument(self, pe: int) -> Pointer:
+    def argument(self, pe: int) -> Pointer | TensorMap:
         return self._pointer._replace(peer=self._peers[pe]) if self._peers else self._pointer
 
     def after(self) -> list[Read]:
@@ -144,6 +149,17 @@ class Symmetric(Binding):
     def finish(self, session: Session, read: list[Rows]) -> None:
         if not self.array.is_peer_table:  # addresses differ from run to run
             self.column = self.array.column(self.name, read)
+
+
+class Tiled(Symmetric):
+    """A tensor map of a SymmetricArray."""
+
+    def __init__(self, name: str, given: TiledArray) -> None:
+        super().__init__(name, given.array)
+        self._map = described(given, name)
+
+    def argument(self, pe: int) -> TensorMap:
+        return self._map
 
 
 class Scratch(Binding):

@@ -152,7 +152,7 @@ class _Execution:
             bindings = [binding for each in arguments for binding in each.with_targets()]
         for binding in bindings:
             self._stage(number, binding)
-        log = self._logs.log_for(module.program, step.stream, number) if self._logs else None
+        log = self._logs.log_for(module, bindings, step.stream, number) if self._logs else None
         return launch_on_each(self._session, step, module, arguments, bindings, log)
 
     def _stage(self, number: int, binding: Binding) -> None:

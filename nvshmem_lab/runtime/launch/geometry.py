@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends.contract import Dim3, Limits
+from ...backends.contract import MOST_CLUSTER_BLOCKS, Dim3, Limits
 from ...compiler.frontend.signatures import Signature
 from ...errors import ArgumentError
 from ..values import PeRows, is_integer, rows_for
@@ -78,12 +78,27 @@ class Geometry(NamedTuple):
                 f"{kernel.name} can have at most {limits.shared} bytes of dynamic shared memory, "
                 f"not {self.shared}"
             )
+        self._require_whole_clusters(limits, kernel)
         if kernel.synchronises and self.blocks > limits.resident_blocks:
             raise ArgumentError(
                 f"{kernel.name} waits for other blocks or PEs, so all its blocks must be resident "
                 f"at once. With {self.block_size} threads a block, the largest grid that fits is "
                 f"{limits.resident_blocks} blocks, not {self.blocks}. Use a grid-stride loop."
             )
+
+    def _require_whole_clusters(self, limits: Limits, kernel: Signature) -> None:
+        size = math.prod(limits.cluster)
+        if size == 1:
+            return
+        has = f"{kernel.name} has clusters of {_spelled(limits.cluster)} blocks"
+        if size > MOST_CLUSTER_BLOCKS:
+            raise ArgumentError(f"{has}, and a cluster holds at most {MOST_CLUSTER_BLOCKS}")
+        if any(blocks % width for blocks, width in zip(self.grid, limits.cluster, strict=True)):
+            raise ArgumentError(
+                f"{has}, so its grid must be a multiple of that, not {_spelled(self.grid)}"
+            )
+        if not limits.resident_blocks:
+            raise ArgumentError(f"{has}, and with {self.block_size} threads a block not one fits")
 
     @functools.lru_cache(256)  # noqa: B019  (every launch has a title)
     def __str__(self) -> str:

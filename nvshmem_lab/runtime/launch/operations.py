@@ -13,6 +13,7 @@ from ...backends.contract import (
     Pointer,
     StreamBarrier,
     StreamWait,
+    TensorMap,
 )
 from ...compiler.frontend.signatures import Signature
 from ...workers.commands import AskLimits
@@ -20,6 +21,7 @@ from ..session import Loaded, Session
 from .bindings import Binding
 from .geometry import Geometry
 from .steps import BarrierStep, CopyStep, FillStep, LaunchStep, WaitStep
+from .trace_log import TraceLog
 
 
 def launch_on_each(
@@ -28,7 +30,7 @@ def launch_on_each(
     module: Loaded,
     arguments: Sequence[Binding],
     bindings: Sequence[Binding],
-    trace_log: int | None,
+    log: TraceLog | None,
 ) -> list[Launch]:
     """One launch for each PE, or one for all. `bindings` include what the arguments point to."""
     symbol = module.executable.symbols[step.signature.name]
@@ -36,10 +38,11 @@ def launch_on_each(
     launches = []
     for pe, shape in enumerate(step.shapes[:1] if is_uniform else step.shapes):
         values = tuple([each.argument(pe) for each in arguments])
-        indirect: tuple[Pointer, ...] = ()
+        indirect = tuple([each.pointer for each in values if type(each) is TensorMap])
         if len(bindings) > len(arguments):
             inner = [each.argument(pe) for each in bindings if each not in arguments]
-            indirect = tuple([each for each in inner if type(each) is Pointer])
+            inner = [each.pointer if type(each) is TensorMap else each for each in inner]
+            indirect += tuple([each for each in inner if type(each) is Pointer])
         is_cooperative = admit(session, module, step.signature, shape)
         launches.append(
             Launch(
@@ -50,7 +53,9 @@ def launch_on_each(
                 values,
                 indirect,
                 step.stream,
-                trace_log,
+                log.offset if log else None,
+                log.peer_traffic if log else None,
+                session.has_multicast,
             )
         )
     return launches

@@ -21,7 +21,8 @@ from ...compiler.frontend.c_types import (
 from ...errors import ArgumentError
 from ...support.wording import did_you_mean, listed
 from .. import values
-from ..arrays import HeapArray, PeerAddress
+from ..arrays import HeapArray, PeerAddress, TiledArray
+from ..tensor_maps import MAP_BYTES
 from ..values import PeRows
 from .bindings import Binding, Packed
 from .element_types import require_record
@@ -63,7 +64,15 @@ class Packer:
 
     def _put(self, place: Member, value: Any, path: str) -> None:
         value, c_type = self._plain(value), place.type
-        if isinstance(c_type, PointerType):
+        if isinstance(value, TiledArray):
+            if c_type.size != MAP_BYTES:
+                raise ArgumentError(
+                    f"{self._about(path)} is not a CUtensorMap, and got a tensor map"
+                )
+            self._pointers.append(
+                (place.offset, self._bind_pointer(value, None, path, self._about(path)))
+            )
+        elif isinstance(c_type, PointerType):
             self._put_pointer(place, c_type, value, path)
         elif isinstance(value, HeapArray | PeerAddress):
             raise ArgumentError(f"{self._about(path)} is not a pointer, and got a SymmetricArray")
@@ -221,6 +230,8 @@ def _is_complex(value: Any) -> bool:
 
 def _is_whole(c_type: CType, value: Any) -> bool:
     """Whether the value is for all of an array or a struct, rather than for its first member."""
+    if isinstance(value, TiledArray):
+        return c_type.size == MAP_BYTES
     if isinstance(value, tuple):
         return True
     if isinstance(c_type, StructType):

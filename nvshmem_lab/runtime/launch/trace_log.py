@@ -6,22 +6,26 @@ compiler/nvshmem/include/recorder.cuh has the device's view of these structures.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backends.contract import peer_traffic_bytes
 from ...compiler.compiled import CompiledProgram
 from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem import device_api
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
 from ...compiler.ptx.sites import Site
 from ...compiler.traced import TracedProgram
+from ...support.places import Place
 from ...views.trace.data import EVENT, CallSite, Counts, Events, StepSpans, TraceData
-from ...workers.commands import Command
+from ...workers.commands import Command, Fill
 from ..heap import Allocation
-from ..session import Session, write
+from ..session import Loaded, Session, write
+from .bindings import Binding
+from .peer_traffic import access_tallies, may_have_peer_pointers
 
 MOST_EVENTS = 10_000_000
 HEADER = np.dtype(
@@ -52,21 +56,42 @@ class TraceLog:
     It lies in the symmetric heap, which every backend can already fill and read.
     """
 
-    def __init__(self, session: Session, program: TracedProgram, capacity: int) -> None:
-        self.program = program
+    def __init__(
+        self,
+        session: Session,
+        program: TracedProgram,
+        places: Sequence[Place] | None,
+        capacity: int,
+    ) -> None:
+        """It counts accesses to peers if it is given the `places` that they go by."""
+        self.program, self._places = program, places
         self.sites = [call_site(site, program.unit) for site in program.recorded_sites]
         self.steps: list[int] = []
         self._session, self._pes, self._capacity = session, session.backend.pes, capacity
         tallies = ("tallies", "i8", (len(self.sites), 1 + self._pes))
         self._head = np.dtype([("header", HEADER), tallies])
         nbytes = self._head.itemsize + capacity * RAW_EVENT.itemsize
-        self.allocation = session.allocate(nbytes, is_temporary=True)
+        self._counter_bytes = 0 if places is None else peer_traffic_bytes(len(places), self._pes)
+        self.allocation = session.allocate(nbytes + self._counter_bytes, is_temporary=True)
         self.offset = self.allocation.buffer.offset
+        self.peer_traffic = None if places is None else self.offset + nbytes
 
-    def clear(self) -> Command:
+    def clear(self) -> list[Command]:
         head = np.zeros(1, self._head)
         head["header"] = (0, 0, self._capacity, len(self.sites), self._pes)
-        return write(self.offset, head.view(np.uint8))
+        counters = (
+            [Fill(self.peer_traffic, self._counter_bytes, b"\0")] if self.peer_traffic else []
+        )
+        return [write(self.offset, head.view(np.uint8)), *counters]
+
+    def read_accesses(self) -> Iterator[tuple[int, CallSite, NDArray[np.int64]]]:
+        """Each PE's row for each line that has reached a peer."""
+        if self._places is None or self.peer_traffic is None:
+            return
+        rows = self._session.download(self.peer_traffic, self._counter_bytes, range(self._pes))
+        for pe, counters in enumerate(rows):
+            for site, row in access_tallies(counters, self._places, self.program.unit, self._pes):
+                yield pe, site, row
 
     def read(self) -> tuple[NDArray[Any], list[NDArray[Any]]]:
         """Each PE's header with its tallies, and its events."""
@@ -90,15 +115,21 @@ class TraceLogs:
         self._logs: dict[tuple[CompiledProgram, int], TraceLog] = {}
         self._steps: Sequence[TimedStep] = ()
         self._spans: Allocation | None = None
+        self._may_miss_accesses = False
 
-    def log_for(self, program: CompiledProgram, stream: int, step: int) -> int | None:
-        """The offset at which a launch records. None if its program has no recorder."""
+    def log_for(
+        self, module: Loaded, bindings: Sequence[Binding], stream: int, step: int
+    ) -> TraceLog | None:
+        """Where a launch records. None if its program has no recorder."""
+        program, places = module.program, module.executable.access_sites
         if not isinstance(program, TracedProgram):
             return None
         if (program, stream) not in self._logs:
-            self._logs[program, stream] = TraceLog(self._session, program, self._capacity)
+            self._logs[program, stream] = TraceLog(self._session, program, places, self._capacity)
+            self._may_miss_accesses |= places is None and may_have_peer_pointers(program.ptx)
+        self._may_miss_accesses |= places is None and any(each.leads_to_peers for each in bindings)
         self._logs[program, stream].steps.append(step)
-        return self._logs[program, stream].offset
+        return self._logs[program, stream]
 
     def add_spans(self, steps: Sequence[TimedStep]) -> int:
         """The offset at which the PEs note each step's start and end."""
@@ -107,7 +138,7 @@ class TraceLogs:
         return self._spans.buffer.offset
 
     def clear(self) -> list[Command]:
-        return [log.clear() for log in self._logs.values()]
+        return [command for log in self._logs.values() for command in log.clear()]
 
     def release(self) -> None:
         for log in self._logs.values():
@@ -125,6 +156,9 @@ class TraceLogs:
             for site, tally in zip(self._sites(log), heads["tallies"].swapaxes(0, 1), strict=True):
                 if tally[:, 0].any():
                     tallies[site] = tallies.get(site, 0) + tally
+            for pe, site, row in log.read_accesses():
+                named = self._named(log, site)
+                tallies.setdefault(named, np.zeros((self._pes, 1 + self._pes), np.int64))[pe] += row
         sites, calls, traffic = counts_of(tallies, self._pes)
         events = [
             self._events_of(pe, [raw[pe] for _, raw in recorded], sites, origins[pe], spans_us[pe])
@@ -136,7 +170,16 @@ class TraceLogs:
             if step.kind != "wait"
         )
         merged = by_start(np.concatenate(events))
-        return TraceData(title, sites, calls, traffic, merged, self._capacity, steps)
+        return TraceData(
+            title,
+            sites,
+            calls,
+            traffic,
+            merged,
+            self._capacity,
+            steps,
+            may_miss_accesses=self._may_miss_accesses,
+        )
 
     def _read_spans(self) -> NDArray[np.int64]:
         """By PE and step: the start and the end."""
@@ -158,14 +201,17 @@ class TraceLogs:
         return clock_origins(firsts, self._session.supervisor.group.devices)
 
     def _sites(self, log: TraceLog) -> list[CallSite]:
+        return [self._named(log, site) for site in log.sites]
+
+    def _named(self, log: TraceLog, site: CallSite) -> CallSite:
         """With several sources, a line's number is no longer enough to tell which is meant."""
         if len({each.program.source for each in self._logs.values()}) == 1:
-            return log.sites
+            return site
         steps = (
             s for each in self._logs.values() if each.program is log.program for s in each.steps
         )
         owner = f"module of step {min(steps) + 1}"
-        return [site._replace(file=site.file or owner) for site in log.sites]
+        return site._replace(file=site.file or owner)
 
     def _events_of(
         self,

@@ -59,13 +59,15 @@ def run_program(session: Session, spare: SpareWorkers, request: ProgramRequest) 
     check = None
     if is_checked:
         quiet = request._replace(options=options.changed({"trace": False}), output=None)
-        check = _run_on_cpu(check_pool_of(session).session, quiet, log, is_checked)
+        checker = check_pool_of(session).session
+        checker.has_multicast = session.has_multicast
+        check = _run_on_cpu(checker, quiet, log, is_checked)
         if check.error and not _has_only_exited(check):
             return check
     binary = build_for_gpu(request.sources, session.backend.arch, options.trace)
     log.seed = None
     with spare.taken() as workers:
-        record = _run(workers, binary, request, log, session.is_clustered)
+        record = _run(workers, binary, request, log, session)
     if check and check.error and not record.error:  # so the check may not have covered all of it
         check.error.args = (f"In the check, which runs on the CPU, {check.error}",)
         return check
@@ -89,7 +91,7 @@ def _run_on_cpu(
         log.seed = seed
         own = request if seed == seeds[-1] else request._replace(output=None)
         with session.turn() as workers:
-            record = _run(workers, binary, own, log, session.is_clustered)
+            record = _run(workers, binary, own, log, session)
         if isinstance(record.error, KernelFault):
             failed = failed or record
         elif record.error:
@@ -102,7 +104,7 @@ def _run(
     binary: Binary,
     request: ProgramRequest,
     log: FindingLog,
-    is_clustered: bool,
+    session: Session,
 ) -> ProgramRecord:
     sources, options = request.sources, request.options
     hosts, folder = tuple(device.host for device in workers.group.devices), current_folder()
@@ -112,7 +114,7 @@ def _run(
         pes=len(hosts),
         command_line=(Path(sources.name).stem.strip("<>"), *request.arguments),
         folder=str(folder) if folder else None,
-        environment=None if is_clustered else dict(os.environ),
+        environment=None if session.is_clustered else dict(os.environ),
         files=tuple(file.name for file in sources.unit.files),
         uses_nvshmem=binary.compiled.uses_nvshmem,
         mpi=mpi and MpiLaunch(str(mpi.launcher), hosts, f"nvshmem_lab-{uuid.uuid4().hex}"),
@@ -120,6 +122,7 @@ def _run(
         check_bytes=whole_number("NVSHMEM_LAB_CHECK_MB", 0) << 20,
         trace_sites=len(recording.sites) if recording else None,
         trace_capacity=int(options.trace_capacity),
+        has_multicast=session.has_multicast,
     )
     run, error = JobMonitor(workers, job, request.output), None
     try:

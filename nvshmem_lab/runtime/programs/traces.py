@@ -14,9 +14,10 @@ from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem.host_api import host_calls
 from ...compiler.nvshmem.traffic import is_inbound, kind_of
 from ...programs.build.binaries import Recording
-from ...programs.job import PeTrace, TimedStep
+from ...programs.job import CpuProgram, PeTrace, TimedStep
 from ...support.places import Place
 from ...views.trace.data import EVENT, HOST_BLOCK, CallSite, Events, StepSpans, TraceData
+from ..launch.peer_traffic import access_tallies
 from ..launch.trace_log import (
     HEADER,
     RAW_EVENT,
@@ -28,6 +29,7 @@ from ..launch.trace_log import (
 )
 from .monitor import JobMonitor
 
+_PEER_POINTERS = {"nvshmem_ptr", "nvshmemx_mc_ptr"}
 _NEVER = 2**63 - 1
 
 
@@ -47,12 +49,16 @@ class _DeviceLog(NamedTuple):
 
 def assemble_trace(run: JobMonitor, title: str, unit: Unit, recording: Recording) -> TraceData:
     pes, traces = run.job.pes, [run.traces[pe] for pe in range(run.job.pes)]
+    program = run.job.program
     device_sites = [call_site(site, unit) for site in recording.sites]
     logs = [_DeviceLog.of(trace.log, len(device_sites), pes) for trace in traces]
 
     tallies: dict[CallSite, NDArray[np.int64]] = defaultdict(lambda: np.zeros((pes, 1 + pes), "i8"))
     for pe, (trace, log) in enumerate(zip(traces, logs, strict=True)):
+        rows: list[tuple[CallSite, Any]]
         rows = [(_host_site(*key, unit), row) for key, row in trace.tallies.items()]
+        if isinstance(program, CpuProgram):
+            rows += access_tallies(trace.peer_traffic, program.code.program.sites, unit, pes)
         for site, row in [*rows, *zip(device_sites, log.tallies, strict=True)]:
             if row[0]:
                 tallies[site][pe] += row
@@ -71,8 +77,9 @@ def assemble_trace(run: JobMonitor, title: str, unit: Unit, recording: Recording
         parts.append(by_start(np.concatenate([own[own["step"] > 0], hosts])))
     capacity = run.job.trace_capacity
     events = by_start(np.concatenate([part[:capacity] for part in parts]))
+    may_miss = not isinstance(program, CpuProgram) and bool(unit.words & _PEER_POINTERS)
     omitted = sum(trace.omitted_steps for trace in traces)
-    return TraceData(title, sites, calls, traffic, events, capacity, steps, True, omitted)
+    return TraceData(title, sites, calls, traffic, events, capacity, steps, True, omitted, may_miss)
 
 
 def _host_site(name: str, place: Place | None, unit: Unit) -> CallSite:

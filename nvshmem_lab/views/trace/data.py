@@ -34,7 +34,7 @@ Counts = NDArray[np.int64]
 
 
 class CallSite(NamedTuple):
-    """An NVSHMEM call in the source.
+    """An NVSHMEM call in the source, or a line's loads or stores through peer pointers.
 
     `file` is empty for the main source, and `line` is 0 where the compiler gave none.
     """
@@ -42,7 +42,7 @@ class CallSite(NamedTuple):
     file: str
     line: int
     call: str
-    kind: Kind
+    kind: Kind | Literal["load", "store"]
     is_inbound: bool
     source: str
 
@@ -50,6 +50,10 @@ class CallSite(NamedTuple):
     def place(self) -> str:
         line = str(self.line or "?")
         return f"{self.file}:{line}" if self.file else line
+
+    @property
+    def is_call(self) -> bool:
+        return self.kind not in ("load", "store")
 
     @property
     def is_transfer(self) -> bool:
@@ -94,6 +98,7 @@ class TraceData:
     steps: tuple[StepSpans, ...] = ()
     is_program: bool = False
     omitted_steps: int = 0
+    may_miss_accesses: bool = False
 
     @property
     def pes(self) -> int:
@@ -118,8 +123,14 @@ class TraceData:
         return np.asarray(self.traffic.sum(axis=0))
 
     @property
+    def calls_by_pe(self) -> Counts:
+        """Of NVSHMEM alone. Loads and stores have no events."""
+        is_call = np.array([site.is_call for site in self.sites], bool)
+        return np.asarray(self.calls[is_call].sum(axis=0))
+
+    @property
     def dropped(self) -> Counts:
-        return np.asarray(np.maximum(self.calls.sum(axis=0) - self.capacity, 0))
+        return np.asarray(np.maximum(self.calls_by_pe - self.capacity, 0))
 
     @property
     def omission(self) -> str:

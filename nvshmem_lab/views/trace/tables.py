@@ -1,4 +1,4 @@
-"""A trace's matrix and its calls by line. They hold no times, so every backend shows the same."""
+"""A trace's matrix and its calls by line. They hold no times, so they can be compared."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ _MOST_NUMBERED = 16
 _SHADES = "·░▒▓█"
 _MOST_SITES = 40
 _SOURCE_WIDTH = 72
+_UNSEEN_ACCESSES = (
+    "A GPU cannot see loads and stores through peer pointers. The CPU backend counts them."
+)
 _CORNER = "from\\to"
 _HEADINGS = ("line", "call", "PEs", "calls", "bytes", "source")
 _IS_LEFT_ALIGNED = (False, True, True, False, False, True)
@@ -52,7 +55,9 @@ def shortened(source: str) -> str:
 
 
 def _headline(data: TraceData) -> str:
-    calls = count(int(data.calls.sum()), "NVSHMEM call")
+    calls = count(int(data.calls_by_pe.sum()), "NVSHMEM call")
+    if accesses := int(data.calls.sum() - data.calls_by_pe.sum()):
+        calls += f" and {accesses:,} peer {'access' if accesses == 1 else 'accesses'}"
     pes, moved = count(data.pes, "PE"), byte_size(int(data.traffic.sum()))
     if data.steps and not data.is_program:  # its barriers, fills and copies are not counted
         return f"on {pes}: its kernels made {calls}, which moved {moved}"
@@ -60,11 +65,11 @@ def _headline(data: TraceData) -> str:
 
 
 def _notes(data: TraceData) -> list[str]:
-    notes = []
+    notes = [_UNSEEN_ACCESSES] if data.may_miss_accesses else []
     if len(data.sites) > _MOST_SITES:
         notes.append(f"… and {count(len(data.sites) - _MOST_SITES, 'more line')}")
     if data.overflow:
-        most = int(data.calls.sum(axis=0).max())
+        most = int(data.calls_by_pe.max())
         notes += [
             data.overflow,
             f"The counts are exact. To keep every call, set trace_capacity={most}.",

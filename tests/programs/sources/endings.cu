@@ -1,5 +1,6 @@
 // Ends in the way that its argument names, on PE 1. The other PEs go on to a barrier.
 #include <nvshmem.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <stdexcept>
@@ -32,7 +33,8 @@ int main(int, char **arguments) {
         if (how == "touch") *(volatile uint64_t *)flag = 1;  // touch
         if (how == "abort") abort();  // abort
         if (how == "throw") throw std::runtime_error("<b>thrown</b>");  // throw
-        if (how == "overflow") recurse(0);
+        const rlimit stack{8 << 20, 8 << 20};  // in case there is no limit
+        if (how == "overflow" && !setrlimit(RLIMIT_STACK, &stack)) recurse(0);
         if (how == "exit") exit(3);  // exit
         if (how == "_exit") _exit(4);  // _exit
         if (how == "leave") return 0;

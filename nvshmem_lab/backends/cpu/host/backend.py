@@ -14,7 +14,6 @@ from ....support.notices import warn_once
 from ...barrier import open_barrier
 from ...contract import Backend, Executable, WorkerSpec
 from ..arena import open_arena
-from ..code import CpuCode
 from ..handoff import make_device
 
 # PTX changes its dialect after this.
@@ -36,7 +35,7 @@ class CpuBackend(Backend):
         self._cleanup = contextlib.ExitStack()
 
     def prepare(self, program: CompiledProgram, is_checked: bool = False) -> Executable:
-        from .build import build_program, build_runtime  # LLVM takes a while to load
+        from .build import build_program, with_runtime  # LLVM takes a while to load
 
         if is_checked and _is_too_new(program):
             warn_once(
@@ -44,17 +43,12 @@ class CpuBackend(Backend):
                 "it does not see code that only newer GPUs take."
             )
         translation = program.portable(NEWEST_ARCH if _is_too_new(program) else program.arch)
-        code = CpuCode(
-            build_program(translation, program.unit, is_checked), build_runtime(is_checked)
-        )
-        if any(kernel.problem for kernel in code.program.kernels.values()):
+        code = with_runtime(build_program(translation, program.unit, is_checked), is_checked)
+        if code.program.lacking or any(each.problem for each in code.program.kernels.values()):
             program.check_image()  # code that no GPU would take either is a plain compile error
         symbols = {name: kernel.symbol for name, kernel in translation.kernels.items()}
         sizes = {each.name: each.size for each in code.program.variables if each.name}
-        return Executable(code, symbols, sizes)
-
-    def spare(self) -> CpuBackend:
-        return CpuBackend(self.pes, self.arch)
+        return Executable(code, symbols, sizes, access_sites=code.program.sites)
 
     def begin(self) -> WorkerSpec:
         barrier = open_barrier(self.pes)

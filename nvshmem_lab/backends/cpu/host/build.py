@@ -17,12 +17,14 @@ from ....compiler.toolchain.release import code_digest, fingerprint
 from ....support.notices import progress
 from ....support.places import Place
 from .. import instructions, machine  # noqa: F401 (importing them registers the instructions)
-from ..code import ObjectCode
+from ..code import CpuCode, ObjectCode
 from ..layout import RUNTIME_FOLDER
 from ..lowering.analysis import RUNTIME_STACK, ModuleAnalysis
 from ..lowering.conventions import HOST_FRAME
+from ..lowering.hopper import ANY_ENTRY
 from ..lowering.matrices import without_matrix_moves
 from ..lowering.module import ModuleLowering
+from ..lowering.multimem import without_multimem
 from ..lowering.variables import RESERVED
 
 
@@ -46,11 +48,11 @@ def build_ptx(
 ) -> ObjectCode:
     """`pointers` has each kernel to build, and which of its parameters are known to be pointers."""
 
-    def describe_place(place: Place) -> str:
-        return f"{(unit.file_named(place.file) or unit.main).name}, line {place.line}"
-
     def build() -> ObjectCode:
-        module = parse(without_matrix_moves(ptx), lambda name: unit.file_named(name) is not None)
+        module = parse(
+            without_multimem(without_matrix_moves(ptx)),
+            lambda name: unit.file_named(name) is not None,
+        )
         module.variables[RESERVED.name] = RESERVED
         kernels = [module.functions[symbol] for symbol in pointers]
         names = {
@@ -70,26 +72,38 @@ def build_ptx(
         lowering = ModuleLowering(analysis)
         return ObjectCode(
             machine_code=machine.compile_ir(lowering.text),
-            kernels={kernel.name: lowering.kernel(kernel, describe_place) for kernel in kernels},
+            kernels={kernel.name: lowering.kernel(kernel) for kernel in kernels},
             variables=analysis.variables.initial_values(),
             shared=analysis.variables.shared,
             sites=list(analysis.sites),
             exports=[],
+            lacking=tuple(analysis.lacking),
+            has_clusters=analysis.has_clusters,
+            needs_hopper_runtime=any(ANY_ENTRY in each for each in analysis.callees.values()),
         )
 
     files = [file.name for file in unit.files]
     return _cached(build, ptx, files, pointers, is_checked, ignores_shared_races)
 
 
+def with_runtime(program: ObjectCode, is_checked: bool) -> CpuCode:
+    return CpuCode(program, build_runtime(is_checked, program.needs_hopper_runtime))
+
+
 @functools.cache
-def build_runtime(is_checked: bool) -> ObjectCode:
-    @progress(
-        f"Building the CPU backend's {'checker' if is_checked else 'runtime'}. This happens once."
+def build_runtime(is_checked: bool, for_hopper: bool = False) -> ObjectCode:
+    what = ("checker" if is_checked else "runtime") + (
+        " for Hopper's instructions" if for_hopper else ""
     )
+
+    @progress(f"Building the CPU backend's {what}. This happens once.")
     def build() -> ObjectCode:
         source = RUNTIME_FOLDER / "runtime.cu"
         module = parse(
-            translate_source(source, {"defines": {"CHECKED": is_checked}}).ptx, lambda name: False
+            translate_source(
+                source, {"defines": {"CHECKED": is_checked, "HOPPER": for_hopper}}
+            ).ptx,
+            lambda name: False,
         )
         roots = [
             name for name in module.functions if name.startswith(("call_", "native_", "step_"))
@@ -97,17 +111,17 @@ def build_runtime(is_checked: bool) -> ObjectCode:
         lowering = ModuleLowering(
             ModuleAnalysis(module, roots, set(), is_runtime=True, is_checked=False)
         )
-        assert not lowering.failures, lowering.failures
+        assert not lowering.analysis.lacking, lowering.analysis.lacking
         assert max(lowering.frames.values()) <= HOST_FRAME
         assert all(
             lowering.depth(name) <= RUNTIME_STACK for name in roots if name.startswith("call_")
         )
         steps = [name for name in roots if name.startswith("step_")]
         exports = [name.replace("native_", "nvlab_") for name in roots if name not in steps]
-        kernels = {name: lowering.kernel(module.functions[name], str) for name in steps}
+        kernels = {name: lowering.kernel(module.functions[name]) for name in steps}
         return ObjectCode(machine.compile_ir(lowering.text), kernels, [], [], [], exports)
 
-    return _cached(build, "runtime", is_checked)
+    return _cached(build, "runtime", is_checked, for_hopper)
 
 
 def _cached(build: Callable[[], ObjectCode], *inputs: object) -> ObjectCode:

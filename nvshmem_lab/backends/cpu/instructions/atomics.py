@@ -11,7 +11,8 @@ from . import checks
 from .arithmetic import combine_floats
 from .memory import SCOPES
 
-_COMMON = f"relaxed|acquire|release|acq_rel? {SCOPES}? global|shared|shared::cta? L2::cache_hint?"
+_SPACES = "global|shared|shared::cta|shared::cluster?"
+_COMMON = f"relaxed|acquire|release|acq_rel? {SCOPES}? {_SPACES} L2::cache_hint?"
 _OPERATIONS = ("and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max")
 
 

@@ -76,7 +76,7 @@ def call(inst: InstructionContext) -> None:
         site.pass_arguments()
         _invoke(inst, lambda: _call_directly(inst, name))
     elif target := external(name):
-        _call_runtime(inst, target, site.scalars())
+        _call_external(inst, target, site.scalars())
     else:
         raise CannotLower(f"to {demangle(name)}")
     site.take_results()
@@ -84,10 +84,10 @@ def call(inst: InstructionContext) -> None:
 
 @handles("nanosleep u32")
 def nanosleep(inst: InstructionContext) -> None:
-    _call_runtime(inst, SLEEP, [inst.ir.resize(inst.read(0), 64)])
+    _call_external(inst, SLEEP, [inst.ir.resize(inst.read(0), 64)])
 
 
-def _call_runtime(inst: InstructionContext, target: External, arguments: Sequence[Value]) -> None:
+def _call_external(inst: InstructionContext, target: External, arguments: Sequence[Value]) -> None:
     function, variant = inst.function, target.variant
     if uses := function.uses:
         results = uses.results(inst.instruction) if inst.name == "call" else []
@@ -100,10 +100,14 @@ def _call_runtime(inst: InstructionContext, target: External, arguments: Sequenc
         variant |= sum(1 << (24 + trait) for trait, holds in traits.items() if holds)
         identity = constant("i64", zlib.crc32(target.entry.encode()) << 32 ^ target.variant)
         function.context.set_thread_field("result", digest(inst.ir, [identity, *arguments]))
-    values = [constant("i64", variant), *arguments]
+    call_runtime(inst, target.entry, [constant("i64", variant), *arguments])
+
+
+def call_runtime(inst: InstructionContext, entry: str, values: Sequence[Value]) -> None:
+    """Call an ENTRY with values of 64 bits. Its result is then in the next frame."""
     for value, offset in zip(values, frames.parameter_offsets(0, [8] * len(values)), strict=False):
         inst.ir.store(value, NEXT_FRAME, offset)
-    _invoke(inst, lambda: _call_directly(inst, target.entry))
+    _invoke(inst, lambda: _call_directly(inst, entry))
 
 
 def _invoke(inst: InstructionContext, emit_call: Callable[[], Value]) -> None:
@@ -111,7 +115,8 @@ def _invoke(inst: InstructionContext, emit_call: Callable[[], Value]) -> None:
     function, ir = inst.function, inst.ir
     ir.store(constant("i32", 0), NEXT_FRAME, frames.RESUME)
     function.publish_position()
-    if not function.analysis.suspends(inst.instruction):
+    # An instruction that has waited for its warp already has no more to wait for in the runtime.
+    if not function.analysis.suspends(inst.instruction) or effects.is_collective(inst.instruction):
         function.leave_unless_ready(emit_call())
         return
     live = function.save_for_call()
@@ -150,7 +155,7 @@ def _call_through_pointer(site: _CallLowering) -> Value:
         outcomes.append((_call_directly(site.inst, name), label))
         ir.jump(joined)
     ir.begin(unknown)
-    site.function.context.native("fail", "i64", C.BAD_FUNCTION)
+    site.function.context.native("fail", "i64", C.BAD_FUNCTION, 0)
     ir.jump(joined)
     ir.begin(joined)
     return ir.phi(*outcomes, (status("STOP"), unknown))

@@ -18,8 +18,8 @@ _SCOPE_BITS = {C.SAME_BLOCK: C.IS_BLOCK_SCOPED, C.SAME_PE: C.IS_DEVICE_SCOPED, C
 
 
 def scope(inst: InstructionContext) -> int:
-    """A cluster is one block here. An atomic's scope is the device's unless it says otherwise."""
-    if inst.has("cta", "cluster"):
+    """An atomic's is the device's unless it says otherwise. So is a cluster of several blocks'."""
+    if inst.has("cta") or (inst.has("cluster") and not inst.function.analysis.has_clusters):
         return int(C.SAME_BLOCK)
     return int(C.OTHER_PE if inst.has("sys", "volatile") else C.SAME_PE)
 

@@ -15,7 +15,7 @@ from . import checks
 
 SCOPES = "cta|cluster|gpu|sys"
 _TYPES = "v2|v4? b8|b16|b32|b64|b128|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"
-_SPACES = "global|local|shared|shared::cta|param|param::entry|param::func"
+_SPACES = "global|local|shared|shared::cta|shared::cluster|param|param::entry|param::func"
 _EVICTION = "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate?"
 _PREFETCH = "L2::64B|L2::128B|L2::256B?"
 _ORDERINGS = {

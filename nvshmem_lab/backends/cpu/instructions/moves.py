@@ -8,7 +8,7 @@ from ..lowering.addresses import SHARED_START, is_shared
 from ..lowering.builder import constant
 from ..lowering.handlers import InstructionContext, handles
 
-_SPACES = "global|const|local|shared|shared::cta|param|param::entry"
+_SPACES = "global|const|local|shared|shared::cta|shared::cluster|param|param::entry"
 
 
 @handles("mov pred|b16|b32|b64|b128|u16|u32|u64|s16|s32|s64|f32|f64")
@@ -40,11 +40,19 @@ def convert_address(inst: InstructionContext) -> None:
     inst.write(address)
 
 
-@handles(f"isspacep {_SPACES}|shared::cluster")
+@handles(f"isspacep {_SPACES}")
 def is_in_space(inst: InstructionContext) -> None:
     ir, space = inst.ir, inst.instruction.modifiers[0].partition(":")[0]
     slot = ir.binary("lshr", inst.read(1, "u64"), C.SLOT_SHIFT)
     own = {"shared": C.SHARED_SLOT, "local": C.LOCAL_SLOT, "param": C.PARAMETER_SLOT}
+    if (
+        space == "shared"
+        and inst.function.analysis.has_clusters
+        and not inst.has("shared::cluster")
+    ):
+        with_rank = ir.binary("lshr", inst.read(1, "u64"), C.RANK_SHIFT)
+        inst.write(ir.compare("eq", with_rank, SHARED_START >> C.RANK_SHIFT))
+        return
     if space in own:
         inst.write(ir.compare("eq", slot, own[space]))
         return

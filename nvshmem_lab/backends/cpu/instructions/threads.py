@@ -8,6 +8,8 @@ from ..lowering.builder import Value
 from ..lowering.context import THREAD
 from ..lowering.handlers import InstructionContext, handles
 
+_WARPGROUP = 128
+
 
 @handles("bar cta? sync|arrive", "barrier cta? sync|arrive aligned?")
 def barrier(inst: InstructionContext) -> None:
@@ -84,6 +86,18 @@ def reduce(inst: InstructionContext) -> None:
             inst, request, a=inst.ir.resize(inst.read(1), 64, signed=inst.type == "s32")
         ),
     )
+
+
+def meet_warp(inst: InstructionContext, request: int) -> None:
+    """Wait for all of the warp's lanes. WARP_SYNC also orders memory, and WARP_MEET does not."""
+    _submit(inst, C.WARP, request, mask=0xFFFFFFFF)
+
+
+def meet_warpgroup(inst: InstructionContext) -> None:
+    ir = inst.ir
+    group = ir.binary("udiv", inst.function.convention.index(), _WARPGROUP)
+    own = ir.binary("add", group, C.FIRST_WARPGROUP_BARRIER)
+    _submit(inst, C.BARRIER, C.BAR_MEET, a=own, b=_WARPGROUP, c=0)
 
 
 def _request(family: str, inst: InstructionContext, *modes: str) -> int:

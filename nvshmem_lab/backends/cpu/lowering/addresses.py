@@ -114,17 +114,23 @@ class Addresses:
         return self._ir.binary("add", address, symbol.offset)
 
     def generic(self, operand: Address, instruction: Instruction) -> Value:
+        base = operand.base
+        if "local" in instruction.modifiers and isinstance(base, Register) and "32" in base.type:
+            return self._ir.binary(
+                "add", self.widened_local(self.read(base, "u64")), operand.offset
+            )
+        return self.in_space(operand, is_shared(instruction))
+
+    def in_space(self, operand: Address, is_shared: bool) -> Value:
+        """The generic address for one in the shared state space, or for one that is generic."""
         ir, base = self._ir, operand.base
         is_named_shared = (
             isinstance(base, Symbol) and base.name in self._analysis.variables.shared_by_name
         )
-        if is_named_shared or is_shared(instruction):
+        if is_named_shared or is_shared:
             offset = ir.binary("add", self.read(base, "u32"), operand.offset)
             return ir.binary("add", ir.resize(offset, 64), SHARED_START)
-        address = self.read(base, "u64")
-        if "local" in instruction.modifiers and isinstance(base, Register) and "32" in base.type:
-            address = self.widened_local(address)
-        return ir.binary("add", address, operand.offset)
+        return ir.binary("add", self.read(base, "u64"), operand.offset)
 
     def widened_local(self, address: Value) -> Value:
         """A local address with its slot restored, since Triton keeps only the low 32 bits."""
@@ -274,7 +280,7 @@ class Addresses:
 
 
 def is_shared(instruction: Instruction) -> bool:
-    return any(modifier in ("shared", "shared::cta") for modifier in instruction.modifiers)
+    return any(modifier.partition(":")[0] == "shared" for modifier in instruction.modifiers)
 
 
 def copy_bytes(ir: Builder, to: Value, source: Value, nbytes: Value | int) -> None:

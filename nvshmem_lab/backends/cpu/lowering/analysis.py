@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 
 from ....compiler.ptx import effects
@@ -10,6 +11,7 @@ from ....compiler.ptx.flow import Flow
 from ....compiler.ptx.syntax import Function, Instruction, PtxModule, Symbol
 from ....compiler.ptx.variables import variable_name
 from ....support.places import Place
+from . import hopper
 from .externals import SLEEP, External, external
 from .loops import InstructionTest, Loop, find_loops
 from .uses import ValueUses
@@ -42,6 +44,7 @@ class ModuleAnalysis:
         self.ignores_shared_races = ignores_shared_races
         self.declarations: dict[str, str] = {}
         self.sites: dict[Place, int] = {}
+        self.lacking: dict[str, int] = {}
 
         # Python, and other builds of the source, can use a variable that no kernel here does.
         own = [
@@ -49,13 +52,19 @@ class ModuleAnalysis:
             for name, variable in module.variables.items()
             if variable.space != "shared" and not is_runtime and variable_name(name)
         ]
-        names = reachable([*roots, *own], functools.cache(self._mentions))
+        mentions = functools.cache(self._mentions)
+        self.reached = {root: reachable([root], mentions) for root in roots}
+        names = reachable(own, mentions).union(*self.reached.values())
         self.functions = {
             n: f for n, f in module.functions.items() if n in names and f.body is not None
         }
+        self.has_clusters = any(
+            math.prod(f.cluster) > 1 or any(map(hopper.reaches_other_blocks, f.instructions))
+            for f in self.functions.values()
+        )
         self.address_taken = self._address_taken(names)
         used = [variable for name, variable in module.variables.items() if name in names]
-        self.variables = ModuleAddresses(used, self.address_taken)
+        self.variables = ModuleAddresses(used, self.address_taken, list(self.reached.values()))
         self.callees = {name: self._callees(function) for name, function in self.functions.items()}
         self.recursive = {
             name
@@ -112,9 +121,7 @@ class ModuleAnalysis:
 
     def shared_size(self, kernel: str) -> int:
         """How much static shared memory a kernel uses."""
-        variables = (
-            self.module.variables.get(name) for name in reachable([kernel], self._mentions)
-        )
+        variables = map(self.module.variables.get, self.reached[kernel])
         return sum(each.size for each in variables if each and each.space == "shared")
 
     def _mentions(self, name: str) -> set[str]:
@@ -139,18 +146,19 @@ class ModuleAnalysis:
             if name in taken and not function.is_kernel
         ]
 
-    def _callees(self, function: Function) -> dict[str, Place | None]:
-        """The functions that this one calls, each with the place of a call to it."""
-        calls = [each for each in function.instructions if each.name == "call"]
-        found = {name: call.place for call in reversed(calls) for name in self.targets(call)}
+    def _callees(self, function: Function) -> set[str]:
+        calls = (each for each in function.instructions if each.name == "call")
+        found = {name for call in calls for name in self.targets(call)}
         if any(each.name == "nanosleep" for each in function.instructions):
-            found[SLEEP.entry] = None
+            found.add(SLEEP.entry)
+        if any(map(hopper.needs_hopper_runtime, function.instructions)):
+            found.add(hopper.ANY_ENTRY)
         return found
 
     def _through_calls(self, test: InstructionTest, known: Iterable[str] = ()) -> InstructionTest:
         """A test that also holds for a call to a `known` function, or to one that can pass it."""
         found = {*known, *(n for n, f in self.functions.items() if any(map(test, f.instructions)))}
-        while more := {n for n in self.functions.keys() - found if found & self.callees[n].keys()}:
+        while more := {n for n in self.functions.keys() - found if found & self.callees[n]}:
             found |= more
         return lambda each: (
             test(each) or (each.name == "call" and not found.isdisjoint(self.targets(each)))

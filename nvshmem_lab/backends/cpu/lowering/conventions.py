@@ -116,7 +116,7 @@ class DeviceConvention(CallingConvention):
         )
         ir.branch(ir.compare("sgt", used, room), "overflow", "fits", is_rare=True)
         ir.begin("overflow")
-        self._context.native("fail", "i64", C.STACK_OVERFLOW)
+        self._context.native("fail", "i64", C.STACK_OVERFLOW, 0)
         self.leave(C.STOP)
         ir.begin("fits")
 

@@ -69,10 +69,10 @@ class FunctionEmitter(FunctionState):
         if self.site:
             self.context.set_thread_field("site", self.site)
 
-    def fail(self, problem: int) -> None:
+    def fail(self, problem: int, value: int = 0) -> None:
         """Stop the thread with a fault. This ends the current basic block."""
         self.publish_position()
-        self.context.native("fail", "i64", problem)
+        self.context.native("fail", "i64", problem, value)
         self.convention.leave(C.STOP)
 
     def save_for_call(self) -> set[Register]:

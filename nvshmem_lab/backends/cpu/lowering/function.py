@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....compiler.ptx import effects
 from ....compiler.ptx.syntax import Function, Operand
 from ..layout import C
 from .addresses import Addresses
@@ -26,7 +27,8 @@ class FunctionLowering(FunctionEmitter):
 
     def suspend(self, why: int) -> None:
         """Yield to the other threads. What is emitted next runs when this one resumes."""
-        live = self.flow.live_around(self.block, self.position + 1)
+        reads_operands_later = effects.is_collective(self.instruction)
+        live = self.flow.live_around(self.block, self.position + (not reads_operands_later))
         self.save(live & self._unsaved[self.instruction])
         if why == C.SYNC and self.source.is_kernel and self.site < 1 << 16:
             self.pause(why, live, self.site)

@@ -6,6 +6,7 @@ threads run, and tells the scheduler whether this turn differed from the last.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 
 from ....compiler.ptx import effects
@@ -16,6 +17,7 @@ from .addresses import Addresses
 from .builder import Builder, Value, constant
 from .context import FRAME
 from .emitter import FunctionEmitter
+from .failures import CannotLower
 from .loops import Loop
 from .uses import ValueUses
 
@@ -131,7 +133,8 @@ class LoopLatches:
         """Leave the address that is polled, for the report. An NVSHMEM call has done so itself."""
         function, poll = self._function, loop.poll
         function.publish_position()
-        function.context.set_thread_field("request", C.SPINNING)
+        is_mbarrier = poll is not None and poll.name == "mbarrier"
+        function.context.set_thread_field("request", C.AT_MBARRIER if is_mbarrier else C.SPINNING)
         if poll and poll.name == "call":
             return
         operand = (
@@ -139,9 +142,10 @@ class LoopLatches:
             if poll
             else None
         )
-        function.context.set_thread_field(
-            "a", self._addresses.generic(operand, poll) if poll and operand else 0
-        )
+        address: Value | int = 0
+        with contextlib.suppress(CannotLower):  # then the poll itself stops the thread
+            address = self._addresses.generic(operand, poll) if poll and operand else 0
+        function.context.set_thread_field("a", address)
         ptx_type = next(filter(is_type, reversed(poll.modifiers)), "b8") if poll else "b8"
         kind = _kind_of(poll, loop) if poll else "u"
         function.context.set_thread_field("c", ord(kind) << 8 | bits_of(ptx_type) // 8)

@@ -14,6 +14,7 @@ from ....compiler.ptx import effects
 from ....compiler.ptx.flow import Block, Flow
 from ....compiler.ptx.syntax import Instruction, Register
 
+_TESTING = ("bra", "setp", "selp", "and", "not")
 _AFFINE = ("add", "mul", "mad", "shl", "mov", "cvt", "cvta")
 
 
@@ -124,6 +125,27 @@ class _Slicer:
             loop.polls = tuple(each for each in decisive if not self._sweeps(each))
             loop.is_timed = any(map(reads_clock, acting))
             loop.state = tuple(sorted(state, key=lambda register: register.name))
+            if self._only_awaits_mbarrier():
+                loop.is_timed, loop.state = False, ()
+
+    def _only_awaits_mbarrier(self) -> bool:
+        """Whether one phase alone ends it. cuda::barrier reads the clock only to back off."""
+        tests: set[Instruction] = set()
+        seen: set[Instruction] = set()
+        waiting = list(self._exits)
+        while waiting:
+            if (instruction := waiting.pop()) in seen:
+                continue
+            seen.add(instruction)
+            writers = [self._writers.get(each, []) for each in effects.read(instruction)]
+            if instruction.name == "mbarrier" and not any(writers):
+                tests.add(instruction)
+            elif instruction.name not in _TESTING or any(len(each) > 1 for each in writers):
+                return False
+            waiting += [writer for each in writers for writer in each]
+        is_one_phase = len({each.operands[1:3] for each in tests}) == 1
+        acting = filter(effects.changes_memory, self._block_of)
+        return is_one_phase and all("__assertfail" in effects.symbols(each) for each in acting)
 
     def _sweeps(self, load: Instruction) -> bool:
         """Whether its address moves on in every turn, so that it never looks at a word again."""

@@ -1,4 +1,4 @@
-"""ldmatrix and stmatrix, spelled out as shuffles and plain accesses.
+"""ldmatrix, stmatrix and movmatrix, spelled out as shuffles and plain accesses.
 
 Triton moves ordinary data between threads with them. Each matrix has 8 rows of 8 halves. Lane
 8m + r names row r of matrix m, and lane l holds columns 2(l % 4) and 2(l % 4) + 1 of row l / 4.
@@ -18,13 +18,36 @@ _MOVE = re.compile(
     r"(?=[\w.:]*\.shared)(?P<modifiers>(?:\.(?:m8n8|x[124]|trans|shared(?:::cta)?))+)\.b16\s+"
     r"(?P<operands>[^;]+);"
 )
+_TRANSPOSE = re.compile(
+    r"(?P<guard>@!?[%\w]+\s+)?\bmovmatrix\.sync\.aligned\.m8n8\.trans\.b16\s+(?P<operands>[^;]+);"
+)
 _ADDRESS = re.compile(r"\[\s*([%\w$]+)\s*(?:\+\s*(-?\w+))?\s*\]")
 _WHOLE_WARP = "0xffffffff"
 
 
 def without_matrix_moves(ptx: str) -> str:
-    """The PTX with each ldmatrix and stmatrix expanded. Other variants are refused later."""
-    return _MOVE.sub(_expanded, without_comments(ptx)) if "matrix." in ptx else ptx
+    """The PTX with each of them expanded. Other variants are refused later."""
+    if "matrix." not in ptx:
+        return ptx
+    return _TRANSPOSE.sub(_exchanged, _MOVE.sub(_expanded, without_comments(ptx)))
+
+
+def _exchanged(move: re.Match[str]) -> str:
+    """Lane l takes half l / 4 % 2 from lanes 8(l % 4) + l / 8 and the fourth after it."""
+    result, source = split_commas(move["operands"])
+    statements = [
+        *_position(is_transposed=False),
+        "shl.b32 mx_column, mx_column, 1",
+        "shr.u32 mx_at, mx_at, 3",
+        "add.u32 mx_at, mx_at, mx_column",
+        f"shfl.sync.idx.b32 mx_own, {source}, mx_at, 31, {_WHOLE_WARP}",
+        "add.u32 mx_at, mx_at, 4",
+        f"shfl.sync.idx.b32 mx_at, {source}, mx_at, 31, {_WHOLE_WARP}",
+        "and.b32 mx_row, mx_row, 1",
+        "mad.lo.u32 mx_row, mx_row, 0x2222, 0x5410",
+        f"prmt.b32 {result}, mx_own, mx_at, mx_row",
+    ]
+    return _scope(statements, move["guard"])
 
 
 def _expanded(move: re.Match[str]) -> str:
@@ -37,7 +60,11 @@ def _expanded(move: re.Match[str]) -> str:
     for matrix, register in enumerate(split_commas(group[1])):
         statements += access(move["verb"], register, 8 * matrix)
     statements.append(f"bar.warp.sync {_WHOLE_WARP}")
-    body = "".join(f"{move['guard'] or ''}{statement}; " for statement in statements)
+    return _scope(statements, move["guard"])
+
+
+def _scope(statements: list[str], guard: str | None) -> str:
+    body = "".join(f"{guard or ''}{statement}; " for statement in statements)
     return f"{{ .reg .b32 mx_own, mx_row, mx_column, mx_at; .reg .b16 mx_0, mx_1; {body}}}"
 
 

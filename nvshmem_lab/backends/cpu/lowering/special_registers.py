@@ -24,6 +24,18 @@ def _field(path: str, axis: int = 0) -> Reader:
     return lambda convention: convention.function.context.field(path, "i32", axis)
 
 
+def _by_cluster(operator: str, path: str, axis: int) -> Reader:
+    def read(convention: CallingConvention) -> Value:
+        width = _field("Grid.cluster", axis)(convention)
+        return convention.function.ir.binary(operator, _field(path, axis)(convention), width)
+
+    return read
+
+
+def _is_in_cluster(convention: CallingConvention) -> Value:
+    return convention.function.ir.compare("ugt", _field("Grid.cluster_blocks")(convention), 1)
+
+
 def _thread_id(axis: int) -> Reader:
     return lambda convention: convention.thread_id(axis)
 
@@ -50,7 +62,7 @@ def _clock_high(convention: CallingConvention) -> Value:
 
 _GRID_WORKSPACE = slot_base(C.GRID_SLOT)
 
-# It is one multiprocessor at 1 GHz, on which every block is a cluster by itself.
+# It is one multiprocessor at 1 GHz.
 _READERS: dict[str, Reader] = {
     "%laneid": _lane,
     "%warpid": lambda convention: convention.function.ir.binary("lshr", convention.index(), 5),
@@ -65,8 +77,11 @@ _READERS: dict[str, Reader] = {
     "%envreg2": _fixed(_GRID_WORKSPACE & 0xFFFFFFFF),
     **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _clock),
     **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], _clock_high),
-    **dict.fromkeys(["%smid", "%cluster_ctarank", "%is_explicit_cluster"], _fixed(0)),
-    **dict.fromkeys(["%nsmid", "%cluster_nctarank"], _fixed(1)),
+    "%smid": _fixed(0),
+    "%nsmid": _fixed(1),
+    "%cluster_ctarank": _field("Block.rank"),
+    "%cluster_nctarank": _field("Grid.cluster_blocks"),
+    "%is_explicit_cluster": _is_in_cluster,
     **{
         f"%{name}.{letter}": reader
         for axis, letter in enumerate("xyz")
@@ -75,10 +90,10 @@ _READERS: dict[str, Reader] = {
             "ntid": _field("Grid.block", axis),
             "ctaid": _field("Block.index", axis),
             "nctaid": _field("Grid.size", axis),
-            "clusterid": _field("Block.index", axis),
-            "nclusterid": _field("Grid.size", axis),
-            "cluster_ctaid": _fixed(0),
-            "cluster_nctaid": _fixed(1),
+            "clusterid": _by_cluster("udiv", "Block.index", axis),
+            "nclusterid": _by_cluster("udiv", "Grid.size", axis),
+            "cluster_ctaid": _by_cluster("urem", "Block.index", axis),
+            "cluster_nctaid": _field("Grid.cluster", axis),
         }.items()
     },
 }

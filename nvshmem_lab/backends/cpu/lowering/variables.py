@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence, Set
 
 from ....compiler.ptx.demangle import demangle
 from ....compiler.ptx.syntax import PtxVariable
@@ -22,6 +23,28 @@ from .builder import Value
 # A GPU sets some shared memory aside, in which cooperative groups keep tiles of several warps.
 # It comes first, and starts as zeros.
 RESERVED = PtxVariable(RESERVED_SHARED, "shared", 512, 16)
+_SWIZZLE_PERIOD = 1024
+
+
+class _Starts:
+    """Where shared variables begin in their windows.
+
+    A matrix descriptor keeps only an address's low bits, so those must tell one kernel's apart.
+    """
+
+    def __init__(self, reached: Sequence[Set[str]]) -> None:
+        self._reached, self._ends = reached, [0] * len(reached)
+
+    def take(self, variable: PtxVariable) -> int:
+        users = [
+            kernel
+            for kernel, names in enumerate(self._reached)
+            if variable.name in names or variable.is_extern
+        ]
+        start = max((self._ends[kernel] for kernel in users), default=0)
+        for kernel in users:
+            self._ends[kernel] = round_up(start + variable.size, _SWIZZLE_PERIOD)
+        return int(start % C.DESCRIBED_BYTES)
 
 
 class ModuleAddresses:
@@ -30,7 +53,10 @@ class ModuleAddresses:
     `addresses` are those that are known now: of a `__shared__` variable's window, or a function.
     """
 
-    def __init__(self, variables: list[PtxVariable], functions: list[str]) -> None:
+    def __init__(
+        self, variables: list[PtxVariable], functions: list[str], reached: Sequence[Set[str]]
+    ) -> None:
+        """`reached` has the names that each kernel leads to."""
         self._globals = [
             each for each in variables if each.space != "shared" and not each.is_extern
         ]
@@ -38,15 +64,17 @@ class ModuleAddresses:
         self.addresses = {name: _function_address(name) for name in functions}
         self.shared: list[SharedVariable] = []
         self.shared_by_name: dict[str, SharedVariable] = {}
-        end = 0
+        end, starts = 0, _Starts(reached)
         shared = [each for each in variables if each.space == "shared"]
         for variable in sorted(shared, key=lambda each: (each is not RESERVED, each.is_extern)):
             # All `extern __shared__` arrays are the same memory.
             if not (variable.is_extern and self.shared and self.shared[-1].size == DYNAMIC):
+                start = starts.take(variable)
                 size = DYNAMIC if variable.is_extern else variable.size
-                self.shared.append(SharedVariable(_source_name(variable), end, size))
+                self.shared.append(SharedVariable(_source_name(variable), end, start, size))
                 end = round_up(end + variable.size, 16)
-            self.addresses[variable.name] = shared_window(len(self.shared) - 1)
+            window = shared_window(len(self.shared) - 1)
+            self.addresses[variable.name] = window + self.shared[-1].start
             self.shared_by_name[variable.name] = self.shared[-1]
 
     def declarations(self) -> list[str]:

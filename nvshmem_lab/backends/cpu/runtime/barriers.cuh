@@ -1,4 +1,4 @@
-// A block's sixteen barriers. As on a GPU they count whole warps, and exited threads count as
+// A block's barriers. As on a GPU they count whole warps, and exited threads count as
 // there.
 #pragma once
 #include "warps.cuh"
@@ -23,7 +23,7 @@ INLINE bool arrive(const Warp &warp) {
     FOR_EACH_LANE (lane, lanes) {
         Thread *thread = warp[lane];
         thread->a = first->a % BARRIERS;
-        if (CHECKED && barrier.expected)
+        if (CHECKED && barrier.expected && thread->request != BAR_MEET)
             check_arrival(warp.block, warp.first + lane, barrier.pooled);
         barrier.voters += 1;
         barrier.votes += thread->c;
@@ -44,7 +44,8 @@ INLINE void open(Block *block, u32 id) {
         thread->result = thread->request == BAR_POPC  ? barrier.votes
                          : thread->request == BAR_AND ? barrier.votes == barrier.voters
                                                       : barrier.votes != 0;
-        if (CHECKED && barrier.expected) check_departure(block, index, barrier.pooled);
+        if (CHECKED && barrier.expected && thread->request != BAR_MEET)
+            check_departure(block, index, barrier.pooled);
         block->status[index] = READY;
     }
 }

@@ -1,7 +1,8 @@
-// Runs a grid's blocks. One is resident at a time, until it turns out that they wait for each
-// other.
+// Runs a grid's blocks, a cluster together. One cluster is resident at a time, until it turns out
+// that they wait for each other.
 #pragma once
 #include "barriers.cuh"
+#include "checker/clusters.cuh"
 
 constexpr u64 kEveryByte = 0x0101010101010101ull;
 constexpr u64 kPassesBeforeAdmitting = 4;
@@ -12,13 +13,14 @@ INLINE u64 grid_size(const Grid *grid) {
 }
 
 INLINE bool can_admit(const Grid *grid) {
-    return grid->blocks_started < grid_size(grid) && grid->blocks_made < grid->most_resident;
+    return grid->blocks_started < grid_size(grid) &&
+           grid->blocks_made + grid->cluster_blocks <= grid->most_resident;
 }
 
 // Python has sized `block_size` to hold all this.
 INLINE Block *make_block(Pe *pe, Grid *grid) {
-    Block *block =
-        (Block *)(grid->memory + WORKSPACE_BYTES + grid->blocks_made++ * grid->block_size);
+    char *blocks = grid->memory + WORKSPACE_BYTES + SCRATCH_BYTES;
+    Block *block = (Block *)(blocks + grid->blocks_made++ * grid->block_size);
     block->pe = pe;
     block->grid = grid;
     block->status = (u8 *)block + (sizeof(Block) + 63) / 64 * 64;
@@ -41,21 +43,30 @@ INLINE void clear_shared_memory(Block *block) {
     if (CHECKED) forget_accesses(block->shared, block->grid->shared_size);
 }
 
-INLINE void start(Block *block) {
+// From the cluster's number in the grid, and the block's rank in that.
+INLINE void place(Block *block, u64 cluster) {
+    const Grid *grid = block->grid;
+    u32 rank = block->rank;
+    for (int axis = 0; axis < 3; ++axis) {
+        const u32 width = grid->cluster[axis], clusters = grid->size[axis] / width;
+        block->index[axis] = cluster % clusters * width + rank % width;
+        cluster /= clusters;
+        rank /= width;
+    }
+    const u64 row = (u64)block->index[2] * grid->size[1] + block->index[1];
+    block->number = grid->first_block + row * grid->size[0] + block->index[0];
+}
+
+INLINE void start(Block *block, u64 cluster) {
     Pe *pe = block->pe;
     Grid *grid = block->grid;
-    const u64 turn = grid->blocks_started++;
-    const u64 number = CHECKED && grid->is_reversed ? grid_size(grid) - 1 - turn : turn;
-    const u64 row = number / grid->size[0];
-    block->index[0] = number - row * grid->size[0];
-    block->index[1] = row % grid->size[1];
-    block->index[2] = row / grid->size[1];
-    block->number = grid->first_block + number;
+    place(block, cluster);
     block->key = key_of(pe, grid) | (u64)block->number << KEY_BLOCK_SHIFT;
     block->region = 0;
     block->now = 1;
     block->barrier_time = block->follows_stale_wait = 0;
-    block->unfinished_calls = nullptr;
+    block->unfinished_calls = block->bulk_reads = block->bulk_writes = block->mbarriers = nullptr;
+    block->has_ended = false;
     clear_shared_memory(block);
     pe->has_progressed = true;
     if (!grid->suspends) return;
@@ -68,13 +79,37 @@ INLINE void start(Block *block) {
         block->status[index] = DONE;
 #pragma unroll 1
     for (u32 id = 0; id < BARRIERS; ++id) block->barriers[id] = {};
+    if (!grid->uses_clusters) return;
+    block->cluster_phase = block->cluster_counted = 0;
+    block->cluster_pooled[0] = block->cluster_pooled[1] = nullptr;
+#pragma unroll 1
+    for (u32 index = 0; index < grid->threads; ++index)
+        thread_of(block, index)->cluster_arrivals = thread_of(block, index)->cluster_waits = 0;
 }
 
+OUTLINE void start_cluster(Block *first) {
+    Grid *grid = first->grid;
+    const u64 turn = grid->blocks_started / grid->cluster_blocks;
+    const bool is_reversed = CHECKED && grid->is_reversed;
+    const u64 cluster = is_reversed ? grid_size(grid) / grid->cluster_blocks - 1 - turn : turn;
+    grid->blocks_started += grid->cluster_blocks;
+#pragma unroll 1
+    for (u32 rank = 0; rank < grid->cluster_blocks; ++rank)
+        start(cluster_member(first, rank), cluster);
+}
+
+// A cluster's blocks follow each other in memory, and in the list of resident ones.
 INLINE void admit(Pe *pe, Grid *grid) {
-    Block *block = make_block(pe, grid);
-    start(block);
-    block->next = grid->resident;
-    grid->resident = block;
+    Block *const others = grid->resident, **link = &grid->resident;
+#pragma unroll 1
+    for (u32 rank = 0; rank < grid->cluster_blocks; ++rank) {
+        Block *block = *link = make_block(pe, grid);
+        block->cluster = grid->resident;
+        block->rank = rank;
+        link = &block->next;
+    }
+    *link = others;
+    start_cluster(grid->resident);
 }
 
 // The statuses that occur in a block, as a set of bits.
@@ -152,29 +187,48 @@ INLINE Outcome advance(Block *block) {
     return STOPPED;
 }
 
-// Gives every resident block a turn. A block that ends hands its memory to the next.
-OUTLINE Outcome run_blocks(Pe *pe, Grid *grid) {
-    const bool is_held_up = ++grid->passes_since_retiring % kPassesBeforeAdmitting == 0;
-    u64 wanted = !grid->resident ? 1 : is_held_up ? grid->blocks_made : 0;
-    for (; wanted && can_admit(grid); --wanted) admit(pe, grid);
+INLINE void retire(Block *block) {
+    block->has_ended = block->pe->has_progressed = true;
+    block->grid->passes_since_retiring = 0;
+    if (!CHECKED) return;
+    if (block->grid->cluster_blocks > 1) check_shared_memory_is_idle(block);
+    if (block->unfinished_calls || block->bulk_reads || block->bulk_writes) {
+        check_block_ends(block);
+        clear_shared_memory(block);  // which is what a late transfer will find there
+    }
+}
 
-    for (Block **link = &grid->resident; Block *block = *link;) {
+INLINE Outcome advance_cluster(Block *first) {
+    Outcome all = FINISHED;
+    if (CHECKED) ++first->turns;
+#pragma unroll 1
+    for (u32 rank = 0; rank < first->grid->cluster_blocks; ++rank) {
+        Block *block = cluster_member(first, rank);
+        if (block->has_ended) continue;
         const Outcome outcome = advance(block);
         if (outcome == STOPPED) return STOPPED;
+        if (outcome == FINISHED) retire(block);
+        if (outcome == RUNNING) all = RUNNING;
+    }
+    return all;
+}
+
+// Gives every resident block a turn. A cluster that ends hands its memory to the next.
+OUTLINE Outcome run_blocks(Pe *pe, Grid *grid) {
+    const bool is_held_up = ++grid->passes_since_retiring % kPassesBeforeAdmitting == 0;
+    u64 wanted = !grid->resident ? 1 : is_held_up ? grid->blocks_made / grid->cluster_blocks : 0;
+    for (; wanted && can_admit(grid); --wanted) admit(pe, grid);
+
+    for (Block **link = &grid->resident; Block *first = *link;) {
+        const Outcome outcome = advance_cluster(first);
+        if (outcome == STOPPED) return STOPPED;
+        Block *last = cluster_member(first, grid->cluster_blocks - 1);
         if (outcome == RUNNING) {
-            link = &block->next;
-            continue;
-        }
-        pe->has_progressed = true;
-        grid->passes_since_retiring = 0;
-        if (CHECKED && block->unfinished_calls) {
-            check_block_ends(block);
-            clear_shared_memory(block);  // which is what a late transfer will find there
-        }
-        if (grid->blocks_started < grid_size(grid)) {
-            start(block);
+            link = &last->next;
+        } else if (grid->blocks_started < grid_size(grid)) {
+            start_cluster(first);
         } else {
-            *link = block->next;
+            *link = last->next;
         }
     }
     return grid->resident ? RUNNING : FINISHED;

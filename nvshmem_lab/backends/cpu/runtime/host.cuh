@@ -39,6 +39,10 @@ INLINE Thread *thread_of(const Block *block, u32 index) {
     return (Thread *)(block->stacks + index * block->grid->stack_size);
 }
 
+INLINE Block *cluster_member(const Block *block, u32 rank) {
+    return (Block *)((char *)block->cluster + rank * block->grid->block_size);
+}
+
 INLINE u32 site_of(const Block *block, u32 index) {
     const u32 own = block->resume[index] >> 16;
     return own ? own : thread_of(block, index)->site;

@@ -25,10 +25,18 @@ enum Layout {
     SLOTS = 262144,
     SHADOW_TABLES = 32768,
     MAX_PES = 128,
+    FIRST_MULTICAST = 129,  // in place of a peer + 1, this plus a team
     TEAMS = 20,
-    BARRIERS = 16,
+    // A kernel's sixteen, and then one for each warpgroup.
+    FIRST_WARPGROUP_BARRIER = 16,
+    BARRIERS = 24,
     STREAMS = 32,
     WORKSPACE_BYTES = 128,
+    SCRATCH_BYTES = 17408,
+    // From this bit on, a shared address has 1 + the rank of another block of the cluster.
+    RANK_SHIFT = 27,
+    // How much of shared memory a matrix descriptor can tell apart.
+    DESCRIBED_BYTES = 0x40000,
     WAITERS = 8,
     READINGS = 8,
     // The parts of a key; see checker/clocks.cuh.
@@ -50,7 +58,9 @@ enum Request {
     BAR_POPC,
     BAR_AND,
     BAR_OR,
+    BAR_MEET,  // it orders no memory, and nor does WARP_MEET
     WARP_SYNC,
+    WARP_MEET,
     ACTIVEMASK,
     ELECT,
     SHFL_UP,
@@ -73,6 +83,8 @@ enum Request {
     SLEEPING,
     WAITING,
     MEETING,
+    AT_MBARRIER,
+    IN_CLUSTER,
 };
 
 enum Problem {
@@ -89,11 +101,24 @@ enum Problem {
     STACK_OVERFLOW,
     BAD_FUNCTION,
     BAD_FREE,
+    LACKING,
+    NOT_AN_MBARRIER,
+    BAD_ARRIVAL_COUNT,
+    TOO_MANY_ARRIVALS,
+    BAD_BULK_SIZE,
+    NOT_A_TENSOR_MAP,
+    MISALIGNED_BOX,
+    BAD_DESCRIPTOR,
+    PARTIAL_GROUP,
+    ENDED_BLOCK,
+    NOT_MULTICAST,
     CANCELLED,
     CHECKER_FULL,
     RACE,
     UNINITIALISED,
     OUTLIVES_BLOCK,
+    OUTLIVES_OTHER_BLOCK,
+    NO_PROXY_FENCE,
     DIVERGENT_BARRIER,
     SHUFFLE_OUTSIDE_MASK,
     NOT_CALLED,
@@ -102,6 +127,7 @@ enum Problem {
     PES_DISAGREE,
     // Warnings. The last two work only between GPUs that can reach each other's memory.
     NO_ACQUIRE,
+    NO_GLOBAL_PROXY_FENCE,
     UNACQUIRED_LOCK,
     CHANGING_READ_ONLY,
     BUSY_DESTINATION,
@@ -146,7 +172,7 @@ enum Access {
     IS_REMOTE = 0x8,        // an NVSHMEM call's, on a PE's copy
     IS_PUT = 0x10,          // under way until a fence or a quiet
     IS_NONBLOCKING = 0x20,  // under way until a quiet
-    IS_ASYNC = 0x40,        // under way until cp.async's wait
+    IS_ASYNC = 0x40,        // under way until its own wait. With IS_NONBLOCKING, the async proxy's.
     IS_VOLATILE = 0x80,
     IS_BLOCK_SCOPED = 0x100,
     IS_DEVICE_SCOPED = 0x200,
@@ -162,6 +188,7 @@ enum Access {
     OVERWRITES_UNREAD = 0x10000,
     FOLLOWS_STALE_WAIT = 0x20000,
     LOCK_MARK = 0x40000,  // times 1 + the least Distance at which the thread's lock is not acquired
+    WAS_ASYNC_PROXY = 0x100000,
 
     // What matters only as it is made.
     IS_USED = 0x100000,         // its value is computed with
@@ -210,6 +237,41 @@ enum Trait {
     F_CONSULTED,
 };
 
+// How a reduction, or a product of bit matrices, combines two elements.
+enum Combination { REPLACE, SUM, LEAST, GREATEST, INCREMENT, DECREMENT, BIT_AND, BIT_OR, BIT_XOR };
+
+// A matrix product: some of these, and a Combination from COMBINATION_SHIFT on.
+enum ProductManner {
+    BY_WARPGROUP = 0x1,
+    ADDS_TO_ZERO = 0x2,
+    SATURATES = 0x4,
+    NEGATES_A = 0x8,
+    NEGATES_B = 0x10,
+    TRANSPOSES_A = 0x20,
+    TRANSPOSES_B = 0x40,
+    DESCRIBES_A = 0x80,
+    BY_WMMA = 0x100,
+    COMBINATION_SHIFT = 9,
+};
+
+// Where a thread's `operands` have each fragment. A's is first, and D's is C's if their types
+// agree.
+enum Operands { B_OPERANDS = 64, C_OPERANDS = 128, D_OPERANDS = 160 };
+
+// The CPU's own CUtensorMap. Its axes begin with the innermost, which has no stride.
+struct TensorMap {
+    u64 address;
+    u64 strides[4];
+    u32 sizes[5];
+    u32 box[5];
+    u32 steps[5];
+    u32 rank;
+    u32 format;
+    u32 swizzle;
+    u32 fills_with_nan;
+    u32 padding[3];
+};
+
 struct Region {
     u64 base;
     u64 size;
@@ -218,9 +280,12 @@ struct Region {
     u32 may_be_unwritten;
 };
 
+// It lies at `offset` in a block's memory, and at `start` in its window of addresses.
 struct SharedVariable {
     u32 offset;
+    u32 start;
     u32 size;
+    u32 is_named_by_kernel;
 };
 
 // It starts each thread's stack. `site` numbers a source line, and `index` the thread in its block.
@@ -233,6 +298,9 @@ struct Thread {
     u64 b;
     u64 c;
     u64 result;
+    char *operands;
+    u32 cluster_arrivals;
+    u32 cluster_waits;
 
     // For the checker. `call` sums up the warp or block call that the thread is in.
     u64 owner;
@@ -241,7 +309,10 @@ struct Thread {
     u32 call;
     u64 call_bytes;
     void *copies;
+    void *products;
     u32 copy_groups;
+    u32 bulk_groups;
+    u32 product_groups;
     u32 lock_mark;
 };
 
@@ -271,14 +342,28 @@ struct Block {
     u32 now;
     u32 barrier_time;
     u32 follows_stale_wait;
-    u32 padding;
+    u32 product_time;
     u64 key;
     void *unfinished_calls;
+    // Bulk copies that may still read their source, and those that only have yet to write.
+    void *bulk_reads;
+    void *bulk_writes;
+
+    // The first block of its cluster, which has the fields after `has_ended` for all of them.
+    struct Block *cluster;
+    u32 rank;
+    u32 has_ended;
+    u32 cluster_phase;
+    u32 cluster_counted;
+    void *cluster_pooled[2];
+    void *mbarriers;
+    u64 turns;
+
     Barrier barriers[BARRIERS];
 };
 
 // One operation on a stream. A wait has no `run_block`, and ends when its `awaited` has. The
-// stream's `memory` holds the workspace of a grid-wide barrier, and then the resident blocks.
+// stream's `memory` holds the workspace of a grid-wide barrier, scratch, and the resident blocks.
 // A PE's blocks are numbered across its grids, and this one's begin at `first_block`.
 struct Grid {
     u32 step;
@@ -288,6 +373,10 @@ struct Grid {
     u32 block[3];
     u32 threads;
     u32 first_block;
+    u32 cluster[3];
+    u32 cluster_blocks;
+    u32 uses_clusters;
+    u32 has_multicast;
 
     void *run_block;
     u32 suspends;
@@ -305,6 +394,8 @@ struct Grid {
     u64 block_size;
     u64 most_resident;
     void *trace_log;
+    // For each site, peer and direction: the accesses through peer pointers, and their bytes.
+    u64 *peer_traffic;
     u64 *span;
     // The checker takes findings for the same only if their grids have the same `identity`.
     u64 identity;

@@ -25,7 +25,8 @@ ENTRY(void, free)(u64, u64 address) {
 ENTRY(void, nanosleep)(u64, u32 duration) {
     const u64 until = nanoseconds(this_pe()) + min(duration, 1000000u);
     do {
-        nvlab_thread()->request = SLEEPING;
+        // If it only backs off, a report should name what it waits for.
+        if (nvlab_thread()->request != AT_MBARRIER) nvlab_thread()->request = SLEEPING;
         nvlab_yield();
     } while (nanoseconds(this_pe()) < until);
 }

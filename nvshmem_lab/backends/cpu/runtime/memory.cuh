@@ -3,13 +3,30 @@
 #include "checker/pending.cuh"
 #include "faults.cuh"
 
+constexpr u64 kRankBits = 0xffffffffu >> RANK_SHIFT << RANK_SHIFT;
+
+// The same shared address in another block of the cluster, as mapa gives it.
+INLINE u64 in_cluster(u64 address, u32 rank) {
+    return (address & ~kRankBits) | (rank == nvlab_block()->rank ? 0 : (rank + 1) << RANK_SHIFT);
+}
+
+// Null if the cluster has no such block.
+INLINE const Block *block_with(const Block *block, u64 address) {
+    const u32 number = block->grid->uses_clusters ? (u32)address >> RANK_SHIFT : 0;
+    if (number > block->grid->cluster_blocks) return nullptr;
+    return number ? cluster_member(block, number - 1) : block;
+}
+
 INLINE Region shared_region(const Block *block, u64 address) {
     const Grid *grid = block->grid;
-    const u64 window = ((u32)address + (1u << (WINDOW_SHIFT - 1))) >> WINDOW_SHIFT;
-    if (window - 1 >= grid->shared_count) return {};
+    const Block *owner = block_with(block, address);
+    const u64 rank = grid->uses_clusters ? address & kRankBits : 0;
+    const u64 window = ((u32)(address - rank) + (1u << (WINDOW_SHIFT - 1))) >> WINDOW_SHIFT;
+    if (window - 1 >= grid->shared_count || !owner || owner->has_ended) return {};
     const SharedVariable variable = grid->shared_variables[window - 1];
-    const u64 base = (u64)SHARED_SLOT << SLOT_SHIFT | window << WINDOW_SHIFT;
-    return {base, variable.size, block->shared + variable.offset, false, true};
+    const u64 base =
+        (u64)SHARED_SLOT << SLOT_SHIFT | rank | window << WINDOW_SHIFT | variable.start;
+    return {base, variable.size, owner->shared + variable.offset, false, true};
 }
 
 // The window's number says where on the stack the variable is, and its size stands just before it.
@@ -77,6 +94,10 @@ OUTLINE void refuse(Problem problem, Range range, int pe) {
 OUTLINE char *out_of_bounds(Range range, int pe) {
     constexpr u64 kMostBytes = 4096, kMostAccesses = 100000;
     Checker *state = checker();
+    if (range.address >> SLOT_SHIFT == SHARED_SLOT) {
+        const Block *owner = block_with(nvlab_block(), range.address);
+        if (owner && owner->has_ended) fail(ENDED_BLOCK, owner->rank);
+    }
     if (!CHECKED || state->is_late || range.nbytes > kMostBytes || range.access & IS_POLL ||
         ++state->stray_accesses > kMostAccesses)
         refuse(OUT_OF_BOUNDS, range, pe);
@@ -114,8 +135,18 @@ INLINE int owner_of(u64 address) {
     return address >> PEER_SHIFT ? (address >> PEER_SHIFT) - 1 : this_pe()->rank;
 }
 
+INLINE void count_peer_access(u64 *traffic, int peer, u64 nbytes, u32 access) {
+    const u64 row = (u64)nvlab_thread()->site * this_pe()->pes + peer;
+    u64 *counts = traffic + 4 * row + (access & WRITES ? 2 : 0);
+    counts[0] += 1;
+    counts[1] += nbytes;
+}
+
 OUTLINE char *here(u64 address, u64 nbytes, u32 alignment, u32 access, u64 hint = 0) {
     const Region region = region_of(nvlab_block(), nvlab_thread(), address);
+    u64 *traffic = nvlab_block()->grid->peer_traffic;
+    if (address >> PEER_SHIFT && traffic && region.size)
+        count_peer_access(traffic, owner_of(address), nbytes, access);
     return within(region, {address, nbytes, alignment, access, hint}, owner_of(address));
 }
 
@@ -141,7 +172,7 @@ NATIVE(char *,
     return here(address, nbytes, nbytes, access, hint);
 }
 
-NATIVE(void, fail)(Block *, Thread *, Problem problem) { fault(problem); }
+NATIVE(void, fail)(Block *, Thread *, Problem problem, u64 value) { fault(problem).value = value; }
 
 NATIVE(void, region)(Block *block, Thread *thread, u64 address, Region *found) {
     *found = region_of(block, thread, address);

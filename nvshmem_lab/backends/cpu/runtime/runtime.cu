@@ -10,6 +10,12 @@
 #include "tracing.cuh"
 #include "waits.cuh"
 
+// They would slow the first build for everyone, so only the kernels that use them wait for them.
+#if HOPPER
+#include "hopper/clusters.cuh"
+#include "hopper/matrix_products.cuh"
+#endif
+
 #if CHECKED
 #include "checker/run.cuh"
 #endif

@@ -66,7 +66,7 @@ INLINE void note_waiter(Block *block, u32 index) {
     waiter->thread.index = index;
     for (int axis = 0; axis < 3; ++axis) waiter->block[axis] = block->index[axis];
     waiter->has_seen = false;
-    if (status != POLL || thread->request == MEETING) return;
+    if (status != POLL || thread->request == MEETING || thread->request == IN_CLUSTER) return;
     const Region region = region_of(block, thread, thread->a);
     const u64 offset = thread->a - region.base, size = (u8)thread->c;
     waiter->has_seen = size && size <= 8 && offset < region.size && size <= region.size - offset;

@@ -39,9 +39,12 @@ ENTRY(u64, ptr)(Variant, u64 address, int pe) {
     return pe == this_pe()->rank ? address : address | (u64)(pe + 1) << PEER_SHIFT;
 }
 
-// There is no multicast, as on GPUs without an NVSwitch.
-ENTRY(u64, mc_ptr)(Variant, int, u64) {
-    return 0;
+// Null unless the pool asked for multicast, as on GPUs without an NVSwitch.
+ENTRY(u64, mc_ptr)(Variant, int team, u64 address) {
+    if (!nvlab_block()->grid->has_multicast || team == NVSHMEM_TEAM_INVALID || !team_of(team).size)
+        return 0;
+    if (!region_of(nvlab_block(), nvlab_thread(), address).is_symmetric) return 0;
+    return address | (u64)(FIRST_MULTICAST + team) << PEER_SHIFT;
 }
 
 INLINE void store_int(u64 address, int value) { store_bits(here(address, 4, 4, WRITES), 4, value); }

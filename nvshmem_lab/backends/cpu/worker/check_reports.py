@@ -30,7 +30,10 @@ _MISMATCHES = {
     C.PES_DISAGREE: ("calls a collective", "calls a different one"),
     C.DIVERGENT_BARRIER: ("is at a __syncthreads()", "is at another, in the same warp"),
 }
+_NO_PROXY_FENCE = ", with no proxy fence between them"
+_ONE_SIDED = (C.UNINITIALISED, C.OUTLIVES_BLOCK, C.OUTLIVES_OTHER_BLOCK, C.SHUFFLE_OUTSIDE_MASK)
 _WARNED_PAIRS = {
+    C.NO_GLOBAL_PROXY_FENCE: _NO_PROXY_FENCE,
     C.NO_ACQUIRE: ", before a flag that was read with no acquire",
     C.UNACQUIRED_LOCK: " too, and one of the two took its lock with no acquire",
     C.BUSY_DESTINATION: ", and may not be done with that when the other PE enters the reduction",
@@ -129,7 +132,7 @@ class CheckReporter:
             return side.pe, finding._replace(threads="", is_warning=True)
         if record.problem == C.OUT_OF_BOUNDS:
             return side.pe, self._out_of_bounds(record, side)
-        if record.problem in (C.UNINITIALISED, C.OUTLIVES_BLOCK, C.SHUFFLE_OUTSIDE_MASK):
+        if record.problem in _ONE_SIDED:
             is_program = self._processors[side.pe].steps.is_program
             return side.pe, _one_sided(record, side, is_program)
         other = self._side(record.other)
@@ -192,7 +195,13 @@ def _one_sided(record: Any, side: Side, is_program: bool) -> PeFinding:
     element = _element(record, side)
     if record.problem == C.OUTLIVES_BLOCK:
         text = f"{_verb(side.access)} {element}, and may still be under way when its block ends"
-        return side.finding("race", text)._replace(remedy=remedies.OUTLIVES_BLOCK)
+        remedy = (
+            remedies.COPY_OUTLIVES_BLOCK if side.access & C.IS_ASYNC else remedies.OUTLIVES_BLOCK
+        )
+        return side.finding("race", text)._replace(remedy=remedy)
+    if record.problem == C.OUTLIVES_OTHER_BLOCK:
+        text = f"{_verb(side.access)} another block's {element}, and that block may have ended"
+        return side.finding("race", text)._replace(remedy=remedies.OUTLIVES_OTHER_BLOCK)
     verb = "waits on" if side.access & C.IS_POLL else _verb(side.access)
     finding = side.finding("uninitialised", f"{verb} {element}, which nothing has written")
     remedy = remedies.for_unwritten(record.address >> C.SLOT_SHIFT, is_program)
@@ -229,7 +238,8 @@ def _conflict(record: Any, side: Side, other: Side) -> tuple[str, str]:
         ours, theirs = record.values
         first = f"adds {ours} to {element}" if side.access & C.ADDS else f"sets {element} to {ours}"
         return first, f"sets it to {theirs}, in no order with that"
-    ending = _WARNED_PAIRS.get(record.problem, ", in no order with that")
+    endings = _WARNED_PAIRS | {C.NO_PROXY_FENCE: _NO_PROXY_FENCE}
+    ending = endings.get(record.problem, ", in no order with that")
     ours = f"frees {element}" if side.symbol == "step_free" else _deed(side.access, element)
     return ours, f"{_deed(other.access, 'it')}{ending}"
 
@@ -249,6 +259,8 @@ def _verb(access: int) -> str:
     is_update = access & C.WRITES and access & (C.READS | C.IS_REMOTE)
     if access & C.IS_COLLECTIVE:
         return "has a collective that writes"
+    if access & C.IS_ASYNC and access & C.IS_NONBLOCKING:
+        return f"asynchronously {verb}"
     if access & C.IS_ASYNC:
         return "has a cp.async that writes"
     if access & C.IS_VOLATILE:

@@ -72,7 +72,10 @@ class CheckerState:
             )
         else:
             statuses = [reporter.status(pe) for pe in range(len(processors))]
-        return [statuses[0]._replace(noted=reporter.noted(), refusal=refusal), *statuses[1:]]
+        return [
+            statuses[0]._replace(noted=reporter.noted(), refusal=refusal or statuses[0].refusal),
+            *statuses[1:],
+        ]
 
     def close(self) -> None:
         self._memory.close()

@@ -24,6 +24,7 @@ from ...contract import (
     Pointer,
     Status,
     Submission,
+    TensorMap,
 )
 from ...tiling import Tiling
 from ..arena import HEAP_BYTES, Arena
@@ -128,7 +129,9 @@ class CpuDevice(Device):
         if kernel.problem:
             raise Unsupported(kernel.problem)
         resident = resident_blocks(program, kernel, threads, shared)
-        return Limits(kernel.max_threads, MAX_SHARED - kernel.static_shared, resident)
+        resident -= resident % math.prod(kernel.cluster)
+        most_shared = MAX_SHARED - kernel.static_shared
+        return Limits(kernel.max_threads, most_shared, resident, kernel.cluster)
 
     def make_team(self, slot: int, members: range) -> int:
         handle = C.TEAMS - MAX_TEAMS + slot
@@ -138,6 +141,9 @@ class CpuDevice(Device):
 
     def drop_team(self, slot: int) -> None:
         self.make_team(slot, range(0))
+
+    def encoded(self, tensor: TensorMap) -> bytes:
+        return self._processor.encoded(tensor)
 
     def address_of(self, pointer: Pointer) -> int:
         return self._processor.address_of(pointer)

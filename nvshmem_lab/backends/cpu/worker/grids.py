@@ -7,7 +7,7 @@ import ctypes
 import math
 import mmap
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ....support.places import Place
@@ -21,6 +21,7 @@ from ...contract import (
     Memset,
     Operation,
     Pointer,
+    Resolver,
     StreamBarrier,
     resolved,
 )
@@ -100,7 +101,7 @@ class StreamMemory:
 
     def address(self, stream: int) -> int:
         if stream not in self._memories:
-            memory = private_memory(C.WORKSPACE_BYTES + _BLOCK_MEMORY)
+            memory = private_memory(C.WORKSPACE_BYTES + C.SCRATCH_BYTES + _BLOCK_MEMORY)
             self._memories[stream] = memory, address_of(memory)
         return self._memories[stream][1]
 
@@ -118,11 +119,11 @@ class GridTemplates:
 
     def fill(self, grid: Any, code: LoadedCode | Runtime, launch: Launch) -> None:
         """Everything of a launch but its arguments."""
-        key = code, launch.symbol, launch.grid, launch.block, launch.shared
+        key = code, launch.symbol, launch.grid, launch.block, launch.shared, launch.cluster
         if key not in self._templates:
             self._templates[key] = _template(*key)
         ctypes.pointer(grid)[0] = self._templates[key][0]
-        grid.memory = self._memory.address(launch.stream)
+        grid.memory, grid.has_multicast = self._memory.address(launch.stream), launch.has_multicast
 
 
 class Grids(StepTable):
@@ -136,7 +137,7 @@ class Grids(StepTable):
         modules: Mapping[int, LoadedCode],
         runtime: Runtime,
         memory: StreamMemory,
-        address_of_pointer: Callable[[Pointer], int],
+        resolver: Resolver,
     ) -> None:
         self.runtime = runtime
         self.records = (STRUCTS.Grid * len(operations))()
@@ -148,7 +149,7 @@ class Grids(StepTable):
                 code = modules[launch.module] if launch is operation else runtime
                 self._steps[index] = StepCode(code.program, launch, launch is operation, grid)
                 self._templates.fill(grid, code, launch)
-                values = [resolved(each, address_of_pointer) for each in launch.arguments]
+                values = [resolved(each, resolver) for each in launch.arguments]
                 self._kept.append(pass_arguments(grid, code.program.kernels[launch.symbol], values))
             grid.step, grid.stream, grid.first_block = index, operation.stream, blocks
             blocks += math.prod(launch.grid) if launch else 0
@@ -220,18 +221,30 @@ def _one_row(pointer: Pointer) -> Composite:
 
 
 def _template(
-    code: LoadedCode | Runtime, symbol: str, size: Dim3, block: Dim3, shared: int
+    code: LoadedCode | Runtime,
+    symbol: str,
+    size: Dim3,
+    block: Dim3,
+    shared: int,
+    asked: Dim3 | None,
 ) -> tuple[Any, Any]:
     """What launches of one kernel and shape have in common, and the table that it points to."""
     program, threads = code.program, math.prod(block)
     kernel = program.kernels[symbol]
-    sizes = [(v.offset, shared if v.size == DYNAMIC else v.size) for v in program.shared]
+    cluster = asked or kernel.cluster
+    sizes = [
+        (v.offset, v.start, shared if v.size == DYNAMIC else v.size, v in kernel.shared)
+        for v in program.shared
+    ]
     variables = (STRUCTS.SharedVariable * len(sizes))(*sizes)
     entry = code.library.address(kernel.entry)
     grid = STRUCTS.Grid(
         size=size,
         block=block,
         threads=threads,
+        cluster=cluster,
+        cluster_blocks=math.prod(cluster),
+        uses_clusters=program.has_clusters,
         run_block=entry,
         identity=entry,
         suspends=kernel.suspends,

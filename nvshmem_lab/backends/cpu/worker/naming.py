@@ -40,6 +40,11 @@ class Names:
         self._program, self._pointers, self._variables = program, pointers, variables
 
     def why_no_array(self, address: int) -> str:
+        if (
+            address >> C.PEER_SHIFT >= C.FIRST_MULTICAST
+            and address >> C.PEER_SHIFT < C.FIRST_MULTICAST + C.TEAMS
+        ):
+            return "a multicast address, which only multimem can use"
         return "a null pointer" if address < 1 << 30 else "which is in no live array"
 
     def array_at(self, address: int, itemsize: int) -> Array | None:
@@ -55,14 +60,7 @@ class Names:
             view = max(begun, key=lambda each: each.start, default=views[0])
             return Array(view.name, base + view.start, view.itemsize)
         if slot == C.SHARED_SLOT:
-            number = (address - slot_start(slot) + half) % 2**32 >> C.WINDOW_SHIFT
-            origin = slot_start(slot) + (number << C.WINDOW_SHIFT)
-            variables = self._program.shared
-            return (
-                Array(variables[number - 1].name, origin, itemsize)
-                if 0 < number <= len(variables)
-                else None
-            )
+            return self._shared_array(address, itemsize)
         if slot == C.LOCAL_SLOT:
             return Array("the thread's local arrays", window + half, itemsize)
         if slot == C.PARAMETER_SLOT:
@@ -76,6 +74,17 @@ class Names:
                 itemsize,
             )
         return None
+
+    def _shared_array(self, address: int, itemsize: int) -> Array | None:
+        variables, start = self._program.shared, slot_start(C.SHARED_SLOT)
+        windows = (address - start + (1 << C.WINDOW_SHIFT - 1)) % 2**32 >> C.WINDOW_SHIFT
+        rank_shift = C.RANK_SHIFT if self._program.has_clusters else 32
+        block, number = divmod(windows, 1 << rank_shift - C.WINDOW_SHIFT)
+        if not 0 < number <= len(variables):
+            return None
+        variable = variables[number - 1]
+        name = f"rank {block - 1}'s {variable.name}" if block else variable.name
+        return Array(name, start + (windows << C.WINDOW_SHIFT) + variable.start, itemsize)
 
     def element(self, address: int, itemsize: int = 1, rounds: bool = False) -> str:
         """With `rounds`, an address inside an element stands for that element."""

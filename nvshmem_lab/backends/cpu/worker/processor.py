@@ -7,8 +7,9 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from ....compiler.nvshmem.device_api import TEAMS
-from ...contract import Buffer, Launch, Operation, Pointer
+from ...contract import Buffer, Launch, Operation, Pointer, TensorMap
 from ..arena import STRIDE, Arena, private_memory
+from ..formats import tensor_map
 from ..layout import STRUCTS, C, offset_of, size_of, slot_base
 from .grids import Grids, StepTable, StreamMemory
 from .loaded import LoadedCode, Runtime
@@ -84,9 +85,7 @@ class Processor:
         record = self.record
         # A message that repeats is unpickled once, and then its grids can be used again.
         if operations is not self._prepared or spans is not None:
-            self.steps = self._grids = Grids(
-                operations, modules, runtime, self.stream_memory, self.address_of
-            )
+            self.steps = self._grids = Grids(operations, modules, runtime, self.stream_memory, self)
             record.grids, record.grid_count = ctypes.addressof(self._grids.records), len(operations)
             record.stream_count = self._grids.stream_count
             self._prepared = operations
@@ -94,6 +93,9 @@ class Processor:
                 if type(operation) is Launch and operation.trace_log is not None:
                     log = self._arena.address(self._rank, operation.trace_log)
                     self._grids.records[index].trace_log = log
+                if type(operation) is Launch and operation.peer_traffic is not None:
+                    counters = self._arena.address(self._rank, operation.peer_traffic)
+                    self._grids.records[index].peer_traffic = counters
                 if spans is not None:
                     self._grids.records[index].span = self._arena.address(
                         self._rank, spans + 16 * index
@@ -111,6 +113,12 @@ class Processor:
     def team(self, handle: int) -> range:
         members = self.record.teams[handle]
         return range(members.first, members.first + members.size * members.stride, members.stride)
+
+    def encoded(self, tensor: TensorMap) -> bytes:
+        address = self.address_of(tensor.pointer)
+        return tensor_map(
+            address, tensor.type, tensor.sizes, tensor.strides, tensor.box, tensor.swizzle
+        )
 
     def address_of(self, pointer: Pointer) -> int:
         """From now on, kernels can use the pointer's array."""

@@ -16,6 +16,13 @@ OUTLIVES_BLOCK = (
     "Shared and local memory end with their block: call nvshmem_quiet() before it ends, or use the "
     "blocking call."
 )
+COPY_OUTLIVES_BLOCK = (
+    "Shared memory ends with its block: commit the copy, and wait for it with "
+    "cp.async.bulk.wait_group.read before the block ends."
+)
+OUTLIVES_OTHER_BLOCK = (
+    "Shared memory ends with its block: call cluster.sync() before any block ends."
+)
 _FENCES = {
     C.SAME_BLOCK: "__threadfence_block()",
     C.SAME_PE: "__threadfence()",
@@ -87,6 +94,25 @@ def for_unwritten(slot: int, is_program: bool) -> str:
     return (
         "It comes from an array made by empty(). Check that what should fill it reaches this far, "
         "or make the array with zeros()."
+    )
+
+
+def _unfinished(where: Situation) -> str:
+    if not where.earlier_access & C.IS_NONBLOCKING:
+        return (
+            "The thread that began the copy must wait for it, with cp.async.wait_all, or commit it "
+            "and use a cp.async.wait_group that covers it. Other threads need a __syncthreads() "
+            "after that."
+        )
+    if where.earlier_access & C.WRITES:
+        return (
+            "Wait for the copy first: for its mbarrier's phase, or with a cp.async.bulk.wait_group "
+            "that covers it, in the thread that began it. wait_group.read only frees the source."
+        )
+    return (
+        "Wait for it first: for a copy's mbarrier or with cp.async.bulk.wait_group.read, and for a "
+        "product with wgmma.wait_group. A thread that has not waited must then be told: by a "
+        f"barrier, or by {where.fence} and a flag."
     )
 
 
@@ -186,10 +212,7 @@ _RACES: dict[int, Callable[[Situation], str]] = {
     C.NARROW_ATOMIC: _narrow_atomic,
     C.UNFENCED: lambda where: _in_flight(where, was_fenced=False),
     C.INCOMPLETE: lambda where: _in_flight(where, was_fenced=True),
-    C.UNFINISHED_COPY: lambda where: (
-        "The thread that began the copy must wait for it, with cp.async.wait_all, or commit it and "
-        "use a cp.async.wait_group that covers it. Other threads need a __syncthreads() after that."
-    ),
+    C.UNFINISHED_COPY: _unfinished,
     C.OVERTAKEN: lambda where: (
         f"If they land in the other order, the {where.wait} hangs. Order them: nvshmem_fence() "
         "between two signals of one PE, and a barrier after a reset. Or count with additions alone."
@@ -207,6 +230,14 @@ _OTHERS = {
     C.NO_ACQUIRE: (
         "The load may find an old value in a cache. Call {fence} after the flag is read, or read "
         "the flag with an acquire."
+    ),
+    C.NO_PROXY_FENCE: (
+        "Bulk copies and wgmma may not see an ordinary store yet. Put fence.proxy.async after the "
+        "store, before the barrier."
+    ),
+    C.NO_GLOBAL_PROXY_FENCE: (
+        "By PTX's rules, a bulk copy may not see an ordinary store yet. Put fence.proxy.async just "
+        "before the copy."
     ),
     C.UNACQUIRED_LOCK: "Call {fence} as soon as the lock is taken.",
     C.BUSY_DESTINATION: (

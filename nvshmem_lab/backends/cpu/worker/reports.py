@@ -33,9 +33,23 @@ def _number_text(bits: int, size: int, kind: str) -> str:
     return str(int.from_bytes(data, "little", signed=kind == "i"))
 
 
+def _awaited(state: int) -> str:
+    """What an mbarrier's phase still needs. See `Mbarrier` in the runtime."""
+    nbytes, arrivals = (state + 2**20) % 2**21 - 2**20, (state >> 21) % 2**20
+    parts = [count(arrivals, "arrival")] if arrivals else []
+    parts += [count(nbytes, "byte")] if nbytes > 0 else []
+    text = f", whose phase of parity {state >> 63}"
+    text += f" still needs {' and '.join(parts)}" if parts else ""
+    if nbytes < 0:
+        text += f"{', and' if parts else ''} got {count(-nbytes, 'byte')} more than it expects"
+    return text
+
+
 def status_of(processor: Processor, peers: Sequence[Any], outcome: int) -> Status:
     """How a PE stands that has not finished."""
     record, fault = processor.record, processor.record.fault
+    if fault.problem == C.LACKING:
+        return Status("running", refusal=CpuReporter(processor, fault.step, peers).lacking())
     if fault.problem not in (C.NONE, C.CANCELLED):
         return Status("faulted", findings=(CpuReporter(processor, fault.step, peers).fault(),))
     steps = steps_under_way(processor)
@@ -83,6 +97,11 @@ class CpuReporter:
         threads = phrases.thread_text(fault.block, fault.thread, self._launch)
         return PeFinding(kind, describe(self), self._places(fault.site), threads, step=self._step)
 
+    def lacking(self) -> str:
+        where = "".join(f"{file}, line {line}: " for file, line in self._places(self._fault.site))
+        what = self._program.lacking[self._fault.value]
+        return f"{where}the CPU backend cannot run {what}. It needs a GPU."
+
     def cancelled(self) -> PeFinding:
         return PeFinding(None, "was still running", self._places(self._fault.site), step=self._step)
 
@@ -106,6 +125,12 @@ class CpuReporter:
             members = self._processor.team(thread.a)
             late = [pe for pe in members if self._peers[pe].meetings[thread.a] < thread.b]
             return f"waits in a barrier or collective for {name_pes(late)}"
+        if thread.request == C.IN_CLUSTER:
+            return "waits at a barrier for the other threads of its cluster"
+        if thread.request == C.AT_MBARRIER:
+            return (
+                f"waits at the mbarrier {self._names.element(thread.a, 8)}{_awaited(waiter.seen)}"
+            )
         if thread.request == C.SLEEPING:
             return "sleeps"
         size, is_signed = thread.c & 0xFF or 1, chr(thread.c >> 8 & 0xFF) == "i"
@@ -165,6 +190,9 @@ class CpuReporter:
             )
         return f"{self._touch()}, {self._names.not_symmetric}"
 
+    def _mbarrier(self) -> str:
+        return self._names.element(self._fault.address, 8)
+
     def _number(self) -> int:
         return int((self._fault.value + 2**31) % 2**32 - 2**31)
 
@@ -193,6 +221,52 @@ _PROBLEMS: dict[int, tuple[FaultKind, Callable[[CpuReporter], str]]] = {
     C.BAD_FUNCTION: (
         "device-error",
         lambda r: "calls through a pointer that is no function of this type",
+    ),
+    C.NOT_AN_MBARRIER: (
+        "uninitialised",
+        lambda r: f"uses {r._mbarrier()}, which is no initialised mbarrier in shared memory",
+    ),
+    C.BAD_ARRIVAL_COUNT: (
+        "device-error",
+        lambda r: f"gives an mbarrier a count of {r._number()}, and it takes 1 to {2**20 - 1}",
+    ),
+    C.TOO_MANY_ARRIVALS: (
+        "mismatched-call",
+        lambda r: f"arrives at the mbarrier {r._mbarrier()} more often than its count allows",
+    ),
+    C.BAD_BULK_SIZE: (
+        "misaligned",
+        lambda r: f"makes a bulk copy of {r._fault.value} bytes, which is no multiple of 16",
+    ),
+    C.NOT_A_TENSOR_MAP: (
+        "device-error",
+        lambda r: f"copies with what is no tensor map of {count(r._fault.value, 'dimension')}",
+    ),
+    C.MISALIGNED_BOX: (
+        "misaligned",
+        lambda r: f"copies a box from column {r._number()}, which is no multiple of 16 bytes",
+    ),
+    C.BAD_DESCRIPTOR: (
+        "out-of-bounds",
+        lambda r: "has a matrix descriptor that leads to no one variable in shared memory",
+    ),
+    C.PARTIAL_GROUP: (
+        "mismatched-call",
+        lambda r: f"multiplies matrices, which takes all {r._fault.value} threads of its group",
+    ),
+    C.ENDED_BLOCK: (
+        "out-of-bounds",
+        lambda r: (
+            f"reaches the shared memory of rank {r._fault.value} of its cluster, which has ended. "
+            "Call cluster.sync() before any block ends."
+        ),
+    ),
+    C.NOT_MULTICAST: (
+        "out-of-bounds",
+        lambda r: (
+            "uses multimem on what is no multicast address. nvshmemx_mc_ptr gives one for "
+            "symmetric memory, on a pool with multicast=True."
+        ),
     ),
     C.BAD_FREE: (
         "device-error",

@@ -14,7 +14,7 @@ import nvshmem.bindings as shmem
 
 from ....compiler.nvshmem.device_api import TEAMS
 from ...barrier import HostBarrier
-from ...contract import Device, DeviceInfo, Limits, Pointer, Status, Submission
+from ...contract import Device, DeviceInfo, Limits, Pointer, Status, Submission, TensorMap
 from .. import shm_cleanup
 from ..code import GpuCode
 from ..topology.placement import PIPE_VARIABLE, GpuAssignment
@@ -136,6 +136,9 @@ class GpuDevice(Device):
 
     def drop_team(self, slot: int) -> None:
         self._teams.drop(slot)
+
+    def encoded(self, tensor: TensorMap) -> bytes:
+        return self._memory.encoded(tensor)
 
     def address_of(self, pointer: Pointer) -> int:
         return self._memory.address_of(pointer)

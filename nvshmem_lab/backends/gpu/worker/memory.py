@@ -9,9 +9,10 @@ from typing import Any
 import nvshmem.bindings as shmem
 
 from ....errors import PoolError
-from ...contract import Pointer
+from ...contract import Pointer, TensorMap
 from . import collectives
 from .driver import checked, cuda
+from .tensor_maps import encode
 
 
 class GpuMemory:
@@ -46,6 +47,9 @@ class GpuMemory:
         if pointer.peer is not None:
             start = int(shmem.ptr(start, pointer.peer) or 0)
         return start and start + pointer.start
+
+    def encoded(self, tensor: TensorMap) -> bytes:
+        return encode(tensor, self.address_of(tensor.pointer))
 
     def write(self, offset: int, data: bytes | memoryview, stream: Any) -> None:
         checked(cuda.cuMemcpyHtoDAsync(self.address(offset), data, len(data), stream))

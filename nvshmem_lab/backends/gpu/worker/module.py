@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import struct
 from typing import Any
@@ -11,11 +12,12 @@ import nvshmem.bindings as shmem
 from ....compiler.ptx.recording import LOG
 from ....compiler.ptx.sites import FLAGS, SETUP
 from ....errors import CompileError, PoolError, Unsupported
-from ...contract import Limits
+from ...contract import MOST_CLUSTER_BLOCKS, Dim3, Limits
 from ..code import GpuCode
 from .driver import CudaError, checked, cuda, device_attribute
 
 _STACK_LIMIT = cuda.CUlimit.CU_LIMIT_STACK_SIZE
+_PORTABLE_CLUSTER_BLOCKS = 8
 _FUNCTION = cuda.CUfunction_attribute
 
 
@@ -72,20 +74,42 @@ class GpuModule:
         if shared > _attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):  # past 48 KB, opt in
             dynamic = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             checked(cuda.cuFuncSetAttribute(function, dynamic, shared))
-        blocks = checked(
-            cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)
+        x, y, z = (
+            _attribute(function, f"REQUIRED_CLUSTER_{axis}") or 1
+            for axis in ("WIDTH", "HEIGHT", "DEPTH")
         )
-        resident = blocks * device_attribute("MULTIPROCESSOR_COUNT")
+        resident = _resident_blocks(function, threads, shared, (x, y, z))
         # MPS caps a client's multiprocessors but does not reserve them. PEs that each filled 7/8 of
         # their share have hung, waiting for each other's blocks to start.
         is_shared = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE" in os.environ
-        return Limits(most_threads, most_shared, -(-resident // 2) if is_shared else resident)
+        clusters = resident // (x * y * z)
+        clusters = -(-clusters // 2) if is_shared else clusters
+        return Limits(most_threads, most_shared, clusters * x * y * z, (x, y, z))
 
     def unload(self) -> None:
         # Without this, a module that lands on the same address would see n_pes() == 0.
         if self._is_registered:
             shmem.cumodule_finalize(int(self._handle))
         checked(cuda.cuModuleUnload(self._handle))
+
+
+def _resident_blocks(function: Any, threads: int, shared: int, cluster: Dim3) -> int:
+    """A cluster needs neighbouring multiprocessors, so fewer of its blocks fit."""
+    blocks = checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared))
+    resident = int(blocks * device_attribute("MULTIPROCESSOR_COUNT"))
+    if math.prod(cluster) == 1:
+        return resident
+    if math.prod(cluster) > MOST_CLUSTER_BLOCKS:
+        return 0
+    if math.prod(cluster) > _PORTABLE_CLUSTER_BLOCKS:
+        allowed = _FUNCTION.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+        checked(cuda.cuFuncSetAttribute(function, allowed, 1))
+    config = cuda.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = cluster
+    config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+    config.sharedMemBytes = shared
+    clusters = int(checked(cuda.cuOccupancyMaxActiveClusters(function, config)))
+    return min(resident, clusters * math.prod(cluster))
 
 
 def _load(code: GpuCode) -> Any:

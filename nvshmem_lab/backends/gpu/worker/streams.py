@@ -161,7 +161,7 @@ class Enqueuer:
 
     def _launch(self, launch: Launch, stream: Any) -> None:
         function = self._modules[launch.module].function(launch.symbol)
-        arguments = packed(*[resolved(each, self._memory.address_of) for each in launch.arguments])
+        arguments = packed(*[resolved(each, self._memory) for each in launch.arguments])
         shape = (*launch.grid, *launch.block, launch.shared, stream)
         if launch.cooperative:
             checked(cuda.cuLaunchCooperativeKernel(function, *shape, arguments.address))

@@ -12,6 +12,9 @@ struct Touch {
     bool may_be_unwritten;
 };
 
+// Bulk copies and wgmma reach memory by a path of their own.
+constexpr u32 kAsyncProxy = IS_ASYNC | IS_NONBLOCKING;
+
 INLINE Distance scope_of(u32 access) {
     return access & IS_BLOCK_SCOPED ? SAME_BLOCK : access & IS_DEVICE_SCOPED ? SAME_PE : OTHER_PE;
 }
@@ -26,7 +29,14 @@ OUTLINE bool is_before(const Record &old, const Touch &touch, Known known, bool 
     const Event event = old.event();
     Moment moment = touch.moment;
     moment.known = known;
-    if (old.access & IS_ASYNC) return touch.access & COMPLETES && event.key == moment.event.key;
+    if (old.access & IS_ASYNC) {
+        const bool is_own = event.key == moment.event.key;
+        const bool is_same_instruction =
+            is_own && touch.access & IS_ASYNC && event.time == moment.event.time;
+        return (is_own && touch.access & COMPLETES) || is_same_instruction ||
+               time_of(in(known, VOUCHED), ticket(event)) ||
+               covers_launch_of(in(known, HAPPENED), event);
+    }
     if (!(old.access & (IS_PUT | IS_NONBLOCKING)))
         return moment.follows(event,
                               old.access & WRITES && touch.access & READS ? VISIBLE : HAPPENED);

@@ -11,7 +11,9 @@ enum Aspect {
     FENCED,                    // puts that arrive before their PE's later ones to the same target
     COMPLETE,                  // puts and non-blocking calls that a quiet has followed
     COMPLETE_BY_HOST,          // the same, where the quiet was the host's and they were not
-    VOUCHED,                   // single calls whose own signal has been seen; see `ticket`
+    PROXIED_GLOBAL,            // stores that a proxy fence for global memory has followed
+    PROXIED_SHARED,            // the same for shared memory
+    VOUCHED,                   // single calls and copies that are known to be over; see `ticket`
     DELIVERED,                 // one for each PE: puts that have arrived if it was their target
 };
 
@@ -91,6 +93,12 @@ INLINE u64 ticket(Event event) {
     return (u64)pe_of(event.key) << 57 ^ (u64)block_of(event.key) << 32 ^ event.time;
 }
 
+INLINE Known vouching(VectorClock tickets) {
+    Knowledge *known = tickets ? clocks_from(nullptr) : nullptr;
+    if (known) known->of[VOUCHED] = tickets;
+    return known;
+}
+
 INLINE u64 key_of(const Pe *pe, const Grid *grid) {
     return (u64)pe->rank << KEY_PE_SHIFT | (u64)grid->stream << KEY_STREAM_SHIFT;
 }
@@ -104,8 +112,9 @@ INLINE Thread *own(const Block *block, Thread *thread, u32 index) {
     if (thread->owner != owner) {
         thread->owner = owner;
         thread->known = block->grid->inherited;
-        thread->copies = nullptr;
-        thread->warp_time = thread->call = thread->copy_groups = thread->lock_mark = 0;
+        thread->copies = thread->products = nullptr;
+        thread->copy_groups = thread->bulk_groups = thread->product_groups = 0;
+        thread->warp_time = thread->call = thread->lock_mark = 0;
     }
     return thread;
 }
@@ -162,6 +171,16 @@ OUTLINE Knowledge *with_past(Known known, VectorClock past) {
 // All that a thread knows, its own past included: what it shares with those that it meets.
 INLINE Knowledge *spelled_out(const Moment &moment) {
     return with_past(moment.known, moment.own_past());
+}
+
+// What a thread passes on as it arrives at an mbarrier or a cluster's barrier.
+OUTLINE Known told(bool is_relaxed) {
+    const Moment moment = now();
+    tick();
+    if (!is_relaxed) return spelled_out(moment);
+    Knowledge *known = clocks_from(moment.known ? moment.known->released : nullptr);
+    add(known, HAPPENED, join(in(moment.known, HAPPENED), moment.own_past()));
+    return known;
 }
 
 // Whether a put or a non-blocking call is over, for one who knows this and looks at `pe`'s memory.

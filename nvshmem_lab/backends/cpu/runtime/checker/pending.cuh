@@ -1,5 +1,6 @@
-// Operations that have been issued and are not over: a thread's cp.async copies, a block's
-// non-blocking calls on memory that ends with it, and a PE's transfers under late delivery.
+// Operations that have been issued and are not over: a thread's cp.async copies and wgmmas, a
+// block's bulk copies and its non-blocking calls on memory that ends with it, and a PE's transfers
+// under late delivery.
 #pragma once
 #include "accesses.cuh"
 
@@ -9,10 +10,11 @@ struct Pending {
     char *to;
     const char *from;
     u64 nbytes, address;
-    u64 variant, operand;  // of an atomic
+    u64 variant, operand;  // of an atomic. A copy's `operand` is the bytes that it has to move.
     u64 awaited_at;        // the pass in which a thread first polled its target
     u32 access, site, group;
     int pe;
+    bool has_mbarrier;
     u64 capacity;  // of the bytes that follow it
 
     __device__ char *bytes() { return (char *)(this + 1); }
@@ -63,8 +65,31 @@ OUTLINE void drop_finished_calls(Block *block, Known known) {
     }
 }
 
-OUTLINE void check_block_ends(Block *block) {
-    while (const Pending *call = (Pending *)block->unfinished_calls) {
+INLINE void land_copy(Pending **link) {
+    if (const Pending *late = *link; late->operand) copy(late->to, late->from, late->operand);
+    remove_pending(link);
+}
+
+OUTLINE void land_copies(void *&list) {
+    while (list) land_copy((Pending **)&list);
+}
+
+// An asynchronous operation's accesses become this thread's own, as of now.
+OUTLINE void complete_accesses(const char *host, u64 nbytes, Event event) {
+#pragma unroll 1
+    for (const char *word = host; word < host + nbytes; word += 4 - (u64)word % 4) {
+        for (u32 link = *list_for(word); link; link = linked<Record>(link)->next) {
+            Record &old = *linked<Record>(link);
+            if (!(old.access & IS_ASYNC) || old.event().key != event.key || old.time != event.time)
+                continue;
+            old.access = (old.access & ~kAsyncProxy) | WAS_ASYNC_PROXY;
+            old.time = nvlab_block()->now;
+        }
+    }
+}
+
+OUTLINE void note_outliving(const Block *block, void *&list) {
+    while (const Pending *call = (Pending *)list) {
         Finding finding{};
         finding.problem = OUTLIVES_BLOCK;
         finding.party = {call->moment.event.key, call->site, call->access};
@@ -72,8 +97,14 @@ OUTLINE void check_block_ends(Block *block) {
         finding.nbytes = 1;
         finding.pe = block->pe->rank;
         note(finding);
-        remove_pending((Pending **)&block->unfinished_calls);
+        remove_pending((Pending **)&list);
     }
+}
+
+INLINE void check_block_ends(Block *block) {
+    note_outliving(block, block->unfinished_calls);
+    note_outliving(block, block->bulk_reads);
+    land_copies(block->bulk_writes);
 }
 
 // cp.async fills with zeros what it does not copy.
@@ -94,6 +125,7 @@ NATIVE(void, copy_async)(Block *block, Thread *, char *to, const char *from, u32
     copy->access = access;
     copy->group = self()->copy_groups;
     if (!checker()->is_late) finish_copy(to, from, copied, nbytes);
+    tick();  // so that it has a ticket of its own
 }
 
 NATIVE(void, commit_copies)(Block *, Thread *) { ++self()->copy_groups; }
@@ -103,6 +135,11 @@ NATIVE(void, wait_for_copies)(Block *block, Thread *, u32 left) {
     for (Pending **link = (Pending **)&self()->copies; Pending *copy = *link;) {
         if (copy->group + left >= self()->copy_groups) {
             link = &copy->next;
+            continue;
+        }
+        if (copy->has_mbarrier) {  // other threads may have seen it end already
+            learn(vouching(fact(ticket(copy->moment.event), 1)));
+            remove_pending(link);
             continue;
         }
         if (checker()->is_late) finish_copy(copy->to, copy->from, copy->operand, copy->nbytes);

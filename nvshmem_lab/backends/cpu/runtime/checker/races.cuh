@@ -59,6 +59,22 @@ OUTLINE void note_race(const Record &old, const Touch &touch, const char *word,
     *(*tentative = make<Finding>()) = finding;
 }
 
+// The async proxy sees an ordinary store of the same kernel only after a proxy fence.
+INLINE void check_proxy_fence(const Record &old, const Touch &touch, const char *word) {
+    const bool is_ordinary =
+        !(old.access & WAS_ASYNC_PROXY) && (old.access & kAsyncProxy) != kAsyncProxy;
+    if (!is_ordinary || !(old.access & WRITES) || !(touch.access & READS)) return;
+    const bool is_shared = touch.address >> SLOT_SHIFT == SHARED_SLOT;
+    const Known known = touch.moment.known;
+    if (covers(in(known, is_shared ? PROXIED_SHARED : PROXIED_GLOBAL), old.event()) ||
+        covers_launch_of(in(known, HAPPENED), old.event()))
+        return;
+    // A put may have been issued long before it landed, so any fence is taken to be in time.
+    const bool is_put = old.access & (IS_PUT | IS_NONBLOCKING | IS_ASYNC);
+    if (is_put && in(known, is_shared ? PROXIED_SHARED : PROXIED_GLOBAL)) return;
+    note_pair(is_shared ? NO_PROXY_FENCE : NO_GLOBAL_PROXY_FENCE, old, touch, word);
+}
+
 // The two are ordered, but perhaps only by what today's GPUs forgive.
 OUTLINE void check_ordered_pair(const Record &old, const Touch &touch, const char *word,
                                 u32 marks) {
@@ -66,6 +82,8 @@ OUTLINE void check_ordered_pair(const Record &old, const Touch &touch, const cha
     const Event event = old.event();
     if (in(known, COMPLETE_BY_HOST) && !is_before(old, touch, known, true)) {
         note_pair(HOST_COMPLETION, old, touch, word);
+    } else if ((touch.access & kAsyncProxy) == kAsyncProxy) {
+        check_proxy_fence(old, touch, word);
     } else if (touch.access & IS_READ_ONLY) {
         const bool is_in_flight = old.access & (IS_PUT | IS_NONBLOCKING);
         if (is_in_flight ? !has_landed(event, old.access, inherited, touch.pe)
@@ -105,7 +123,7 @@ OUTLINE Verdict judge(const Record &old, const Touch &touch, const char *word, u
     const bool is_own_atomic = (old.access & (WRITES | IS_ATOMIC | IS_PUT)) == (WRITES | IS_ATOMIC);
     if (was_observed && is_own_atomic && !(touch.access & IS_ATOMIC)) return ORDERED;
     if (is_before(old, touch, known)) {
-        if (known || (old.access | touch.access) & IS_READ_ONLY)
+        if (known || (old.access | touch.access) & (IS_READ_ONLY | IS_ASYNC))
             check_ordered_pair(old, touch, word, marks);
         return ORDERED;
     }
