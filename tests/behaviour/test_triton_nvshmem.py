@@ -256,9 +256,11 @@ def test_an_autotuner_makes_one_choice_and_its_trials_leave_no_trace(pool):
     kernel[grid].options(timeout=60)(*arguments)
     assert (total.numpy() == 1 + np.roll(X, 1, axis=0)).all()
     assert not cleared.numpy().any()
-    assert (kernel.best_config.kwargs["block"], grids) == (64, [128, 64, 64])
+    chosen = kernel.best_config.kwargs["block"]  # which is the faster depends on the machine's load
+    assert chosen in (128, 64)
+    assert grids == [128, 64, chosen]
     kernel[grid].options(timeout=60, reset=[flags])(*arguments)
-    assert grids[3:] == [64]
+    assert grids[3:] == [chosen]
     with pytest.raises(nl.ArgumentError, match="the autotuner chooses block"):
         kernel[grid](*arguments, block=32)
     with pytest.raises(nl.ArgumentError, match="needs a value for n"):

@@ -24,7 +24,7 @@ def surroundings(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="module", params=["local", "mpi"])
+@pytest.fixture(scope="module", params=["local", pytest.param("mpi", marks=pytest.mark.exhaustive)])
 def client(request, surroundings):
     if request.param == "mpi" and not shutil.which("mpiexec"):
         pytest.skip("mpiexec is not on PATH")

@@ -139,13 +139,14 @@ def test_every_recent_call_links():
     assert_links([call for call in CALLS if call.family.is_recent])
 
 
+@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("compiler", NVCC_IF_EXHAUSTIVE)
-def test_one_collective_of_each_family_links(compiler):
+def test_one_collective_of_each_family_links(compiler, step):
     calls = [device_api.calls()[name] for name in ONE_A_FAMILY]
     assert {call.family.operation for call in calls} == {
         call.family.operation for call in COLLECTIVES
     }
-    assert_links(calls, compiler=compiler)
+    assert_links(calls[::step], compiler=compiler)
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
