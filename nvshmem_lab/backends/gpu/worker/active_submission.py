@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...contract import Launch, Operation, PeFinding, Status, StreamBarrier, StreamWait
 from .driver import CudaError
@@ -20,14 +20,14 @@ class ActiveSubmission:
     def __init__(
         self,
         operations: Sequence[Operation],
-        monitors: Iterable[StreamMonitor],
+        monitors: Sequence[StreamMonitor],
         modules: Mapping[int, GpuModule],
         memory: GpuMemory,
         pes: int,
     ) -> None:
         self.has_started = self.is_cancelled = False
         self.ending: Status | None = None
-        self._operations, self._monitors = operations, list(monitors)
+        self._operations, self._monitors = operations, monitors
         self._modules, self._memory, self._pes = modules, memory, pes
         self._when_cancelled: Status | None = None
 

@@ -20,6 +20,7 @@ from .driver import CudaError, checked, cuda
 from .gate import GATE_SECONDS, Gate
 from .memory import GpuMemory
 from .module import GpuModule
+from .monitor import StreamMonitor
 from .streams import Enqueuer, GpuStreams
 from .teams import GpuTeams
 
@@ -27,6 +28,7 @@ _EAGER_SECONDS = 0.01
 _NAP_SECONDS = 0.0002
 # For the other threads to leave, once one has found a fault.
 _FAULT_GRACE_SECONDS = 0.5
+_NOT_READY = cuda.CUresult.CUDA_ERROR_NOT_READY
 
 
 class LaunchRunner:
@@ -44,10 +46,10 @@ class LaunchRunner:
         self.reaches_all_peers = False
         self._pes, self._barrier, self._main = pes, barrier, stream
         self._memory, self._teams, self._modules = memory, teams, modules
-        self._started, self._ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._streams = GpuStreams(pes, stream)
         self._active: ActiveSubmission | None = None
         self._schedule = Schedule(())
+        self._monitors: list[StreamMonitor] = []
         self._serial = 0
         self._needs_clearing = self._has_made_barrier = False
         self._lock = threading.Lock()  # so that a late cancel cannot hit the next submission
@@ -56,9 +58,9 @@ class LaunchRunner:
         self._serial += 1
         if submission.operations is not self._schedule.operations:  # a repeat is unpickled once
             self._schedule = Schedule(submission.operations)
-        monitors = [self._streams[number].monitor for number in self._schedule.queues]
+            self._monitors = [self._streams[number].monitor for number in self._schedule.queues]
         active = ActiveSubmission(
-            submission.operations, monitors, self._modules, self._memory, self._pes
+            submission.operations, self._monitors, self._modules, self._memory, self._pes
         )
         with self._lock:
             self._prepare(submission)
@@ -117,43 +119,22 @@ class LaunchRunner:
             shmem.barrier_all_on_stream(int(self._main))
             checked(cuda.cuStreamSynchronize(self._main))
         enqueuer = Enqueuer(submission, schedule, self._streams, self._modules, self._memory)
-        others = [self._streams[number] for number in schedule.queues if number]
         active.has_started = True
-
-        def advance() -> bool:
-            if not enqueuer.advance():
-                return False
-            for stream in others:
-                checked(cuda.cuEventRecord(stream.ended, stream.handle))
-                checked(cuda.cuStreamWaitEvent(self._main, stream.ended, 0))
-            checked(cuda.cuEventRecord(self._ended, self._main))
-            return True
-
-        def advance_unless_failed() -> bool:
-            enqueuer.skips_work = active.is_cancelled or active.is_abandoned
-            return advance()
-
-        def start() -> bool:
-            enqueuer.skips_work = active.is_cancelled
-            checked(cuda.cuEventRecord(self._started, self._main))
-            for stream in others:
-                checked(cuda.cuStreamWaitEvent(stream.handle, self._started, 0))
-            return advance()
-
+        enqueuer.skips_work = active.is_cancelled
         if submission.is_timed:
             with self._gate.shut(self._main):
-                is_queued = start()
+                is_queued = enqueuer.begin()
                 self._barrier.wait(queued, GATE_SECONDS)
         else:
-            is_queued = start()
-        is_queued = is_queued or self._poll(advance_unless_failed, active)
+            is_queued = enqueuer.begin()
+        is_queued = is_queued or self._poll(functools.partial(_advance, enqueuer, active), active)
         if not (is_queued and self._poll(self._is_idle, active)):
             return active.status()._replace(needs_restart=True)
         checked(cuda.cuStreamSynchronize(self._main))  # a query does not deliver printf's output
         if active.is_abandoned or enqueuer.has_skipped:
             self._barrier.wait(done, seconds=0)  # lets finished PEs return
             return active.status()._replace(needs_restart=self._is_fragile(active))
-        elapsed_ms = checked(cuda.cuEventElapsedTime(self._started, self._ended))
+        elapsed_ms = checked(cuda.cuEventElapsedTime(self._streams.started, self._streams.ended))
         active.ending = Status("finished", elapsed_ms)
         self._meet(done, is_idle=True)
         return active.ending
@@ -164,7 +145,7 @@ class LaunchRunner:
 
     def _is_idle(self) -> bool:
         reply = cuda.cuStreamQuery(self._main)
-        if reply[0] == cuda.CUresult.CUDA_ERROR_NOT_READY:
+        if reply[0] == _NOT_READY:
             return False
         checked(reply)
         return True
@@ -199,3 +180,8 @@ class LaunchRunner:
         if not (is_idle and self.reaches_all_peers):
             checked(cuda.cuStreamSynchronize(self._main))
         return self._barrier.wait(stage)
+
+
+def _advance(enqueuer: Enqueuer, active: ActiveSubmission) -> bool:
+    enqueuer.skips_work = active.is_cancelled or active.is_abandoned
+    return enqueuer.advance()

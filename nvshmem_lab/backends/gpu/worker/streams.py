@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import nvshmem.bindings as shmem
@@ -39,10 +38,14 @@ class GpuStream(NamedTuple):
 
 
 class GpuStreams(dict[int, GpuStream]):
-    """A PE's streams by number, each made on first use. Stream 0 also takes the pool's copies."""
+    """A PE's streams by number, each made on first use. Stream 0 also takes the pool's copies.
+
+    On stream 0, the events `started` and `ended` enclose a submission's work on all streams.
+    """
 
     def __init__(self, pes: int, main: Any) -> None:
         super().__init__()
+        self.started, self.ended = (checked(cuda.cuEventCreate(0)) for _ in range(2))
         self._pes, self._side_stream = pes, new_stream()
         self._spare_events: list[Any] = []
         self[0] = self._with_monitor(main)
@@ -54,6 +57,21 @@ class GpuStreams(dict[int, GpuStream]):
     @functools.cached_property
     def clock(self) -> StreamClock:
         return StreamClock()
+
+    def fork(self, numbers: Iterable[int]) -> None:
+        """Record `started`, and have these streams wait for it."""
+        checked(cuda.cuEventRecord(self.started, self[0].handle))
+        for number in filter(None, numbers):
+            checked(cuda.cuStreamWaitEvent(self[number].handle, self.started, 0))
+
+    def join(self, numbers: Iterable[int]) -> None:
+        """Record `ended`, once these streams have done all that they were given."""
+        main = self[0].handle
+        for number in filter(None, numbers):
+            stream, _, ended = self[number]
+            checked(cuda.cuEventRecord(ended, stream))
+            checked(cuda.cuStreamWaitEvent(main, ended, 0))
+        checked(cuda.cuEventRecord(self.ended, main))
 
     def take_event(self) -> Any:
         if self._spare_events:
@@ -86,41 +104,42 @@ class Enqueuer:
         self._streams, self._modules, self._memory = streams, modules, memory
         self._spans = None if submission.spans is None else memory.address(submission.spans)
         self._queues, self._awaited = schedule.queues, schedule.awaited
-        self._waiting = {number: deque(queue) for number, queue in self._queues.items()}
-        self._in_flight: dict[int, deque[int]] = defaultdict(deque)
+        # How many operations each stream has been given. One that has all its own is left out.
+        self._given = dict.fromkeys(self._queues, 0)
         self._waits_left = schedule.waiters.copy()
         self._events: dict[int, Any] = {}
 
+    def begin(self) -> bool:
+        """The first `advance`."""
+        self._streams.fork(self._queues)
+        if self._operations:  # the first has nothing to wait for, so it need not be chosen
+            self._enqueue(0)
+        return self.advance()
+
     def advance(self) -> bool:
         """Queue as much as there is room for. True once everything is queued."""
-        if len(self._operations) == 1:  # a single launch has nothing to choose or wait for
-            self._enqueue(0)
-        while self._waiting:
-            heads = [queue[0] for number, queue in self._waiting.items() if self._is_ready(number)]
+        while self._given:
+            heads = [self._queues[n][k] for n, k in self._given.items() if self._is_ready(n, k)]
             if not heads:
                 return False
             self._enqueue(min(heads))
+        self._streams.join(self._queues)
         return True
 
-    def _is_ready(self, number: int) -> bool:
-        awaited = self._awaited.get(self._waiting[number][0])
+    def _is_ready(self, number: int, given: int) -> bool:
+        queue = self._queues[number]
+        awaited = self._awaited.get(queue[given])
         if awaited is not None and awaited not in self._events:
             return False
-        in_flight = self._in_flight[number]
-        if len(in_flight) < _MOST_IN_FLIGHT:
-            return True
         reached = self._streams[number].monitor.step.value
-        while in_flight and in_flight[0] < reached:
-            in_flight.popleft()
-        return len(in_flight) < _MOST_IN_FLIGHT
+        return given < _MOST_IN_FLIGHT or queue[given - _MOST_IN_FLIGHT] < reached
 
     def _enqueue(self, index: int) -> None:
         operation = self._operations[index]
         number = operation.stream
         stream, monitor, _ = self._streams[number]
-        if index != self._queues[number][0]:  # which is marked before the submission begins
+        if self._given[number]:  # the first is marked before the submission begins
             monitor.mark(index, stream)
-        self._in_flight[number].append(index)
         if self._spans is not None:
             self._streams.clock.note_time(self._spans + 16 * index, stream)
         if index in self._awaited:
@@ -132,9 +151,9 @@ class Enqueuer:
         if index in self._waits_left:
             self._events[index] = self._streams.take_event()
             checked(cuda.cuEventRecord(self._events[index], stream))
-        self._waiting[number].popleft()
-        if not self._waiting[number]:
-            del self._waiting[number]
+        self._given[number] += 1
+        if index == self._queues[number][-1]:
+            del self._given[number]
             if len(self._queues) > 1:  # so that a report does not name a stream that has ended
                 monitor.mark(len(self._operations), stream)
 
@@ -145,7 +164,6 @@ class Enqueuer:
             self._streams.give_back(self._events.pop(index))
 
     def _start(self, operation: Operation, stream: Any) -> None:
-        address_of = self._memory.address_of
         if type(operation) is StreamBarrier:
             shmem.barrier_all_on_stream(int(stream))
         elif self.skips_work and type(operation) is not StreamWait:
@@ -156,7 +174,7 @@ class Enqueuer:
             offset = operation.destination.buffer.offset + operation.destination.start
             self._memory.fill(offset, operation.nbytes, operation.pattern, stream)
         elif type(operation) is Memcpy and operation.nbytes:
-            to, source = address_of(operation.destination), address_of(operation.source)
+            to, source = map(self._memory.address_of, (operation.destination, operation.source))
             checked(cuda.cuMemcpyDtoDAsync(to, source, operation.nbytes, stream))
 
     def _launch(self, launch: Launch, stream: Any) -> None:
