@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 
+# The lookahead spares most characters the trial of each alternative.
 COMMENT_OR_LITERAL = re.compile(
-    r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)
+    r"""(?=[/"'\duULR])
+    (?: (?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)
       | (?P<raw>\b(?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)")
       | (?P<number>\b\d[\w.]*'[\w.']*)
-      | (?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
+      | (?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*') )""",
     re.DOTALL | re.VERBOSE,
 )
 

@@ -64,7 +64,7 @@ class WrapperBuilder:
         return tuple(objects[group] for group in keys)
 
     def key(self, group: str) -> str:
-        return cache_key("wrappers", self._settings, *self._jobs(group))
+        return cache_key("wrappers", self._settings, *map(_digest, self._jobs(group)))
 
     def task(self, group: str, is_one_of_many: bool = False) -> functools.partial[ToolOutput]:
         """A process that builds many shares the parsing of NVSHMEM's headers among them."""
@@ -78,6 +78,11 @@ class WrapperBuilder:
     def _jobs(self, group: str) -> list[CompileJob]:
         plain = plain_job(group, self.arch)
         return [plain] if self._compiler.is_slow else [trimmed_job(group, self.arch), plain]
+
+
+def _digest(job: CompileJob) -> str:
+    """As bytes, a long source is hashed several times sooner than as part of a repr."""
+    return cache_key(job.source.encode(), job._replace(source=""))
 
 
 def build(compiler: Compiler, jobs: list[CompileJob], precompiles: bool) -> ToolOutput:
