@@ -19,6 +19,7 @@ from harness import (
     require_gpu,
     seconds,
 )
+from in_turn import COLLECTIVES
 
 from nvshmem_lab.backends.gpu.topology.survey import survey
 from nvshmem_lab.compiler.nvshmem import real_headers
@@ -39,11 +40,6 @@ LIBRARIES = {
     "cooperative_groups.h": "cooperative_groups::this_thread_block().sync()",
     "cub/block/block_reduce.cuh": "*out = cub::BlockReduce<int, 128>().Sum(*out)",
     "cub/cub.cuh": "*out = cub::BlockReduce<int, 128>().Sum(*out)",
-}
-COLLECTIVES = {
-    "nvshmem_int_sum_reduce": "out, out, 1",
-    "nvshmemx_int_broadcast_block": "out, out, 1, 0",
-    "nvshmemx_float_sum_reduce_block": "(float*)out, (float*)out, 1",
 }
 # The last that is built in the background.
 RARE_COLLECTIVE = "nvshmemx_double_prod_reducescatter_warp", "(double*)out, (double*)out, 1"

@@ -1,6 +1,7 @@
 """This tree beside another checkout, such as a release. The two take turns, in fresh processes.
 
-Edits and launches are on the GPU backend if there is a GPU. The rest is on the CPU backend.
+Edits, launches and transfers are on the GPU backend if there is a GPU. Collectives are only built,
+which needs NVSHMEM and no GPU. The rest is on the CPU backend.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,6 +22,11 @@ __global__ void k(int* out) {{
     nvshmem_int_p(out, {edit}, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
     {then}
 }}"""
+COLLECTIVES = {
+    "nvshmem_int_sum_reduce": "out, out, 1",
+    "nvshmemx_int_broadcast_block": "out, out, 1, 0",
+    "nvshmemx_float_sum_reduce_block": "(float*)out, (float*)out, 1",
+}
 
 
 def median_ms(action, repeats):
@@ -38,12 +45,34 @@ def edits_and_launches():
         def compiled(then):
             return pool.compile(SOURCE.format(edit=time.time_ns() % 2**31, then=then))["k"]
 
-        kernel = compiled("")
+        def transfer():
+            large.set(data, pe=0)
+            large.pe(0)
+
+        kernel, data = compiled(""), np.ones(256 << 20, np.uint8)
+        large = pool.empty(data.size, "uint8")
         return {
             "edit to result, ms": median_ms(
                 lambda: compiled("nvshmem_barrier_all();")[1, 1](x), 21
             ),
             "launch to result, ms": median_ms(lambda: kernel[1, 1](x), 3001),
+            "256 MiB to a PE and back, ms": median_ms(transfer, 3),
+        }
+
+
+def collectives():
+    """The first build that calls each one, where the cache has what a plain cell left there."""
+
+    def build_ms(statement):
+        source = SOURCE.format(edit=0, then=statement)
+        return median_ms(lambda: nl.compile(source, arch="sm_90").image, 1)
+
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["NVSHMEM_LAB_CACHE"] = cache
+        build_ms("nvshmem_barrier_all();")
+        return {
+            f"{name}, ms": build_ms(f"{name}(NVSHMEM_TEAM_WORLD, {arguments});")
+            for name, arguments in COLLECTIVES.items()
         }
 
 
@@ -59,7 +88,12 @@ def first_cells():
     return first_cell_costs()
 
 
-PARTS = {"launches": edits_and_launches, "checks": checks, "first-cells": first_cells}
+PARTS = {
+    "launches": edits_and_launches,
+    "collectives": collectives,
+    "checks": checks,
+    "first-cells": first_cells,
+}
 # A figure of this tree, and another figure of the other tree that it is also set beside.
 OTHER_PEERS = {"Jacobi, CPU seconds": "Jacobi unchecked, CPU seconds"}
 
