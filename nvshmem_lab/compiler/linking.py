@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..errors import Unsupported
 from .frontend import diagnostics
-from .frontend.options import Options, arch_number
+from .frontend.options import Options
 from .frontend.unit import Unit
 from .nvshmem import device_api, real_headers
 from .nvshmem.device_library import library_objects, library_problem
@@ -16,6 +16,7 @@ from .ptx import ptx_text, recording
 from .ptx.site_table import with_site_table
 from .ptx.sites import Sites
 from .toolchain import installation
+from .toolchain.architectures import arch_number
 from .toolchain.cache import Entry, cache_key, user_cache
 from .toolchain.compilers import Compiler, Link, compiler_named
 from .toolchain.release import fingerprint

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..compiler.frontend.options import arch_number
+from ..compiler.toolchain.architectures import arch_number
 from ..compiler.toolchain.contract import with_standard
 from ..errors import ArgumentError
 from ..runtime.arrays import HeapArray

@@ -16,6 +16,7 @@ from ..runtime.launch.bindings import Binding, Packed
 from ..runtime.launch.steps import LaunchStep
 from ..runtime.session import Loaded, Session
 from ..runtime.variables import ModuleVariable
+from ..support.wording import pes_by_value
 from .binding import ExportBinder
 from .data import ProgramData
 from .device_code import ModuleCode
@@ -76,14 +77,15 @@ def _settings(
             f"whose array is gone. Set it with module.variables[{name!r}].set(…)."
         )
     rows[:, addresses] = 0
-    pes_of: dict[str, list[int]] = {}
+    statements = []
     for pe in everyone:
         pointers: Sequence[tuple[int, Binding]] = ()
         if pe in given and not isinstance(given[pe].given, np.ndarray | np.generic | bytes):
             binder = ExportBinder(session)
             pointers = tuple(binder.pack(variable.type, given[pe].given, name, name).pointers)
         contents = data.bytes_of(name, Packed(rows, pointers), variable.type)
-        pes_of.setdefault(f"host::set_variable({code.qualified(name)}, {contents});", []).append(pe)
+        statements.append(f"host::set_variable({code.qualified(name)}, {contents});")
+    pes_of = pes_by_value(enumerate(statements))
     for statement, pes in pes_of.items():
         condition = " || ".join(f"nvshmem_my_pe() == {pe}" for pe in pes)
         guarded = f"if ({condition})\n{textwrap.indent(statement, '    ')}"

@@ -15,6 +15,7 @@ from ..compiler.binaries.cubin import Cubin
 from ..compiler.binaries.tile_ir import missing_tileiras
 from ..compiler.binaries.tile_signatures import described_by
 from ..compiler.frontend.options import Options
+from ..compiler.toolchain.architectures import base_arch
 from ..compiler.toolchain.installation import import_extra
 from ..errors import ArgumentError, CompileError
 from ..runtime.launch.tile_arrays import is_aligned, overlap, shape_on_a_pe
@@ -110,7 +111,7 @@ class TileSource(JitSource):
         return VariantProgram(self._unit(), self._options, [cubin], described)
 
     def _exported(self, signature: Any) -> bytes:
-        output, gpu = io.BytesIO(), self._options.arch.rstrip("af")
+        output, gpu = io.BytesIO(), base_arch(self._options.arch)
         try:
             self._export.export_kernel(
                 self._source, [signature], output, gpu_code=gpu, output_format="cubin"

@@ -15,12 +15,13 @@ from ...errors import Unsupported
 from ..compiled import Format
 from ..elf.damaged import Damaged
 from ..elf.sections import records, sm_number, symbol_table
-from ..frontend.options import Options, arch_number
+from ..frontend.options import Options
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.unit import Unit
 from ..linking import link_object
 from ..ptx.site_table import read_site_table
 from ..ptx.sites import SETUP, Sites
+from ..toolchain.architectures import arch_number
 from .parameters import signature_of, users_kernels
 from .tile_signatures import tile_signature
 

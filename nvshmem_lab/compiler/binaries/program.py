@@ -12,13 +12,14 @@ from ...support.wording import listed
 from ..compiled import CompiledProgram, Format
 from ..elf import fatbin, sections
 from ..elf.damaged import Damaged
-from ..frontend.options import Options, arch_number
+from ..frontend.options import Options
 from ..frontend.signatures import Kernels
 from ..frontend.source import SourceFile
 from ..frontend.translation import Translation
 from ..frontend.unit import Unit
 from ..ptx.sites import Sites
 from ..toolchain import installation
+from ..toolchain.architectures import arch_number
 from . import tile_ir
 from .cubin import Cubin
 from .piece import Piece

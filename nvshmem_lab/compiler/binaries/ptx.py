@@ -9,7 +9,7 @@ import re
 from ...errors import CompileError, Unsupported
 from ..compiled import Format
 from ..elf.damaged import Damaged
-from ..frontend.options import Options, arch_number
+from ..frontend.options import Options
 from ..frontend.signatures import Kernels, Signature
 from ..frontend.source import decode, escaped_name, plain_text
 from ..frontend.unit import Unit
@@ -18,6 +18,7 @@ from ..ptx import ptx_text
 from ..ptx.scanner import FunctionHeader, ModuleText, scan, without_comments
 from ..ptx.sites import Sites, with_sites
 from ..toolchain import installation
+from ..toolchain.architectures import arch_number
 from .parameters import signature_of, users_kernels
 
 _NOT_CODE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...errors import CompileError, Unsupported
 from ..toolchain import installation
+from ..toolchain.architectures import base_arch
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.compilers import ToolOutput
 from ..toolchain.release import fingerprint
@@ -23,7 +24,7 @@ def assemble(name: str, bytecode: bytes, arch: str) -> bytes:
     tileiras = installation.find_tool("tileiras")
     if tileiras is None:
         raise missing_tileiras()
-    gpu = arch.rstrip("af")
+    gpu = base_arch(arch)
 
     def build() -> Entry:
         output = run_step(functools.partial(_run, tileiras, bytecode, gpu), is_slow=True)

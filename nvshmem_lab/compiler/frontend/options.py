@@ -95,11 +95,6 @@ class Options:
         )
 
 
-def arch_number(arch: str) -> int:
-    """An architecture's number: 90 for "sm_90a"."""
-    return int(arch.removeprefix("sm_").rstrip("af"))
-
-
 def _arch(arch: str | int) -> str:
     match = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d[af]?)", str(arch))
     if not match:

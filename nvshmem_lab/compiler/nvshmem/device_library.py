@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 from ..elf import fatbin, sections
 from ..elf.damaged import Damaged
 from ..toolchain import installation
+from ..toolchain.architectures import arch_number
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.installation import Nvshmem
 from ..toolchain.release import fingerprint
@@ -27,7 +28,7 @@ _MEMBER_HEADER_BYTES, _MEMBER_SIZE = 60, slice(48, 58)
 
 def library_problem(arch: str) -> str:
     """Why linking for this GPU would take minutes, with the remedy. Empty if it would not."""
-    number, nvshmem = int(arch.removeprefix("sm_").rstrip("af")), installation.find_nvshmem()
+    number, nvshmem = arch_number(arch), installation.find_nvshmem()
     if number < _BLACKWELL or installation.cuda_major() > 12 or not nvshmem:
         return ""
     if library_objects(nvshmem, number // 10 * 10):  # which later minor versions can run too

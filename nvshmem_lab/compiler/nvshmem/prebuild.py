@@ -20,6 +20,7 @@ from ...support.paths import printable
 from ...support.processes import python_command, usable_cores
 from ...support.wording import byte_size
 from ..toolchain import installation
+from ..toolchain.architectures import arch_number
 from ..toolchain.cache import Cache, cache_key, user_cache
 from ..toolchain.children import run_in_child, run_in_children
 from ..toolchain.compilers import ToolOutput, compiler_named
@@ -97,7 +98,7 @@ def _build_missing(arch: str, heeds_claims: bool = True) -> ToolOutput:
     unwritable = ToolOutput(b"", f"cannot write the compile cache in {printable(cache.folder)}")
     with _claim(cache, cache_key("library", arch)) as is_ours:
         if is_ours:
-            library_objects(installation.require_nvshmem(), int(builder.arch.removeprefix("sm_")))
+            library_objects(installation.require_nvshmem(), arch_number(arch))
     failures = []
     for group in _in_order():
         key = builder.key(group)

@@ -12,6 +12,7 @@ from ...support.notices import progress
 from ...support.wording import listed
 from ..elf.sections import symbol_table
 from ..toolchain import installation
+from ..toolchain.architectures import base_arch
 from ..toolchain.cache import Entry, cache_key, user_cache
 from ..toolchain.children import run_in_children
 from ..toolchain.compilers import CompileJob, Compiler, ToolOutput
@@ -38,7 +39,7 @@ class WrapperBuilder:
 
     def __init__(self, compiler: Compiler, arch: str, installed: str = "") -> None:
         self._compiler = compiler
-        self.arch = arch.rstrip("af")  # objects for sm_90 link into sm_90a too
+        self.arch = base_arch(arch)  # objects for sm_90 link into sm_90a too
         self._nvshmem = installation.require_nvshmem()
         code = code_digest(build, without_unused_variables, symbol_table, with_library_names)
         self._settings = (code, compiler.identity(), installed or self._nvshmem.identity())
@@ -102,7 +103,7 @@ def recorder_object(compiler: Compiler, arch: str) -> bytes:
     """The relocatable cubin that a traced build calls."""
     headers = {"recorder.cuh": (INCLUDE / "recorder.cuh").read_text()}
     source = (INCLUDE / "recorder.cu").read_text()
-    job = CompileJob(source, headers, arch.rstrip("af"), "cubin", True, (), FLAGS)
+    job = CompileJob(source, headers, base_arch(arch), "cubin", True, (), FLAGS)
 
     def compiled() -> Entry:
         output = run_step(functools.partial(compiler.compile, job), compiler.is_slow)

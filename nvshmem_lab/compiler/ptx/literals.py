@@ -1,4 +1,4 @@
-"""Numbers in PTX, and the commas between operands."""
+"""Numbers and addresses in PTX, and the commas between operands."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from typing import Any
 
 from .syntax import Constant, FloatBits, bits_of
 
+# An operand in brackets: its base, and its offset if it has one.
+ADDRESS = re.compile(r"\[\s*([%\w$]+)\s*(?:\+\s*(-?\w+))?\s*\]")
 _INTEGER = re.compile(r"\b(0[xX][\da-fA-F]+|0[bB][01]+|\d+)U?\b(?!\.)")
 _FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([\da-fA-F]{8})|[dD]([\da-fA-F]{16}))")
 

@@ -17,8 +17,8 @@ from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.error import NvvmError, NvvmSupportError
 
-from ...compiler.frontend.options import arch_number
 from ...compiler.frontend.source import SourceFile, plain_text
+from ...compiler.toolchain.architectures import arch_number
 from ...compiler.toolchain.installation import install_command
 from ...errors import CompileError, Unsupported
 from ..jit_source import error_at

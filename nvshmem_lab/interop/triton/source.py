@@ -14,9 +14,10 @@ import numpy as np
 from ...compiler.binaries.cubin import Cubin
 from ...compiler.binaries.piece import Piece
 from ...compiler.binaries.ptx import Ptx
-from ...compiler.frontend.options import Options, arch_number
+from ...compiler.frontend.options import Options
 from ...compiler.frontend.signatures import Parameter, Signature
 from ...compiler.ptx import ptx_text
+from ...compiler.toolchain.architectures import arch_number
 from ...compiler.toolchain.installation import import_extra, install_command
 from ...errors import ArgumentError, CompileError, Unsupported
 from ...runtime.launch.tile_arrays import is_aligned

@@ -8,7 +8,6 @@ from collections.abc import Set
 from ...backends.cpu.code import ObjectCode
 from ...backends.cpu.host.backend import NEWEST_ARCH
 from ...backends.cpu.host.build import build_program, build_ptx, with_runtime
-from ...compiler.frontend.options import arch_number
 from ...compiler.frontend.source import SourceFile
 from ...compiler.frontend.unit import Unit
 from ...compiler.nvshmem.device_api import DeviceCall, calls
@@ -16,6 +15,7 @@ from ...compiler.nvshmem.host_api import host_calls
 from ...compiler.program import translate_source
 from ...compiler.ptx import ptx_text
 from ...compiler.toolchain import installation
+from ...compiler.toolchain.architectures import arch_number
 from ...support.notices import warn
 from ...support.wording import listed
 from ..cpu.handlers import handler_for

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...compiler.frontend import diagnostics
-from ...compiler.frontend.options import CompileKeywords, Options, arch_number
+from ...compiler.frontend.options import CompileKeywords, Options
 from ...compiler.frontend.source import (
     CELL_NAME,
     SourceFile,
@@ -24,6 +24,7 @@ from ...compiler.ptx import ptx_text
 from ...compiler.ptx.demangle import demangle
 from ...compiler.ptx.merging import merged, undefined_symbols
 from ...compiler.toolchain import installation
+from ...compiler.toolchain.architectures import arch_number
 from ...compiler.toolchain.contract import CompileJob
 from ...compiler.toolchain.nvcc import NO_DEVICE_LAUNCHES, Nvcc
 from ...errors import ArgumentError, CompileError, Diagnostic, Unsupported

@@ -16,7 +16,7 @@ from .colours import WRONG_COLOUR, Pixels, css_gradient, image_html, mask_pixels
 from .elements import ElementPosition, odd_one_at
 from .overview import Layer, Overview
 from .search import difference_in, shown_by_pixel
-from .window import ArraySlice, ArraySource
+from .window import ArraySlice, ArraySource, span_of
 
 _MAP_COLUMNS = 256
 _MAP_WIDTH = 640
@@ -182,7 +182,7 @@ def _wrong_pixels(source: ArraySource, overview: Overview) -> NDArray[np.bool_]:
 def _image_size(pes: int, window: ArraySlice) -> tuple[int, int]:
     """An image's width and height on the page."""
     side = 136 if pes <= _FEW_PES else 72
-    spans = [axis[-1] - axis[0] + 1 for axis in (window.columns, window.rows)]
+    spans = [span_of(window.columns), span_of(window.rows)]
     width, height = (max(side // 2, side * span // max(spans)) for span in spans)
     return width, height
 

@@ -160,17 +160,17 @@ class ArraySlice:
         if self.is_readable:
             return self
         zoom = _ROW_ZOOM if len(self.rows) == 1 else _PLANE_ZOOM
-        spans = [_span(axis) // zoom for axis in self.axes[-2:]]
+        spans = [span_of(axis) // zoom for axis in self.axes[-2:]]
         if max(spans) <= READABLE:
             spans = [_CLOSE] * len(spans)
         pairs = zip(spans, self.axes[-2:], strict=True)
-        return self._around(index, [min(max(span, _CLOSE), _span(axis)) for span, axis in pairs])
+        return self._around(index, [min(max(span, _CLOSE), span_of(axis)) for span, axis in pairs])
 
     def zoomed_out(self) -> ArraySlice:
         is_one_row = len(self.shape) == 1 or self.shape[-2] == 1
         zoom = _ROW_ZOOM if is_one_row else _PLANE_ZOOM
         middle = tuple(axis[len(axis) // 2] for axis in self.axes)
-        return self._around(middle, [_span(axis) * zoom for axis in self.axes[-2:]])
+        return self._around(middle, [span_of(axis) * zoom for axis in self.axes[-2:]])
 
     def close_to(self, index: Index) -> ArraySlice:
         """A readable window round an index."""
@@ -203,13 +203,14 @@ def _range(text: str, size: int) -> range:
     return chosen if len(chosen) > 1 else range(chosen[0], chosen[0] + 1)  # a step can be huge
 
 
-def _span(axis: range) -> int:
+def span_of(axis: range) -> int:
+    """How many indices lie from its first to its last, those that it steps over included."""
     return axis[-1] - axis[0] + 1
 
 
 def _moved(axis: range, start: int, size: int) -> range:
     """As many indices, as near to `start` as fits."""
-    extent = _span(axis)
+    extent = span_of(axis)
     start = max(0, min(start, size - extent))
     return range(start, start + extent, axis.step)
 

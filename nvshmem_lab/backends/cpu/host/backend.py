@@ -8,8 +8,8 @@ import os
 from collections.abc import Sequence
 
 from ....compiler.compiled import CompiledProgram
-from ....compiler.frontend.options import arch_number
 from ....compiler.toolchain import installation
+from ....compiler.toolchain.architectures import arch_number
 from ....support.notices import warn_once
 from ...barrier import open_barrier
 from ...contract import Backend, Executable, WorkerSpec

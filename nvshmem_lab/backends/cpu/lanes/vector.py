@@ -109,13 +109,16 @@ class VectorLowering(FunctionLowering):
         if not is_load and handler is not memory.store:
             handle(self, instruction)
             return lanes
-        chosen = ir.binary("and", lanes, ir.mask_of(self._guard)) if self._guard else lanes
-        access = GroupAccess(ir, InstructionContext(self, instruction), chosen)
+        access = GroupAccess(ir, InstructionContext(self, instruction), self._guarded(lanes))
         if is_load:
             access.load()
         else:
             access.store()
         return self._alive(lanes)
+
+    def _guarded(self, lanes: Value) -> Value:
+        """Those of the lanes in which the instruction's guard holds."""
+        return self.ir.binary("and", lanes, self.ir.mask_of(self._guard)) if self._guard else lanes
 
     def _branch(self, segment: BlockSegment, lanes: Value) -> None:
         ir, block = self.ir, segment.start.block
@@ -123,7 +126,7 @@ class VectorLowering(FunctionLowering):
         self._phase_registers.pass_on(live, segment.kept, lanes)
         last = segment.instructions[-1].name if segment.instructions else ""
         if last in ("bra", "ret", "exit"):
-            taken = ir.binary("and", lanes, ir.mask_of(self._guard)) if self._guard else lanes
+            taken = self._guarded(lanes)
             lanes = ir.binary("xor", lanes, taken)
             if last == "bra":
                 if len(segment.successors) != 1 + block.falls_through:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ....compiler.ptx.literals import split_commas
+from ....compiler.ptx.literals import ADDRESS, split_commas
 from ....compiler.ptx.parser import without_comments
 
 _MOVE = re.compile(
@@ -21,7 +21,6 @@ _MOVE = re.compile(
 _TRANSPOSE = re.compile(
     r"(?P<guard>@!?[%\w]+\s+)?\bmovmatrix\.sync\.aligned\.m8n8\.trans\.b16\s+(?P<operands>[^;]+);"
 )
-_ADDRESS = re.compile(r"\[\s*([%\w$]+)\s*(?:\+\s*(-?\w+))?\s*\]")
 _WHOLE_WARP = "0xffffffff"
 
 
@@ -51,7 +50,7 @@ def _exchanged(move: re.Match[str]) -> str:
 
 
 def _expanded(move: re.Match[str]) -> str:
-    address, group = _ADDRESS.search(move["operands"]), re.search(r"\{(.*)\}", move["operands"])
+    address, group = ADDRESS.search(move["operands"]), re.search(r"\{(.*)\}", move["operands"])
     if not (address and group):
         return move[0]
     is_transposed = ".trans" in move["modifiers"]

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....compiler.ptx.literals import split_commas
+from ....compiler.ptx.literals import ADDRESS, split_commas
 from ....compiler.ptx.parser import without_comments
 from ....compiler.ptx.syntax import bits_of, is_type
 
@@ -17,7 +17,6 @@ _INSTRUCTION = re.compile(
     r"(?:@(?P<negation>!?)(?P<guard>[%\w]+)\s+)?\bmultimem\.(?P<verb>ld_reduce|st|red)"
     r"(?P<modifiers>[\w.:]+)\s+(?P<operands>[^;]+);"
 )
-_ADDRESS = re.compile(r"\[\s*([%\w$]+)\s*(?:\+\s*(-?\w+))?\s*\]")
 _SEMANTICS = ("relaxed", "acquire", "release")
 _SCOPES = ("cta", "cluster", "gpu", "sys")
 _OPERATIONS = ("add", "min", "max", "and", "or", "xor")
@@ -49,7 +48,7 @@ def without_multimem(ptx: str) -> str:
 
 def _expanded(found: re.Match[str]) -> str:
     *modifiers, ptx_type = found["modifiers"].split(".")[1:]
-    address = _ADDRESS.search(found["operands"])
+    address = ADDRESS.search(found["operands"])
     is_known = {*_SEMANTICS, *_SCOPES, *_OPERATIONS, *_OTHERS}.issuperset(modifiers)
     if not (address and is_known and is_type(ptx_type)) or ptx_type[0] == "e":
         return found[0]

@@ -10,10 +10,10 @@ import os
 from collections.abc import Sequence
 
 from ....compiler.compiled import CompiledProgram
-from ....compiler.frontend.options import arch_number
 from ....compiler.nvshmem.device_library import library_problem
 from ....compiler.nvshmem.prebuild import prebuild_in_background
 from ....compiler.toolchain import installation
+from ....compiler.toolchain.architectures import arch_number
 from ....errors import Unsupported
 from ....support.notices import warn_once
 from ...barrier import open_barrier
