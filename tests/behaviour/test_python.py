@@ -85,6 +85,20 @@ def test_nvshmem4py_says_that_it_needs_a_gpu(pool):
         pool.run(ask)
 
 
+@needs("nvshmem")
+def test_nvshmem4py_works_after_a_library_has_looked_for_it(gpu_only, own_backend):
+    def ask():
+        assert importlib.util.find_spec("nvshmem.core")
+        import nvshmem.core as shmem
+
+        size = (buffer := shmem.buffer(8)).size
+        shmem.free(buffer)
+        return size
+
+    with nl.Pool(2, own_backend) as pool:
+        assert pool.run(ask) == [8, 8]
+
+
 @needs("cupy")
 def test_cupy_and_nvshmem4py_take_an_array(pool):
     def put_right(y, x):

@@ -66,7 +66,8 @@ def _survey(visible: str | None) -> Survey:
             command, capture_output=True, text=True, timeout=_SURVEY_SECONDS, check=False
         )
     except subprocess.TimeoutExpired:
-        return Survey((), f"the NVIDIA driver did not answer within {_SURVEY_SECONDS} s")
+        remedy = "it is asked again when Python restarts"
+        return Survey((), f"the NVIDIA driver did not answer within {_SURVEY_SECONDS} s ({remedy})")
     gpus = () if done.returncode else tuple(Gpu(*fields) for fields in json.loads(done.stdout))
     setting = "" if visible is None else f" (CUDA_VISIBLE_DEVICES is {visible!r})"
     return Survey(gpus, "" if gpus else f"{done.stderr.strip() or 'no GPU is visible'}{setting}")

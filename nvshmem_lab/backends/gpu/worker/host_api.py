@@ -6,9 +6,9 @@ CuPy, so we do nothing until the user imports it.
 
 from __future__ import annotations
 
-import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -35,16 +35,16 @@ class HostApi:
         buffer = Buffer.from_handle(address, nbytes)
         self._resource.register_external_buffer(buffer, call_register=False)
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
         """As a finder of modules, to learn when the package has been imported."""
-        if name != _PACKAGE:
+        spec: Any = PathFinder.find_spec(name, path) if name == _PACKAGE else None
+        if spec is None:
             return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
         execute = spec.loader.exec_module
 
         def execute_and_initialise(module: ModuleType) -> None:
             execute(module)
+            sys.meta_path.remove(self)  # no sooner, since a library may look and not import
             self._mark_initialised()
 
         spec.loader.exec_module = execute_and_initialise
