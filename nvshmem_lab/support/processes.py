@@ -15,6 +15,7 @@ from pathlib import Path
 from .paths import current_folder
 
 _PR_SET_PDEATHSIG = 1
+_STAT_EXIT_CODE = 49  # of the fields in /proc/PID/stat that follow the name
 
 # Every launch asks, and a system call is slow in a sandbox.
 own_pid = functools.cache(os.getpid)
@@ -62,6 +63,19 @@ def disable_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     with contextlib.suppress(OSError):  # the limit does not apply to a system that pipes its dumps
         Path("/proc/self/coredump_filter").write_text("0")
+
+
+def failure_under_way(pid: int) -> int | None:
+    """The return code of a process that has begun to end with an error or by a signal.
+
+    A GPU's driver can take many seconds to release a process, and until then it cannot be reaped.
+    """
+    with contextlib.suppress(OSError, IndexError):
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        is_stopped = fields[0] in (b"T", b"t")  # and then the field holds the signal that did that
+        if (status := int(fields[_STAT_EXIT_CODE])) and not is_stopped:
+            return os.waitstatus_to_exitcode(status)
+    return None
 
 
 def signal_name(number: int) -> str:

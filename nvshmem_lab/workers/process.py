@@ -11,7 +11,13 @@ from typing import Protocol
 
 from ..backends.contract import WorkerSpec
 from ..errors import PoolError
-from ..support.processes import describe_exit, python_command, python_environment, signal_name
+from ..support.processes import (
+    describe_exit,
+    failure_under_way,
+    python_command,
+    python_environment,
+    signal_name,
+)
 from .channel import Channel
 from .output import last_output, open_output
 
@@ -97,7 +103,8 @@ class WorkerProcess:
 
     def exit_error(self) -> PoolError:
         """The error for a worker whose socket has closed."""
-        code = self.wait(1.0)
+        if (code := self.wait(1.0)) is None:
+            code = failure_under_way(self._process.pid)
         ending = "stopped answering" if code is None else describe_exit(code)
         error = self.with_output(PoolError(f"its worker (pid {self.pid}) {ending}"))
         if code is not None and code < 0:
