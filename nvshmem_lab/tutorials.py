@@ -11,7 +11,11 @@ from .errors import ArgumentError, Unsupported
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a clone beside it.
 _FOLDERS = (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks")
-_PACKAGE_OF_EXTRA = {"cluster": "ipyparallel", "numba": "numba_cuda", "triton": "triton"}
+_PACKAGES_OF_EXTRA = {
+    "cluster": ["ipyparallel"],
+    "numba": ["numba_cuda", "cffi"],
+    "triton": ["triton"],
+}
 
 
 def require(need: str) -> None:
@@ -25,12 +29,14 @@ def require(need: str) -> None:
         if installation.find_nvshmem():
             return
         missing, remedy = "NVSHMEM", installation.nvshmem_remedy()
-    elif need in _PACKAGE_OF_EXTRA:
-        if importlib.util.find_spec(missing := _PACKAGE_OF_EXTRA[need]):
+    elif need in _PACKAGES_OF_EXTRA:
+        absent = [name for name in _PACKAGES_OF_EXTRA[need] if not importlib.util.find_spec(name)]
+        if not absent:
             return
+        missing = absent[0]
         remedy = f"In a clone of nvshmem_lab, run: {installation.install_command(need)}"
     else:
-        known = ["nvshmem", "programs", *_PACKAGE_OF_EXTRA]
+        known = ["nvshmem", "programs", *_PACKAGES_OF_EXTRA]
         raise ArgumentError(f"expected one of {known}, not {need!r}")
     raise Unsupported(
         f"this notebook needs {missing}, which is not installed. {remedy}\n"

@@ -111,6 +111,13 @@ def test_the_first_cell_says_what_to_install(number, missing, extra, monkeypatch
         exec(first.source.removeprefix("%load_ext nvshmem_lab"), {})
 
 
+def test_numba_alone_is_not_enough_for_its_nvshmem_calls(monkeypatch):
+    pytest.importorskip("numba_cuda", reason="the numba extra is not installed")
+    monkeypatch.setitem(sys.modules, "cffi", None)
+    with pytest.raises(nl.Unsupported, match=r"needs cffi, .* pip install '\.\[numba\]'"):
+        tutorials.require("numba")
+
+
 def test_one_wrong_value_fails_a_tutorial(tmp_path):
     notebook = nbformat.read(TUTORIALS[0], as_version=4)
     place = next(n for n, cell in enumerate(notebook.cells) if cell.get("outputs"))
