@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import nvshmem_lab as nl
-from tests.helpers import SHIFT, signal_after
+from tests.helpers import SHIFT, interrupt_when
 
 
 def needs(package):
@@ -157,10 +157,17 @@ def test_tracebacks_are_labelled_and_merged(pool):
     assert "nvshmem_lab/" not in first
 
 
-def test_an_interrupt_stops_python_and_keeps_the_workers(pool):
-    pids = pool.pids
-    with signal_after(0.5), pytest.raises(KeyboardInterrupt, match="still running on PE 2"):
-        pool.run(lambda: time.sleep(20 * (my_pe == 2)))
+def test_an_interrupt_stops_python_and_keeps_the_workers(pool, tmp_path):
+    def stay_on_pe_2():
+        if my_pe == 2:
+            time.sleep(0.5)  # for the others to reply
+            is_alone.touch()
+            time.sleep(20)
+
+    pids, is_alone = pool.pids, tmp_path / "alone"
+    with interrupt_when(is_alone.exists), pytest.raises(KeyboardInterrupt) as caught:
+        pool.run(stay_on_pe_2)
+    assert "still running on PE 2" in str(caught.value)
     assert pool.run(os.getpid) == pids
 
 
