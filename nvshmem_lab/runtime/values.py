@@ -6,6 +6,7 @@ import contextlib
 import math
 import numbers
 import operator
+import struct
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
@@ -105,6 +106,16 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
                 f"{what}: {brief(extreme)} does not fit {dtype}, which holds {low} to {high}"
             )
     return given.astype(dtype)
+
+
+def number_bytes(value: float, dtype: np.dtype[Any], what: str) -> bytes:
+    """The bytes that `converted` gives for one number. The usual ones are spared NumPy's delay."""
+    with contextlib.suppress(OverflowError):  # `converted` has the words for that
+        if type(value) is int and dtype.kind in "iu":
+            return value.to_bytes(dtype.itemsize, "little", signed=dtype.kind == "i")
+        if type(value) is float and dtype.char in "fd":
+            return struct.pack(f"<{dtype.char}", value)
+    return converted(value, dtype, what).tobytes()
 
 
 def one_element(value: Any, dtype: np.dtype[Any]) -> Array:

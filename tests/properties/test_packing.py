@@ -1,4 +1,4 @@
-"""What the kernel would get, held against `struct`, which shares no code with the packing."""
+"""What the kernel would get, held against `struct` where NumPy packs it, and the reverse."""
 
 import contextlib
 import functools
@@ -12,6 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import nvshmem_lab as nl
+from nvshmem_lab.runtime import values
 from nvshmem_lab.runtime.launch.arguments import Binder, by_name
 
 INTEGERS = {
@@ -70,6 +71,20 @@ edges = st.builds(
 )
 integers = edges | st.integers(-200, 200)
 floats = st.floats(allow_nan=False) | st.floats(-70_000, 70_000)
+
+
+@given(st.sampled_from([*INTEGERS.values(), *FLOATS.values(), "?"]), integers | st.floats())
+@example("f", 3.4028235677973362e38)  # the last that rounds to a finite float32
+@example("f", 3.4028235677973366e38)
+@example("f", -0.0)
+def test_one_number_is_packed_or_refused_as_numpy_would(code, value):
+    def outcome(pack):
+        try:
+            return pack(value, np.dtype(code), "x")
+        except nl.ArgumentError as error:
+            return str(error)
+
+    assert outcome(values.number_bytes) == outcome(lambda *same: values.converted(*same).tobytes())
 
 
 @given(st.sampled_from(list(INTEGERS)), integers | floats)

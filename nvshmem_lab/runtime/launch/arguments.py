@@ -139,8 +139,7 @@ class Binder:
     def _value(self, c_type: CType, value: Any, name: str, what: str) -> Binding:
         if isinstance(c_type, ScalarType) and not c_type.is_enum:
             if isinstance(value, int | float):  # the commonest case, so it skips the packer
-                data = values.converted(value, c_type.dtype, what).tobytes()
-                return ByValue(name, [data] * self._pes)
+                return ByValue(name, [values.number_bytes(value, c_type.dtype, what)] * self._pes)
             if isinstance(value, list | tuple | range) and c_type.dtype.type is not np.void:
                 raise ArgumentError(
                     f"{what} needs one value, not a {type(value).__name__} of {len(value)}. To "
