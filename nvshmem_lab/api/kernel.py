@@ -19,6 +19,7 @@ from ..runtime.running import run_steps, time_steps
 from ..support.compatibility import KeepsReleasedNames
 from ..views.common.tables import Table
 from .handles import PoolHandle
+from .recent_steps import RecentSteps
 from .records import Records, changed_options
 from .result import Result, result_of
 from .timing import Timing
@@ -42,6 +43,7 @@ class Kernel(KeepsReleasedNames):
         self.module = module
         self._signature = signature
         self._builds: BuildVariants = module._builds
+        self._recent_steps: RecentSteps = module._recent_steps
 
     @property
     def name(self) -> str:
@@ -196,8 +198,8 @@ class Launcher(KeepsReleasedNames):
         kernel, positional = self._kernel, [records.of(value) for value in arguments]
         by_name = {name: records.of(value) for name, value in named.items()}
         session = kernel._module_pool._session
-        return LaunchStep(
-            session, kernel._builds, kernel.name, self._geometry, positional, by_name, stream
+        return kernel._recent_steps.step_for(
+            session, kernel.name, self._geometry, positional, by_name, stream, records
         )
 
 

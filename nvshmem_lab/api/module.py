@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 
 from ..compiler.frontend.signatures import Kernels, is_same_name
@@ -11,6 +12,7 @@ from ..runtime.session import Loaded, Session
 from ..support.compatibility import KeepsReleasedNames
 from .handles import PoolHandle
 from .kernel import Kernel, KernelTemplate
+from .recent_steps import RecentSteps
 from .variables import Variables
 
 
@@ -64,6 +66,10 @@ class Module(KeepsReleasedNames):
     def _pool(self) -> PoolHandle:
         self._builds.plain.require_current()
         return self._get_pool()
+
+    @functools.cached_property
+    def _recent_steps(self) -> RecentSteps:
+        return RecentSteps(self._builds)
 
     def _prepare(self) -> None:
         """Build it for its pool, whose workers may still be starting."""

@@ -12,8 +12,11 @@ from ..arrays import HeapArray
 from ..builds import BuildVariants
 from ..session import Session
 from .arguments import Binder, by_name
-from .bindings import Binding
+from .bindings import Binding, ByValue, Symmetric
 from .geometry import Geometry, PerPeGeometry
+
+_IMMUTABLE = {HeapArray, int, float, bool}
+_WITHOUT_OUTPUT = {Symmetric, ByValue}
 
 
 class LaunchStep:
@@ -43,6 +46,15 @@ class LaunchStep:
     def is_python(self) -> bool:
         """Whether the kernel's source lines are Python."""
         return self.signature.language != "CUDA"
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether the same objects would make the same step again, and it keeps no run's output."""
+        return (
+            type(self.geometry) is Geometry
+            and _IMMUTABLE.issuperset(map(type, self.values.values()))
+            and _WITHOUT_OUTPUT.issuperset(map(type, self._arguments))
+        )
 
     def current_arguments(self) -> list[Binding]:
         """A binding for each of the kernel's parameters."""
