@@ -77,9 +77,10 @@ class GroupAccess:
         ir, done = self._ir, self._ir.new_label()
         data = self._interleaved([ir.spread(self._inst.read(each)) for each in self._operands])
         otherwise = self._begin_if_spaced(self._nbytes)
-        mask = self._for_each_element(ir, ir.is_in(self._lanes))
-        name = f"llvm.masked.store.{self._suffix}.p0"
-        ir.call(name, "void", data, self._host, constant("i32", 1), mask)
+        with ir.unless_stored_whole(data, self._host, self._lanes):
+            mask = self._for_each_element(ir, ir.is_in(self._lanes))
+            name = f"llvm.masked.store.{self._suffix}.p0"
+            ir.call(name, "void", data, self._host, constant("i32", 1), mask)
         ir.jump(done)
         ir.begin(otherwise)
         self._call("scatter", "void", data)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..lowering.builder import Builder, Term, Value, constant, matched
@@ -140,8 +141,25 @@ class LaneBuilder(Builder):
 
     def store_lanes(self, value: Value, pointer: Value, mask: Value) -> None:
         """Store some lanes, in memory that no other thread of the host uses."""
-        before = self.load_lanes(value.type, pointer)
-        self.store(self.select(self.is_in(mask), value, before), pointer)
+        with self.unless_stored_whole(self.spread(value), pointer, mask):
+            before = self.load_lanes(value.type, pointer)
+            self.store(self.select(self.is_in(mask), value, before), pointer)
+
+    @contextlib.contextmanager
+    def unless_stored_whole(self, data: Value, pointer: Value, mask: Value) -> Iterator[None]:
+        """Store the data if all lanes are in the set. The `with` block is for when some are not.
+
+        On some processors, such as AMD's before Zen 4, a masked store is many times slower.
+        """
+        whole, partial, done = (self.new_label() for _ in range(3))
+        self.branch(self.compare("eq", mask, -1), whole, partial)
+        self.begin(whole)
+        self.store(data, pointer)
+        self.jump(done)
+        self.begin(partial)
+        yield
+        self.jump(done)
+        self.begin(done)
 
     def define(self, name: str, result: str, parameters: Iterable[Value], body: Builder) -> None:
         """Add a function to the module, to keep long or rare code out of line."""
