@@ -192,6 +192,19 @@ def test_a_slow_grid_gives_the_same_on_several_cores(plain, fast, body):
     assert outcome(fast) == outcome(plain)
 
 
+@pytest.mark.parametrize("grid", [(7, 5, 11), (1, 1, 300), (1, 19, 17)])
+def test_each_block_runs_once_with_its_own_index(automatic, fast, grid):
+    source = """    const int number = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + b;
+    // `state` is never 1 here. Using it keeps the slow loop.
+    if (t == 0 && state != 1) x[number] += 1 + b + 1000 * blockIdx.y + 1000000 * blockIdx.z;
+}"""
+    z, y, x = np.indices(grid[::-1])
+    for pool in (automatic, fast):
+        found = pool.zeros(grid[::-1], "int32")
+        pool.compile(SLOW + source)["k"][grid, 256](found, 2)
+        found.expect(1 + x + 1000 * y + 1000000 * z)
+
+
 def test_blocks_run_at_the_same_time_on_several_cores(plain, fast):
     """Each block counts in one word with no atomic, and those that overlap lose counts."""
     body = "if (t == 0) count = x[0]; for (int turn = 0; turn < n; ++turn) state *= state + x[1];"

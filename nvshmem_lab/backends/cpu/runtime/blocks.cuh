@@ -58,10 +58,16 @@ INLINE void place(Block *block, u64 cluster) {
     block->number = grid->first_block + row * grid->size[0] + block->index[0];
 }
 
-OUTLINE void start(Block *block, u64 cluster) {
+// For a grid with no clusters. The divisions in `place` would be much of a small block's time.
+INLINE void place_next(Block *block) {
+    ++block->number;
+    for (int axis = 0; axis < 3 && ++block->index[axis] == block->grid->size[axis]; ++axis)
+        block->index[axis] = 0;
+}
+
+OUTLINE void start(Block *block) {
     Pe *pe = block->pe;
     Grid *grid = block->grid;
-    place(block, cluster);
     block->key = key_of(pe, grid) | (u64)block->number << KEY_BLOCK_SHIFT;
     block->region = 0;
     block->now = 1;
@@ -95,8 +101,10 @@ OUTLINE void start_cluster(Block *first) {
     const u64 cluster = is_reversed ? grid_size(grid) / grid->cluster_blocks - 1 - turn : turn;
     grid->blocks_started += grid->cluster_blocks;
 #pragma unroll 1
-    for (u32 rank = 0; rank < grid->cluster_blocks; ++rank)
-        start(cluster_member(first, rank), cluster);
+    for (u32 rank = 0; rank < grid->cluster_blocks; ++rank) {
+        place(cluster_member(first, rank), cluster);
+        start(cluster_member(first, rank));
+    }
 }
 
 // A cluster's blocks follow each other in memory, and in the list of resident ones.

@@ -11,9 +11,11 @@ constexpr u64 kWatchNanoseconds = 2000000;
 
 // Runs blocks in one block's memory, from `number` up to `end` or to one that does not finish.
 OUTLINE Outcome run_in_turn(Block *block, u64 &number, u64 end) {
+    place(block, number);
     for (u64 next = number; next < end; publish(number, ++next)) {
-        start(block, next);
+        start(block);
         if (const Outcome outcome = advance(block); outcome != FINISHED) return outcome;
+        place_next(block);
     }
     return FINISHED;
 }
