@@ -66,10 +66,7 @@ def wrong_elements(found: Array, wanted: Array, tolerance: Tolerance) -> NDArray
 def _typed(wanted: Any, dtype: np.dtype[Any], what: str) -> Array:
     if not _is_number(dtype):
         return values.typed(wanted, dtype, what).view(dtype)
-    try:
-        given = np.asarray(wanted)
-    except ValueError:
-        raise ArgumentError(f"{what}: the lists have different lengths") from None
+    given = values.as_array(wanted, what)
     if given.dtype.hasobject:
         return values.converted(given, dtype, what)
     if not _is_number(given.dtype):

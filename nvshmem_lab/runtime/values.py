@@ -59,12 +59,17 @@ def is_literal(value: object) -> bool:
     return value._is_literal if isinstance(value, PeRows) else not hasattr(value, "dtype")
 
 
-def inferred(value: Any, what: str) -> Array:
-    """An array of the dtype that NumPy picks, except that [1, 2**63] does not become floats."""
+def as_array(value: Any, what: str) -> Array:
+    """An array of the dtype that NumPy picks."""
     try:
-        array = np.asarray(value)
+        return np.asarray(value)
     except ValueError:
         raise ArgumentError(f"{what}: the lists have different lengths") from None
+
+
+def inferred(value: Any, what: str) -> Array:
+    """As `as_array`, except that [1, 2**63] does not become floats."""
+    array = as_array(value, what)
     is_past_int64 = is_literal(value) and array.dtype == float and (array >= 2.0**63).any()
     if is_past_int64 and _whole_numbers(value, array) is not None:
         return converted(value, np.dtype(np.uint64), what)
@@ -75,10 +80,7 @@ def converted(value: Any, dtype: np.dtype[Any], what: str) -> Array:
     """A number, or nested lists of them, if every one fits."""
     if dtype.names:
         return _records(value, dtype, what)
-    try:
-        given = np.asarray(value)
-    except ValueError:
-        raise ArgumentError(f"{what}: the lists have different lengths") from None
+    given = as_array(value, what)
     if not given.size:
         return np.empty(given.shape, dtype)
     if is_float(dtype):
