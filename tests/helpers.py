@@ -82,15 +82,19 @@ def signal_after(seconds, number=signal.SIGINT, pid=None):
 
 @contextlib.contextmanager
 def interrupt_when(condition):
+    has_ended = threading.Event()
+
     def wait_and_interrupt():
-        wait_until(condition, seconds=120)
-        os.kill(os.getpid(), signal.SIGINT)
+        wait_until(lambda: has_ended.is_set() or condition(), seconds=120)
+        if not has_ended.is_set():  # a late interrupt would end the whole test run
+            os.kill(os.getpid(), signal.SIGINT)
 
     thread = threading.Thread(target=wait_and_interrupt)
     thread.start()
     try:
         yield
     finally:
+        has_ended.set()
         thread.join()
 
 

@@ -126,14 +126,20 @@ def signalled_program(scene, target, number):
 
 def signalled(action, is_time, send):
     """Run the action, and call `send` from another thread once `is_time()`."""
-    sent = []
-    thread = threading.Thread(
-        target=lambda: (wait_until(is_time), sent.append(time.monotonic()), send())
-    )
+    sent, has_ended = [], threading.Event()
+
+    def send_in_time():
+        wait_until(lambda: has_ended.is_set() or is_time())
+        if not has_ended.is_set():  # a late interrupt would end the whole test run
+            sent.append(time.monotonic())
+            send()
+
+    thread = threading.Thread(target=send_in_time)
     thread.start()
     try:
         return outcome_of(action, sent)
     finally:
+        has_ended.set()
         thread.join()
 
 
@@ -170,7 +176,7 @@ def _gated(backend, folder):
 
 
 def slow_source(stage):
-    """A short source that keeps one stage busy for seconds. It is new to the cache each time."""
+    """A short source that one stage is slow to compile. It is new to the cache each time."""
     salt = time.time_ns() % 2**31
     if stage == "llvm":
         step, turns = "if (x[i] > 0) x[i + 1] = x[x[i]] + x[i + 2];", 300
@@ -190,6 +196,8 @@ def interrupted_compile(pool, stage):
 
     home, entered = machine if stage == "llvm" else translation, []
     run_step = home.run_step
+    # The others take seconds, and nvcc's process must start first. LLVM may take only 0.25 s.
+    delay = 0.02 if stage == "llvm" else 0.3
 
     def noting(*arguments, **keywords):
         entered.append(time.monotonic())
@@ -201,7 +209,7 @@ def interrupted_compile(pool, stage):
             lambda: pool.compile(
                 slow_source(stage), compiler="nvcc" if stage == "nvcc" else "nvrtc"
             ),
-            lambda: entered and time.monotonic() > entered[0] + 0.3,
+            lambda: entered and time.monotonic() > entered[0] + delay,
             interrupt,
         )
     finally:
