@@ -81,21 +81,30 @@ def signal_after(seconds, number=signal.SIGINT, pid=None):
 
 
 @contextlib.contextmanager
-def interrupt_when(condition):
+def call_when(condition, function, seconds=30):
+    """Call the function from another thread once the condition holds, if the block still runs."""
     has_ended = threading.Event()
 
-    def wait_and_interrupt():
-        wait_until(lambda: has_ended.is_set() or condition(), seconds=120)
+    def wait_and_call():
+        wait_until(lambda: has_ended.is_set() or condition(), seconds)
         if not has_ended.is_set():  # a late interrupt would end the whole test run
-            os.kill(os.getpid(), signal.SIGINT)
+            function()
 
-    thread = threading.Thread(target=wait_and_interrupt)
+    thread = threading.Thread(target=wait_and_call)
     thread.start()
     try:
         yield
     finally:
         has_ended.set()
         thread.join()
+
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def interrupt_when(condition):
+    return call_when(condition, interrupt, seconds=120)
 
 
 def widgets_in(widget):

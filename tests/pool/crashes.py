@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import signal
-import threading
 import time
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import psutil
 import nvshmem_lab as nl
 from nvshmem_lab.backends.cpu.host.backend import CpuBackend
 from nvshmem_lab.backends.gpu.host.backend import GpuBackend
-from tests.helpers import wait_until
+from tests.helpers import call_when, interrupt
 from tests.pool.gate import VICTIM, GatedDevice
 from tests.pool.scripted import ScriptedBackend
 
@@ -126,21 +125,14 @@ def signalled_program(scene, target, number):
 
 def signalled(action, is_time, send):
     """Run the action, and call `send` from another thread once `is_time()`."""
-    sent, has_ended = [], threading.Event()
+    sent = []
 
-    def send_in_time():
-        wait_until(lambda: has_ended.is_set() or is_time())
-        if not has_ended.is_set():  # a late interrupt would end the whole test run
-            sent.append(time.monotonic())
-            send()
+    def note_and_send():
+        sent.append(time.monotonic())
+        send()
 
-    thread = threading.Thread(target=send_in_time)
-    thread.start()
-    try:
+    with call_when(is_time, note_and_send):
         return outcome_of(action, sent)
-    finally:
-        has_ended.set()
-        thread.join()
 
 
 def outcome_of(action, began):
@@ -149,10 +141,6 @@ def outcome_of(action, began):
     except (nl.LabError, KeyboardInterrupt) as error:
         return Outcome(error, time.monotonic() - began[0])
     return Outcome(None, 0.0)
-
-
-def interrupt():
-    os.kill(os.getpid(), signal.SIGINT)
 
 
 def _send(number, worker):
