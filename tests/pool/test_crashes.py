@@ -6,6 +6,7 @@ How soon each error comes is measured by benchmarks/crashes.py.
 import contextlib
 import errno
 import gc
+import multiprocessing
 import os
 import signal
 import stat
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,7 +27,9 @@ from nvshmem_lab.api.pool import MAX_PES
 from nvshmem_lab.backends.contract import OUTPUT_LIMIT
 from nvshmem_lab.compiler.frontend.source import MAX_SOURCE_BYTES
 from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
+from nvshmem_lab.compiler.toolchain.nvcc import capture
 from nvshmem_lab.programs.build.tools import find_mpi
+from nvshmem_lab.support.scratch import scratch_folder
 from tests.helpers import is_running, needs_nvcc, shared_memory_files, wait_until
 from tests.pool.crashes import (
     CASES,
@@ -197,6 +201,35 @@ print(flush=True)
         finally:
             notebook.kill()
     wait_until(lambda: not any(is_running(member.pid) for member in family))
+
+
+def test_a_notebook_that_is_killed_as_its_compile_ends():
+    script = """
+import functools, os, signal
+from nvshmem_lab.compiler.toolchain.children import run_in_child
+run_in_child(functools.partial(os.kill, os.getpid(), signal.SIGKILL))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    wait_until(lambda: not os.listdir(tempfile.gettempdir()), seconds=10)
+
+
+def test_a_tools_own_temporary_files_go_with_its_folder():
+    with scratch_folder() as folder:
+        file = Path(capture(["mktemp"], folder).stdout.strip())
+        assert file.exists()
+    assert not file.exists()
+
+
+def test_a_scratch_folder_does_not_wait_for_a_fork_of_the_notebook():
+    fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(20,))
+    with scratch_folder() as folder:
+        fork.start()
+    was_alive = fork.is_alive()
+    fork.kill()
+    fork.join()
+    fork.close()
+    assert was_alive
+    assert not folder.exists()
 
 
 @pytest.mark.parametrize("scene", ["cpu", "scripted"], indirect=True)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -18,6 +16,7 @@ from pathlib import Path
 from ...errors import CompileError
 from ...support.background import foreground
 from ...support.processes import describe_exit, python_command, python_environment, usable_cores
+from ...support.scratch import scratch_folder
 from .contract import ToolOutput
 
 CompilerTask = Callable[[], ToolOutput]
@@ -37,8 +36,7 @@ def run_in_children(tasks: Sequence[CompilerTask]) -> Generator[tuple[int, ToolO
 def _run_all(tasks: Sequence[CompilerTask]) -> Generator[tuple[int, ToolOutput], None, None]:
     waiting, cores = list(enumerate(tasks)), usable_cores()
     running: dict[int, subprocess.Popen[bytes]] = {}
-    with tempfile.TemporaryDirectory(prefix="nvshmem_lab-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         try:
             while waiting or running:
                 while waiting and len(running) < cores:
@@ -79,16 +77,15 @@ def _collect(child: subprocess.Popen[bytes], file: Path) -> ToolOutput:
     return output
 
 
-def _end_with_parent(parent_pid: int, folder: Path) -> None:
-    """A parent that is killed can neither remove our files nor end nvcc's own children."""
+def _end_with_parent(parent_pid: int) -> None:
+    """A parent that is killed cannot end us, or nvcc's own children."""
     while os.getppid() == parent_pid:
         time.sleep(0.1)
-    shutil.rmtree(folder, ignore_errors=True)
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _serve(file: Path, parent_pid: int) -> None:
-    threading.Thread(target=_end_with_parent, args=(parent_pid, file.parent), daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(parent_pid,), daemon=True).start()
     task: CompilerTask = pickle.loads(file.read_bytes())
     file.write_bytes(pickle.dumps(task()))
 

@@ -150,14 +150,15 @@ def _options_files(flags: Sequence[str]) -> list[Stamp | None]:
 
 @functools.cache
 def _banner(path: Path, found: Stamp | None) -> str:
-    return capture([str(path), "--version"], Path("/")).stdout
+    return capture([str(path), "--version"]).stdout
 
 
-def capture(command: Sequence[str], folder: Path) -> subprocess.CompletedProcess[str]:
-    """Run a tool, with all that it says in `stdout`."""
+def capture(command: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """Run a tool, with all that it says in `stdout`. Its temporary files go in `folder` too."""
     return subprocess.run(
         command,
-        cwd=folder,
+        cwd=folder or "/",
+        env=os.environ | {"TMPDIR": str(folder)} if folder else None,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -119,7 +119,7 @@ def _fatbin(compiled: CompiledSources, ptx: str, calls_nvshmem: bool, sites: Sit
 @functools.cache
 def _toolkit(nvcc: Path) -> Path:
     """The folder that nvcc works from. What is on PATH may be a script that runs it."""
-    shown = capture([str(nvcc), "--dryrun", "-c", "unit.cu"], Path("/")).stdout
+    shown = capture([str(nvcc), "--dryrun", "-c", "unit.cu"]).stdout
     found = re.search(r"^#\$ _HERE_=(.*)", shown, re.MULTILINE)
     return (Path(found[1]) if found else nvcc.resolve().parent).parent
 

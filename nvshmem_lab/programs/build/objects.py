@@ -76,7 +76,7 @@ def compile_objects(nvcc: Nvcc, host: Path, jobs: Sequence[ObjectJob]) -> list[C
 
 def symbols_in(file: Path | str) -> tuple[frozenset[str], frozenset[str]]:
     """The names that an object or a library defines, and those that it leaves to others."""
-    listing = capture(["nm", "--portability", "--extern-only", str(file)], Path("/")).stdout
+    listing = capture(["nm", "--portability", "--extern-only", str(file)]).stdout
     rows = [row for row in map(str.split, listing.splitlines()) if len(row) > 1]
     undefined = frozenset(name for name, kind, *_ in rows if kind == "U")
     return frozenset(name for name, kind, *_ in rows if kind not in "Uw"), undefined

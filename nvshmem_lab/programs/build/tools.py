@@ -51,7 +51,7 @@ def find_mpi() -> Mpi:
 
 @functools.cache
 def _described(wrapper: str, launcher: str) -> Mpi:
-    shown = capture([wrapper, "-show"], Path("/"))
+    shown = capture([wrapper, "-show"])
     if shown.returncode:
         raise Unsupported(f"{wrapper} -show failed: {shown.stdout.strip()}")
     flags = shlex.split(shown.stdout)[1:]
