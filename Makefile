@@ -25,6 +25,8 @@ PIP_FLAGS := --quiet --no-compile
 # So each module is compiled when it is first imported, and that has to be kept.
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST = -m pytest --numprocesses $(if $(shell command -v nvidia-smi),0,auto) --dist worksteal
+# In CI, pytest would put each failure's whole output in the summary, and hide the other failures.
+PYTEST += --force-short-summary
 
 .PHONY: demo lab test test-slow test-full test-install test-clusters environments lint bench notebooks
 

@@ -8,6 +8,8 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.backends.gpu.host.backend import gpu_problem
 
+pytest_plugins = ["tests.kernel_sockets"]
+
 # Not the user's own cache, but one that lasts: NVSHMEM's wrappers take minutes to build.
 os.environ.setdefault("NVSHMEM_LAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
 os.environ.setdefault("NVSHMEM_LAB_PREBUILD", "0")

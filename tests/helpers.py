@@ -2,6 +2,7 @@ import contextlib
 import os
 import re
 import signal
+import sys
 import threading
 import time
 
@@ -13,6 +14,8 @@ from nvshmem_lab.compiler.toolchain import installation
 
 needs_nvcc = pytest.mark.skipif(not installation.find_nvcc(), reason="nvcc is not installed")
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
+NBVAL = [sys.executable, "-m", "pytest", "-q", "-p", "tests.kernel_sockets"]
+NBVAL += ["--nbval", "--nbval-current-env"]
 
 WHO_AM_I = """\
 #include <nvshmem.h>
@@ -125,3 +128,12 @@ def cells_in(html):
 def shared_memory_files():
     """Not MPICH's, which a test that runs at the same time may hold. They have their own test."""
     return {name for name in os.listdir("/dev/shm") if not name.startswith("mpich_")}
+
+
+def shared_memory_left_since(before):
+    """The new files that stay. A test that runs at the same time may have one for a moment."""
+    left, deadline = shared_memory_files() - before, time.monotonic() + 5
+    while left and time.monotonic() < deadline:
+        time.sleep(0.01)
+        left &= shared_memory_files()
+    return left

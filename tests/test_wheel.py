@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import nvshmem_lab as nl
+from tests.helpers import NBVAL
 
 ROOT = Path(__file__).parents[1]
 EXTENSION = f"nvshmem_lab-{nl.__version__}.data/data/share/jupyter/labextensions/nvshmem-lab"
@@ -57,8 +58,8 @@ def test_it_runs_the_first_tutorial_away_from_the_clone(unpacked, tmp_path):
     proof = f"import nvshmem_lab; assert nvshmem_lab.__file__.startswith({str(unpacked)!r})"
     notebook["cells"][1]["source"].append(f"\n{proof}")
     (tmp_path / first.name).write_text(json.dumps(notebook))
-    command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", first.name]
-    settings = {"PYTHONPATH": str(unpacked), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [*NBVAL, first.name]
+    settings = {"PYTHONPATH": f"{unpacked}:{ROOT}", "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
     )

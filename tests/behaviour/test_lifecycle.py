@@ -9,7 +9,15 @@ import psutil
 import pytest
 
 import nvshmem_lab as nl
-from tests.helpers import SPIN, WHO_AM_I, is_running, shared_memory_files, signal_after, wait_until
+from tests.helpers import (
+    SPIN,
+    WHO_AM_I,
+    is_running,
+    shared_memory_files,
+    shared_memory_left_since,
+    signal_after,
+    wait_until,
+)
 
 
 def assert_works(pool):
@@ -81,7 +89,7 @@ def test_closing_leaves_nothing_behind(own_backend, mps):
         started = set(psutil.Process().children(recursive=True)) - before
     assert len(started) >= 2
     wait_until(lambda: not any(is_running(process.pid) for process in started))
-    assert shared_memory_files() <= files
+    assert not shared_memory_left_since(files)
     with pytest.raises(nl.ArrayLost, match="closed"):
         x.numpy()
     with pytest.raises(nl.PoolError, match="closed"):

@@ -23,6 +23,7 @@ SERVER_FLAGS = [
     "--log-level=WARN",
     "--ip=127.0.0.1",
     "--port=0",
+    "--KernelManager.transport=ipc",  # tests/kernel_sockets.py says why
     "--LabApp.expose_app_in_browser=True",
     # Nothing here may ask the internet for anything.
     "--LabApp.news_url=None",

@@ -1,7 +1,6 @@
 """The notebooks, in a real Jupyter kernel."""
 
 import copy
-import os
 import re
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab import tutorials
 from nvshmem_lab.compiler.toolchain import installation
-from tests.helpers import SHIFT, WHO_AM_I, needs_nvcc
+from tests.helpers import NBVAL, SHIFT, WHO_AM_I, needs_nvcc
 
 COURSE = Path(__file__).parents[2] / "notebooks"
 TUTORIALS = sorted(COURSE.glob("[0-9]*.ipynb"))
@@ -28,13 +27,7 @@ def on_backend(own_backend, monkeypatch):
 
 
 def nbval(path):
-    flags = [
-        "-q",
-        "--nbval",
-        "--nbval-current-env",
-        f"--nbval-sanitize-with={COURSE / 'masks.cfg'}",
-    ]
-    command = [sys.executable, "-m", "pytest", *flags, os.fspath(path)]
+    command = [*NBVAL, f"--nbval-sanitize-with={COURSE / 'masks.cfg'}", path]
     return subprocess.run(command, capture_output=True, text=True)
 
 

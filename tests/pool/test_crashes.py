@@ -30,7 +30,13 @@ from nvshmem_lab.compiler.toolchain.cache import Cache, cache_key
 from nvshmem_lab.compiler.toolchain.nvcc import capture
 from nvshmem_lab.programs.build.tools import find_mpi
 from nvshmem_lab.support.scratch import scratch_folder
-from tests.helpers import is_running, needs_nvcc, shared_memory_files, wait_until
+from tests.helpers import (
+    is_running,
+    needs_nvcc,
+    shared_memory_files,
+    shared_memory_left_since,
+    wait_until,
+)
 from tests.pool.crashes import (
     CASES,
     PROGRAM_CASES,
@@ -48,7 +54,7 @@ ME = psutil.Process()
 
 def belongings():
     gc.collect()
-    return set(ME.children(recursive=True)), shared_memory_files(), ME.num_fds()
+    return set(ME.children(recursive=True)), ME.num_fds()
 
 
 @pytest.fixture(autouse=True)
@@ -56,12 +62,13 @@ def nothing_is_left_behind(tmp_path_factory, monkeypatch):
     scratch = tmp_path_factory.mktemp("scratch")
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    children, shared_files, descriptors = belongings()
+    children, descriptors = belongings()
+    shared_files = shared_memory_files()
     yield
-    children_now, shared_files_now, descriptors_now = belongings()
+    children_now, descriptors_now = belongings()
     assert children_now <= children
     assert descriptors_now <= descriptors
-    assert shared_files_now <= shared_files
+    assert not shared_memory_left_since(shared_files)
     assert not list(scratch.iterdir())
 
 
