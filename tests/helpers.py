@@ -130,10 +130,6 @@ def shared_memory_files():
     return {name for name in os.listdir("/dev/shm") if not name.startswith("mpich_")}
 
 
-def shared_memory_left_since(before):
-    """The new files that stay. A test that runs at the same time may have one for a moment."""
-    left, deadline = shared_memory_files() - before, time.monotonic() + 5
-    while left and time.monotonic() < deadline:
-        time.sleep(0.01)
-        left &= shared_memory_files()
-    return left
+def assert_no_new_shared_memory(before):
+    """A test that runs at the same time may have a file there for a moment."""
+    wait_until(lambda: shared_memory_files() <= before, seconds=5)

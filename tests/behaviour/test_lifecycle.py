@@ -12,9 +12,9 @@ import nvshmem_lab as nl
 from tests.helpers import (
     SPIN,
     WHO_AM_I,
+    assert_no_new_shared_memory,
     is_running,
     shared_memory_files,
-    shared_memory_left_since,
     signal_after,
     wait_until,
 )
@@ -89,7 +89,7 @@ def test_closing_leaves_nothing_behind(own_backend, mps):
         started = set(psutil.Process().children(recursive=True)) - before
     assert len(started) >= 2
     wait_until(lambda: not any(is_running(process.pid) for process in started))
-    assert not shared_memory_left_since(files)
+    assert_no_new_shared_memory(files)
     with pytest.raises(nl.ArrayLost, match="closed"):
         x.numpy()
     with pytest.raises(nl.PoolError, match="closed"):

@@ -31,10 +31,10 @@ from nvshmem_lab.compiler.toolchain.nvcc import capture
 from nvshmem_lab.programs.build.tools import find_mpi
 from nvshmem_lab.support.scratch import scratch_folder
 from tests.helpers import (
+    assert_no_new_shared_memory,
     is_running,
     needs_nvcc,
     shared_memory_files,
-    shared_memory_left_since,
     wait_until,
 )
 from tests.pool.crashes import (
@@ -68,7 +68,7 @@ def nothing_is_left_behind(tmp_path_factory, monkeypatch):
     children_now, descriptors_now = belongings()
     assert children_now <= children
     assert descriptors_now <= descriptors
-    assert not shared_memory_left_since(shared_files)
+    assert_no_new_shared_memory(shared_files)
     assert not list(scratch.iterdir())
 
 
@@ -183,7 +183,7 @@ sys.exit(5)
         pytest.param("module['spin'][1, 1]()", 2, id="launching"),
         pytest.param(
             f"pool.compile({slow_source('nvcc')!r}, compiler='nvcc')",
-            5,
+            6,  # the workers, the folder's remover, and three that compile
             id="compiling",
             marks=needs_nvcc,
         ),
