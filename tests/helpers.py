@@ -16,6 +16,12 @@ needs_nvcc = pytest.mark.skipif(not installation.find_nvcc(), reason="nvcc is no
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
 NBVAL = [sys.executable, "-m", "pytest", "-q", "-p", "tests.kernel_sockets"]
 NBVAL += ["--nbval", "--nbval-current-env"]
+# Open MPI would refuse root, which a container's user often is, and more ranks than cores.
+OPEN_MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
 
 WHO_AM_I = """\
 #include <nvshmem.h>

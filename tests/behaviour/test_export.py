@@ -15,7 +15,7 @@ from nvshmem_lab.backends.gpu.host.mps import Mps, mps_problem
 from nvshmem_lab.backends.gpu.topology.placement import PIPE_VARIABLE
 from nvshmem_lab.compiler.toolchain import installation
 from tests.behaviour.exports import assert_prints, every_argument, jacobi, printed
-from tests.helpers import SHIFT, needs_nvcc
+from tests.helpers import OPEN_MPI_SETTINGS, SHIFT, needs_nvcc
 
 needs_cmake = pytest.mark.skipif(
     not (shutil.which("cmake") and installation.find_nvshmem()),
@@ -47,9 +47,7 @@ def under_mpirun(program, pes, folder, mps=None, debug="WARN"):
     """What the PEs print, or None if they fail. Each has a file, since mpirun can split lines."""
     folder.mkdir()
     environment = os.environ | {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        **OPEN_MPI_SETTINGS,
         "OMPI_MCA_btl": "self,vader",
         "NVSHMEM_DEBUG": debug,
         "NVSHMEM_REMOTE_TRANSPORT": "none",

@@ -9,6 +9,7 @@ import pytest
 
 import nvshmem_lab as nl
 from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
+from tests.helpers import OPEN_MPI_SETTINGS
 
 ipyparallel = pytest.importorskip("ipyparallel", reason="the cluster extra is not installed")
 
@@ -21,6 +22,8 @@ def surroundings(tmp_path_factory):
         # A cluster's PEs would look for a network, which a test machine need not have.
         patch.setenv("NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "lo")
         patch.setenv("NVSHMEM_REMOTE_TRANSPORT", "none")
+        for name, value in OPEN_MPI_SETTINGS.items():
+            patch.setenv(name, value)
         yield
 
 
