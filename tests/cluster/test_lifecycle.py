@@ -1,14 +1,21 @@
 """Clusters that the notebook starts, and engines that cannot serve."""
 
+import contextlib
+import logging
 import os
+import signal
 import subprocess
 import sys
 
+import ipyparallel
 import psutil
 import pytest
+from traitlets.config import Config
 
 import nvshmem_lab as nl
 from nvshmem_lab.workers.cluster import host_info
+from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
+from tests.cluster.helpers import assert_a_ring_works
 from tests.helpers import is_running, wait_until
 
 NOTEBOOK = """
@@ -29,6 +36,20 @@ time.sleep(4)
 assert pool.pids == pids and pool.zeros(1).numpy().shape == (2, 1)
 print(*pids, flush=True)
 sys.stdin.read()
+"""
+
+# As Open MPI's does, it lets the other ranks live on for a while when one has died.
+SLOW_MPIEXEC = """
+import os, signal, subprocess, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+command = [word for word in sys.argv[3:] if word != "--mpi"]
+ranks = [subprocess.Popen(command) for _ in range(int(sys.argv[2]))]
+try:
+    os.wait()
+    time.sleep(3)
+finally:
+    for rank in ranks:
+        rank.terminate()
 """
 
 
@@ -67,6 +88,31 @@ def test_a_pool_takes_every_engine_unless_told_and_leaves_them_running(client, m
     monkeypatch.setattr(host_info, "__version__", "9.9")
     with pytest.raises(nl.Unsupported, match=f"nvshmem_lab is 9.9 here.* and {nl.__version__} on"):
         nl.Pool(cluster=client)
+
+
+@pytest.mark.parametrize(("pes", "is_running_already"), [(3, True), (2, True), (2, False)])
+def test_no_engine_of_an_mpiexec_that_has_lost_one_is_used_again(pes, is_running_already, tmp_path):
+    pytest.importorskip("mpi4py", reason="mpi4py is not installed")
+    (mpiexec := tmp_path / "mpiexec.py").write_text(SLOW_MPIEXEC)
+    cluster = ipyparallel.Cluster(
+        engines="mpi",
+        n=3,
+        config=Config({"MPILauncher": {"mpi_cmd": [sys.executable, str(mpiexec)]}}),
+        controller_args=CONTROLLER_FLAGS,
+        delay=0,
+        log_level=logging.ERROR,
+    )
+    with (
+        cluster if is_running_already else contextlib.nullcontext(cluster) as given,
+        nl.Pool(pes, "cpu", cluster=given) as pool,
+    ):
+        engine = pool.run(os.getppid)[1]
+        first_mpiexec = psutil.Process(engine).ppid()
+        os.kill(engine, signal.SIGKILL)
+        with pytest.raises(nl.PoolError, match=r"engine \d+ was lost"):
+            pool.zeros(1).numpy()
+        assert first_mpiexec not in {psutil.Process(pid).ppid() for pid in pool.run(os.getppid)}
+        assert_a_ring_works(pool)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ A launcher's own `running` cannot tell: it never changes for a job, or outside a
 
 from __future__ import annotations
 
+import time
 from typing import Any, NamedTuple
 
 from ipyparallel.cluster import launcher
@@ -13,6 +14,8 @@ from .job_launchers import job_of, job_output
 from .jobs import BatchJob
 
 _TAIL_LINES = 15
+_UNREGISTER_SECONDS = 60  # for the controller to miss engines that went without a word
+_POLL_SECONDS = 0.1
 
 
 class SetState(NamedTuple):
@@ -33,8 +36,22 @@ class EngineSets:
     def has_jobs(self) -> bool:
         return any(isinstance(each, launcher.BatchSystemLauncher) for each in self._launchers())
 
+    @property
+    def has_mpi(self) -> bool:
+        return any(isinstance(each, launcher.MPILauncher) for each in self._launchers())
+
     def states(self) -> list[SetState]:
         return [self._state(engine_set) for engine_set in self._launchers()]
+
+    def expected(self) -> int:
+        """How many engines may be up or yet to come."""
+        return sum(state.expected for state in self.states())
+
+    def wait_for_endings(self, client: Any) -> None:
+        """Until the engines that are ending have gone, by their launchers and the controller."""
+        deadline = time.monotonic() + _UNREGISTER_SECONDS
+        while len(client.ids) != self.expected() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
     def job_ending(self, afresh: bool) -> str:
         """Why no engine can answer, if they were all in jobs and those have all ended."""

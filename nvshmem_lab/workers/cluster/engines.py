@@ -75,6 +75,7 @@ class Engines:
 
         self._lock, self._replacing = threading.Lock(), threading.Lock()
         self._own: OwnCluster | None = None
+        self._last_seen: set[int] = set()
         if isinstance(cluster, str | self._ipp.Cluster) and not current_folder():
             raise PoolError(
                 f"ipyparallel cannot open a cluster, since {FOLDER_DELETED}. "
@@ -105,9 +106,13 @@ class Engines:
     def numbers(self, wanted: int | None = None) -> list[int]:
         """The ids of so many engines, or of all. Lost ones are replaced if we can start them."""
         with self._replacing:
+            # mpiexec ends all its engines once it has lost one, and Open MPI's takes seconds.
+            if self._sets.has_mpi and not self._last_seen.issubset(self._client.ids):
+                self._sets.wait_for_endings(self._client)
             if wanted and len(self._client.ids) < wanted:
                 self._replace(wanted)
-            return sorted(self._client.ids)[:wanted]
+            self._last_seen = set(self._client.ids)
+            return sorted(self._last_seen)[:wanted]
 
     def ask(self, number: int, function: Callable[..., Any], *arguments: Any) -> PendingCall:
         request, result = pickle.dumps((function, arguments), protocol=5), None
@@ -136,7 +141,7 @@ class Engines:
         """Every engine that is on its way. Of our own cluster, none may have failed already."""
         if self._own:
             return sum(engine_set.n for engine_set in self._client.cluster.engines.values())
-        return max(1, sum(state.expected for state in self._sets.states()))
+        return max(1, self._sets.expected())
 
     def _replace(self, wanted: int) -> None:
         missing = wanted - len(self._client.ids)

@@ -11,7 +11,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Sequence
 from importlib import metadata
@@ -27,13 +26,12 @@ from ...support.notices import progress
 from ...support.processes import python_command, python_environment
 from ...support.wording import count, listed
 from . import cluster_watchdog
-from .engine_sets import with_output
+from .engine_sets import EngineSets, with_output
 from .job_launchers import JobLauncher, PbsEngines, SlurmEngines
 from .jobs import run
 from .network import controller_arguments
 
 _DEFAULT_ENGINES = 2
-_UNREGISTER_SECONDS = 60  # for the controller to miss engines that went without a word
 _JOB_LAUNCHERS = {
     launcher.SlurmEngineSetLauncher: SlurmEngines,
     launcher.PBSEngineSetLauncher: PbsEngines,
@@ -123,9 +121,7 @@ class OwnCluster:
             return
         # These deal engines out from their first host on, so only a whole set lands as it should.
         self._cluster.stop_engines_sync()
-        deadline = time.monotonic() + _UNREGISTER_SECONDS
-        while self._client.ids and time.monotonic() < deadline:
-            time.sleep(0.1)
+        EngineSets(self._cluster).wait_for_endings(self._client)
         self._start_engines(self._engines)
 
     def stop(self) -> None:
