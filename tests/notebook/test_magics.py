@@ -1,4 +1,3 @@
-import numpy as np
 import psutil
 import pytest
 
@@ -255,9 +254,8 @@ def test_fifty_edits_give_the_right_answer_with_flat_memory(notebook):
         result = notebook.names["r"]
         assert (result["my_pe"].tolist(), result["n_pes"].tolist()) == ([[edit]] * 2, [[2]] * 2)
         sizes.append([process.memory_info().rss for process in processes])
-    # A leaked module would be 200 KB an edit. The median passes over a single step of a process.
-    growth_in_ten_edits = np.median(np.diff(sizes[9::10], axis=0), axis=0)
-    assert growth_in_ten_edits.max() < 1 << 20
+    # A leaked module would be 200 KB an edit.
+    assert max(after - before for before, after in zip(sizes[9], sizes[-1], strict=True)) < 5 << 20
 
 
 @pytest.mark.usefixtures("own_pool")
