@@ -1,4 +1,5 @@
 import contextlib
+import logging
 import os
 import re
 import signal
@@ -11,17 +12,15 @@ import psutil
 import pytest
 
 from nvshmem_lab.compiler.toolchain import installation
+from nvshmem_lab.programs.process import mpi
+from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
 
 needs_nvcc = pytest.mark.skipif(not installation.find_nvcc(), reason="nvcc is not installed")
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]
 NBVAL = [sys.executable, "-m", "pytest", "-q", "-p", "tests.kernel_sockets"]
 NBVAL += ["--nbval", "--nbval-current-env"]
-# Open MPI would refuse root, which a container's user often is, and more ranks than cores.
-OPEN_MPI_SETTINGS = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-}
+OPEN_MPI_SETTINGS = mpi._SETTINGS
+QUICK_CLUSTER = {"controller_args": CONTROLLER_FLAGS, "delay": 0, "log_level": logging.ERROR}
 
 WHO_AM_I = """\
 #include <nvshmem.h>

@@ -1,6 +1,5 @@
 """Here the `pool` of the behavioural tests runs on real ipyparallel engines."""
 
-import logging
 import os
 import shutil
 import sysconfig
@@ -8,8 +7,7 @@ import sysconfig
 import pytest
 
 import nvshmem_lab as nl
-from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
-from tests.helpers import OPEN_MPI_SETTINGS
+from tests.helpers import OPEN_MPI_SETTINGS, QUICK_CLUSTER
 
 ipyparallel = pytest.importorskip("ipyparallel", reason="the cluster extra is not installed")
 
@@ -31,8 +29,7 @@ def surroundings(tmp_path_factory):
 def client(request, surroundings):
     if request.param == "mpi" and not shutil.which("mpiexec"):
         pytest.skip("mpiexec is not on PATH")
-    quick = {"controller_args": CONTROLLER_FLAGS, "delay": 0, "log_level": logging.ERROR}
-    with ipyparallel.Cluster(engines=request.param, n=4, **quick) as client:
+    with ipyparallel.Cluster(engines=request.param, n=4, **QUICK_CLUSTER) as client:
         yield client
 
 

@@ -1,7 +1,6 @@
 """Clusters that the notebook starts, and engines that cannot serve."""
 
 import contextlib
-import logging
 import os
 import signal
 import subprocess
@@ -14,9 +13,8 @@ from traitlets.config import Config
 
 import nvshmem_lab as nl
 from nvshmem_lab.workers.cluster import host_info
-from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
 from tests.cluster.helpers import assert_a_ring_works
-from tests.helpers import is_running, wait_until
+from tests.helpers import QUICK_CLUSTER, is_running, wait_until
 
 NOTEBOOK = """
 import sys
@@ -94,14 +92,8 @@ def test_a_pool_takes_every_engine_unless_told_and_leaves_them_running(client, m
 def test_no_engine_of_an_mpiexec_that_has_lost_one_is_used_again(pes, is_running_already, tmp_path):
     pytest.importorskip("mpi4py", reason="mpi4py is not installed")
     (mpiexec := tmp_path / "mpiexec.py").write_text(SLOW_MPIEXEC)
-    cluster = ipyparallel.Cluster(
-        engines="mpi",
-        n=3,
-        config=Config({"MPILauncher": {"mpi_cmd": [sys.executable, str(mpiexec)]}}),
-        controller_args=CONTROLLER_FLAGS,
-        delay=0,
-        log_level=logging.ERROR,
-    )
+    config = Config({"MPILauncher": {"mpi_cmd": [sys.executable, str(mpiexec)]}})
+    cluster = ipyparallel.Cluster(engines="mpi", n=3, config=config, **QUICK_CLUSTER)
     with (
         cluster if is_running_already else contextlib.nullcontext(cluster) as given,
         nl.Pool(pes, "cpu", cluster=given) as pool,

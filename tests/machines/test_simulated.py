@@ -1,6 +1,5 @@
 """The GPU backend's start, placement, launch, cancel and recovery, on simulated machines."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -12,8 +11,7 @@ import pytest
 import nvshmem_lab as nl
 from nvshmem_lab.cli import main
 from nvshmem_lab.compiler.toolchain import installation
-from nvshmem_lab.workers.cluster.engines import CONTROLLER_FLAGS
-from tests.helpers import is_running, wait_until
+from tests.helpers import QUICK_CLUSTER, is_running, wait_until
 from tests.machines.machines import GEFORCE, H100, MACHINES, Machine, apart
 
 KERNELS = Path(__file__).with_name("kernels.cu")
@@ -67,8 +65,7 @@ def test_two_hosts(simulate, monkeypatch, tmp_path):
     ipyparallel = pytest.importorskip("ipyparallel", reason="the cluster extra is not installed")
     simulate("two on NVLink")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    quick = {"controller_args": CONTROLLER_FLAGS, "delay": 0, "log_level": logging.ERROR}
-    with ipyparallel.Cluster(n=4, **quick) as client:
+    with ipyparallel.Cluster(n=4, **QUICK_CLUSTER) as client:
         for number in client.ids:  # they register in no order of their hosts
             client[number].execute(
                 f"import os, socket; os.environ['FAKE_HOST'] = '{number % 2}';"
